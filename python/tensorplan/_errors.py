@@ -1,0 +1,91 @@
+"""Everything that tensorplan raises. Each class stands for one kind of the core crate's errors."""
+
+
+class Error(Exception):
+    """The base of everything that tensorplan raises."""
+
+
+class FileError(Error, OSError):
+    """A file could not be read or written."""
+
+
+class FormatError(Error):
+    """The bytes are damaged, or are not of the kind that they should be."""
+
+
+class UnsupportedError(Error):
+    """The input is valid, but needs something that tensorplan does not do."""
+
+
+class GraphError(Error):
+    """A graph or its signature breaks a rule of the IR."""
+
+
+class CycleError(GraphError):
+    """A graph has a cycle. The message names its members."""
+
+
+class ShapeError(Error):
+    """Shapes cannot agree, or one that is needed is unknown."""
+
+
+class BindingError(Error, ValueError):
+    """Sizes are missing, contradict each other, or lie outside the model's ranges and guards."""
+
+
+class SizeOverflowError(Error, OverflowError):
+    """A size does not fit in 64 bits."""
+
+
+class LimitError(Error):
+    """One of the `Limits` was passed. The message names it."""
+
+
+class ClassError(Error, TypeError):
+    """A class, slot or value breaks a rule of the type system."""
+
+
+class NotFoundError(Error, KeyError):
+    """Nothing has that name."""
+
+    # KeyError would print the message in quotes.
+    __str__ = Exception.__str__
+
+
+class NoDataError(Error):
+    """A weight has no bytes that can be read."""
+
+
+class PlanError(Error):
+    """A plan is unsafe, or was made for another model."""
+
+
+class NoFitError(Error):
+    """No valid size fits the budget. The message says what the smallest one needs."""
+
+
+class UsageError(Error, ValueError):
+    """The call itself is wrong, whatever the model."""
+
+
+_BY_KIND: dict[str, type[Error]] = {
+    "Io": FileError,
+    "Format": FormatError,
+    "Unsupported": UnsupportedError,
+    "Graph": GraphError,
+    "Cycle": CycleError,
+    "Shape": ShapeError,
+    "Binding": BindingError,
+    "Overflow": SizeOverflowError,
+    "Limit": LimitError,
+    "Type": ClassError,
+    "NotFound": NotFoundError,
+    "NoData": NoDataError,
+    "Plan": PlanError,
+    "NoFit": NoFitError,
+    "Usage": UsageError,
+}
+
+
+def from_core(kind: str, message: str) -> Error:
+    return _BY_KIND.get(kind, Error)(message)

@@ -1,0 +1,47 @@
+//! What every binding needs: our errors as Python's, and long calls that release the GIL yet hear Ctrl-C.
+
+use std::sync::{Arc, Mutex};
+
+use pyo3::prelude::*;
+use tensorplan::{Error, Watch};
+
+/// The exception from `tensorplan._errors` that stands for `error`.
+pub fn to_py_err(error: &Error) -> PyErr {
+    Python::attach(|py| {
+        let arguments = (format!("{:?}", error.kind()), error.to_string());
+        let made = py.import("tensorplan._errors").and_then(|errors| errors.call_method1("from_core", arguments));
+        made.map_or_else(|failure| failure, PyErr::from_value)
+    })
+}
+
+/// `result.raise()?` turns a core error into its Python exception.
+pub trait Raise<T> {
+    fn raise(self) -> PyResult<T>;
+}
+
+impl<T> Raise<T> for tensorplan::Result<T> {
+    fn raise(self) -> PyResult<T> {
+        self.map_err(|error| to_py_err(&error))
+    }
+}
+
+/// Runs a search without the GIL. `progress(stage, spent, best_bytes, bound_bytes)` is called as it goes, and an
+/// exception from it or from a signal handler stops the search and is raised here.
+pub fn watched<T: Send>(
+    py: Python<'_>,
+    progress: Option<Py<PyAny>>,
+    search: impl FnOnce(Watch) -> tensorplan::Result<T> + Send,
+) -> PyResult<T> {
+    let raised = Arc::new(Mutex::new(None));
+    let slot = Arc::clone(&raised);
+    let watch = Watch::new(move |now| {
+        let outcome = Python::attach(|py| {
+            py.check_signals()?;
+            let arguments = (now.stage, now.spent, now.best_bytes, now.bound_bytes);
+            progress.as_ref().map(|callback| callback.call1(py, arguments)).transpose()
+        });
+        outcome.map_err(|error| slot.lock().map(|mut slot| *slot = Some(error))).is_ok()
+    });
+    let result = py.detach(|| search(watch));
+    raised.lock().ok().and_then(|mut raised| raised.take()).map_or_else(|| result.raise(), Err)
+}

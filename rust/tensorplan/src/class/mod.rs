@@ -1,0 +1,1 @@
+//! Types, classes and objects.

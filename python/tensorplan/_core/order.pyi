@@ -1,0 +1,6 @@
+import numpy as np
+from numpy.typing import NDArray
+
+__all__ = ["toposort"]
+
+def toposort(node_count: int, ends: NDArray[np.uint32], ranks: NDArray[np.int64]) -> NDArray[np.int64]: ...

@@ -1,0 +1,160 @@
+//! Lower bounds by minimum cut. Whatever ran before a node is closed under predecessors, and the least that any such
+//! set leaves live is one maximum flow. That, plus the node's results, is a bound on the peak of every order.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use petgraph::Direction;
+use smallvec::SmallVec;
+
+use super::budget::Budget;
+use super::dag::Dag;
+use super::flow::{Network, SINK, SOURCE, UNBOUNDED};
+use super::problem::{Buffer, lifetimes};
+use crate::error::Result;
+use crate::watch::Watch;
+
+/// The vertex of a node that is on neither side yet.
+const FREE: u32 = u32::MAX;
+
+/// The least that is live at one node's step.
+pub(super) struct Cut {
+    pub bytes: u64,
+    /// Each node's vertex, and the network at its maximum flow. None if the flow was cut short.
+    solved: Option<(Vec<u32>, Network)>,
+}
+
+impl Cut {
+    /// An order that reaches this cut at `order[step]`, and moves few nodes across that step.
+    pub fn reorder(&self, order: &[u32], step: usize) -> Option<Vec<u32>> {
+        let (vertices, network) = self.solved.as_ref()?;
+        let earlier = order[..step].iter().map(|&node| vertices[node as usize]);
+        let side = network.source_side(earlier.filter(|&vertex| vertex > SINK));
+        let runs_before = |node: &u32| side[vertices[*node as usize] as usize];
+        let after = order.iter().copied().filter(|node| !runs_before(node) && *node != order[step]);
+        Some(order.iter().copied().filter(runs_before).chain([order[step]]).chain(after).collect())
+    }
+}
+
+/// Finds cuts in one graph.
+#[derive(Clone, Copy)]
+pub(super) struct Cutter<'a> {
+    pub dag: &'a Dag<'a>,
+    pub weight: fn(&Buffer) -> u64,
+}
+
+impl Cutter<'_> {
+    /// The least that is live at `node`'s step in any order. It stops early once it has shown that to be `enough`.
+    pub fn at(&self, node: u32, enough: u64, budget: &mut Budget) -> Result<Cut> {
+        let mut sides = vec![FREE; self.dag.problem.nodes];
+        self.spread(&mut sides, [node], SINK);
+        self.spread(&mut sides, self.dag.predecessors(node), SOURCE);
+        self.between(node, sides, enough, budget)
+    }
+
+    /// Puts `starts` on one side, with all their ancestors for the source and all their descendants for the sink.
+    fn spread(&self, sides: &mut [u32], starts: impl IntoIterator<Item = u32>, side: u32) {
+        let direction = if side == SOURCE { Direction::Incoming } else { Direction::Outgoing };
+        let mut stack: Vec<u32> = starts.into_iter().collect();
+        while let Some(node) = stack.pop() {
+            if sides[node as usize] == FREE {
+                sides[node as usize] = side;
+                stack.extend(self.dag.neighbors(node, direction));
+            }
+        }
+    }
+
+    /// The cheaper of making the node's result anew, and of running a donor's other readers first to overwrite it.
+    fn between(&self, node: u32, sides: Vec<u32>, enough: u64, budget: &mut Budget) -> Result<Cut> {
+        let dag = self.dag;
+        let can_die = |&&donor: &&u32| {
+            let readers = &dag.readers[donor];
+            readers.contains(&node) && readers.iter().all(|&reader| reader == node || sides[reader as usize] != SINK)
+        };
+        let results = dag.makes[node].iter().map(|&id| dag.buffer(id));
+        let (takers, others): (SmallVec<[_; 2]>, SmallVec<[_; 2]>) =
+            results.partition(|buffer| buffer.donors.iter().any(|donor| can_die(&donor)));
+        let fresh = others.into_iter().map(self.weight).sum();
+        let [taker] = takers[..] else {
+            return self.solve(sides, fresh, enough, budget);
+        };
+        let mut least = self.solve(sides.clone(), fresh + (self.weight)(taker), enough, budget)?;
+        for &donor in taker.donors.iter().filter(can_die) {
+            let mut sides = sides.clone();
+            self.spread(&mut sides, dag.readers[donor].iter().copied(), SOURCE);
+            let cut = self.solve(sides, fresh, enough.min(least.bytes), budget)?;
+            if cut.bytes < least.bytes {
+                least = cut;
+            }
+        }
+        Ok(least)
+    }
+
+    /// Nodes whose side is known merge into the source and the sink, which leaves a small network for most graphs.
+    fn solve(&self, mut vertices: Vec<u32>, mut bytes: u64, enough: u64, budget: &mut Budget) -> Result<Cut> {
+        let (dag, mut network) = (self.dag, Network::new());
+        budget.spend(dag.size())?;
+        for node in dag.nodes() {
+            if vertices[node as usize] == FREE {
+                let vertex = network.add_vertex();
+                vertices[node as usize] = vertex;
+                let earlier = dag.predecessors(node).map(|other| vertices[other as usize]);
+                earlier.filter(|&other| other > SINK).for_each(|other| network.add_arc(vertex, other, UNBOUNDED));
+            }
+        }
+        let mut waiting = Vec::new();
+        for (id, buffer) in (0..).zip(&dag.problem.buffers) {
+            let (from, weight) = (vertices[buffer.producer as usize], (self.weight)(buffer));
+            if from == SINK || weight == 0 {
+                continue;
+            }
+            waiting.clear();
+            waiting.extend(dag.readers[id].iter().map(|&node| vertices[node as usize]).filter(|&to| to != SOURCE));
+            match (buffer.output || waiting.contains(&SINK), &waiting[..]) {
+                (true, _) if from == SOURCE => bytes += weight,
+                (true, _) => network.add_arc(from, SINK, weight),
+                (false, []) => {}
+                (false, &[reader]) => network.add_arc(from, reader, weight),
+                (false, readers) => {
+                    let shared = network.add_vertex();
+                    network.add_arc(from, shared, weight);
+                    readers.iter().for_each(|&reader| network.add_arc(shared, reader, UNBOUNDED));
+                }
+            }
+        }
+        let (flow, complete) = network.maximise(enough.saturating_sub(bytes), budget)?;
+        Ok(Cut { bytes: bytes + flow, solved: complete.then_some((vertices, network)) })
+    }
+}
+
+/// The steps above `floor` with their bytes, the highest first and then the earliest.
+pub(super) fn highest_steps(live: &[u64], floor: u64) -> impl Iterator<Item = (usize, u64)> + use<> {
+    let above = live.iter().enumerate().filter(|&(_, &bytes)| bytes > floor);
+    let mut heap: BinaryHeap<_> = above.map(|(step, &bytes)| (bytes, Reverse(step))).collect();
+    std::iter::from_fn(move || heap.pop()).map(|(bytes, Reverse(step))| (step, bytes))
+}
+
+/// The highest cut, on each buffer's `least_bytes`. A cut is never above a step of any order, so few need trying.
+pub(super) fn by_cuts(dag: &Dag, order: &[u32], effort: f64, watch: &Watch) -> Result<u64> {
+    let budget = &mut Budget::for_bound(dag, effort, watch);
+    let cutter = Cutter { dag, weight: |buffer| buffer.least_bytes };
+    let life = lifetimes(dag.problem, order);
+    (budget.peak, budget.bound) = (life.peak(), by_operands(cutter));
+    for (step, bytes) in highest_steps(&life.live, budget.bound) {
+        if bytes <= budget.bound || budget.is_spent() {
+            break;
+        }
+        budget.bound = budget.bound.max(cutter.at(order[step], bytes, budget)?.bytes);
+    }
+    Ok(budget.bound)
+}
+
+/// A bound that takes one pass: the most that one node reads and makes, or all outputs together.
+pub(super) fn by_operands(Cutter { dag, weight }: Cutter) -> u64 {
+    let operands = |node: u32| {
+        let fresh = dag.makes[node].iter().map(|&id| dag.buffer(id)).filter(|buffer| buffer.donors.is_empty());
+        dag.reads[node].iter().map(|&id| dag.buffer(id)).chain(fresh).map(weight).sum()
+    };
+    let outputs = dag.problem.buffers.iter().filter(|buffer| buffer.output).map(weight).sum();
+    dag.nodes().map(operands).fold(outputs, u64::max)
+}

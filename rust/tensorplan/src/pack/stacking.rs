@@ -1,0 +1,73 @@
+//! A packing that holds at any sizes: buffers in a fixed order from bottom to top, each resting on those below.
+//! Of two buffers that are live together, one is always below the other, directly or through others.
+
+use std::collections::BTreeMap;
+
+use crate::error::{Result, ensure, err};
+
+/// Who rests on whom. A buffer's offset is the highest end among its `below`, or 0.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Stacking {
+    /// Every buffer once, from bottom to top.
+    pub ranking: Vec<u32>,
+    /// Per buffer, the lower ones that it touches, without those that another of them lies on.
+    pub below: Vec<Vec<u32>>,
+}
+
+impl Stacking {
+    /// Stacks buffers with these half-open lifetimes in this order, which may come from a file.
+    pub(crate) fn from_ranking(lifetimes: &[(u32, u32)], ranking: Vec<u32>) -> Result<Self> {
+        let count = lifetimes.len();
+        ensure!(ranking.len() == count, Plan, "a ranking has {} buffers, but the plan has {count}", ranking.len());
+        let mut seen = vec![false; count];
+        for &buffer in &ranking {
+            let seen = seen.get_mut(buffer as usize);
+            let seen = seen.ok_or_else(|| err!(Plan, "a ranking names buffer {buffer}, but the plan has {count}"))?;
+            ensure!(!std::mem::replace(seen, true), Plan, "a ranking names buffer {buffer} twice");
+            let (lower, upper) = lifetimes[buffer as usize];
+            ensure!(lower <= upper, Plan, "buffer {buffer} ends before it starts");
+        }
+
+        // The stack as seen from above: the start of each visible stretch, to its end and its buffer.
+        let mut visible: BTreeMap<u32, (u32, u32)> = BTreeMap::new();
+        let mut below = vec![Vec::new(); count];
+        for &buffer in &ranking {
+            let (lower, upper) = lifetimes[buffer as usize];
+            if lower == upper {
+                continue;
+            }
+            while let Some((&from, &(to, other))) = visible.range(..upper).next_back().filter(|(_, end)| end.0 > lower)
+            {
+                // A buffer that is partly hidden here is below the one that hides it, and needs no entry.
+                let (first, last) = lifetimes[other as usize];
+                if from <= first.max(lower) && to >= last.min(upper) {
+                    below[buffer as usize].push(other);
+                }
+                if from < lower {
+                    visible.insert(from, (lower, other));
+                } else {
+                    visible.remove(&from);
+                }
+                if to > upper {
+                    visible.insert(upper, (to, other));
+                }
+            }
+            visible.insert(lower, (upper, buffer));
+        }
+        Ok(Self { ranking, below })
+    }
+
+    /// Each buffer's offset at these sizes. Every end fits in 64 bits.
+    pub(crate) fn offsets(&self, sizes: &[u64]) -> Result<Vec<u64>> {
+        let count = self.below.len();
+        ensure!(sizes.len() == count, Usage, "{} sizes were given for {count} buffers", sizes.len());
+        let mut offsets = vec![0u64; count];
+        for buffer in self.ranking.iter().map(|&buffer| buffer as usize) {
+            let ends = self.below[buffer].iter().map(|&other| offsets[other as usize] + sizes[other as usize]);
+            let offset = ends.max().unwrap_or(0);
+            ensure!(offset.checked_add(sizes[buffer]).is_some(), Overflow, "the arena's size does not fit in 64 bits");
+            offsets[buffer] = offset;
+        }
+        Ok(offsets)
+    }
+}

@@ -1,0 +1,153 @@
+//! Buffers as CSV, in MiniMalloc's form: the columns `id,lower,upper,size`, with `upper` exclusive.
+//! A column that we do not know is refused, since it may hold a constraint that the packing would break.
+
+use std::fmt::Display;
+use std::num::IntErrorKind;
+
+use csv::{ReaderBuilder, StringRecord, Trim, Writer};
+use rustc_hash::FxHashMap;
+
+use super::Item;
+use crate::error::{Result, bail, ensure, err};
+
+const COLUMNS: [&str; 4] = ["id", "lower", "upper", "size"];
+/// The column of results. It may be present, so that a packed file can be packed again.
+const OFFSET: &str = "offset";
+
+/// Reads the ids and items of a CSV file with the columns `id`, `lower`, `upper` and `size`, in any order and case.
+///
+/// An `offset` column is ignored, as are blank rows, a byte-order mark and spaces around a field.
+///
+/// # Errors
+/// `Format`, with the line and the cause, for anything else.
+pub fn read_csv(data: &[u8]) -> Result<(Vec<String>, Vec<Item>)> {
+    let mut reader = ReaderBuilder::new().has_headers(false).flexible(true).trim(Trim::All).from_reader(data);
+    let (mut row, mut header) = (StringRecord::new(), None);
+    let (mut ids, mut items, mut starts) = (Vec::new(), Vec::new(), Vec::new());
+    loop {
+        let start = reader.position().byte() as usize;
+        let place = || format!("line {}", line_at(data, start));
+        match reader.read_record(&mut row) {
+            Ok(true) => {}
+            Ok(false) => break,
+            Err(_) => bail!(Format, "{}: this is not UTF-8 text: save the file as CSV in UTF-8", place()),
+        }
+        if row.iter().all(str::is_empty) {
+            continue;
+        }
+        let Some(header) = &header else {
+            header = Some(Header::read(&row).map_err(|error| error.at(place()))?);
+            continue;
+        };
+        let (id, item) = header.parse(&row).map_err(|error| error.at(place()))?;
+        ids.push(id.to_owned());
+        items.push(item);
+        starts.push(start);
+    }
+    ensure!(header.is_some(), Format, "line 1: the file is empty, but must start with the header id,lower,upper,size");
+    let mut seen = FxHashMap::default();
+    for (id, start) in ids.iter().zip(starts) {
+        if let Some(first) = seen.insert(id, start) {
+            let (line, first) = (line_at(data, start), line_at(data, first));
+            bail!(Format, "line {line}: the id {} is already on line {first}", quoted(id));
+        }
+    }
+    Ok((ids, items))
+}
+
+/// The line of the first row from byte `start` on. The reader's own count is taken before it skips line ends.
+fn line_at(data: &[u8], start: usize) -> usize {
+    let end = start + data.iter().skip(start).take_while(|byte| matches!(byte, b'\r' | b'\n')).count();
+    let ends_line = |&at: &usize| match data.get(at) {
+        Some(b'\r') => data.get(at + 1) != Some(&b'\n'),
+        other => other == Some(&b'\n'),
+    };
+    1 + (0..end).filter(ends_line).count()
+}
+
+fn quoted(field: &str) -> String {
+    match field.char_indices().nth(60) {
+        Some((cut, _)) => format!("{:?}...", &field[..cut]),
+        None => format!("{field:?}"),
+    }
+}
+
+struct Header {
+    /// Where each of [`COLUMNS`] is.
+    positions: [usize; 4],
+    named: Vec<bool>,
+}
+
+impl Header {
+    fn read(row: &StringRecord) -> Result<Self> {
+        const EXPECTED: &str = "the header must be id,lower,upper,size, separated by commas";
+        let mut found = [None; 4];
+        for (position, name) in row.iter().enumerate() {
+            if let Some(column) = COLUMNS.iter().position(|column| name.eq_ignore_ascii_case(column)) {
+                ensure!(found[column].replace(position).is_none(), Format, "the column {name:?} appears twice");
+            } else if !name.is_empty() && !name.eq_ignore_ascii_case(OFFSET) {
+                bail!(Format, "unknown column {}: {EXPECTED}", quoted(name));
+            }
+        }
+        let mut positions = [0; 4];
+        for ((position, found), name) in positions.iter_mut().zip(found).zip(COLUMNS) {
+            *position = found.ok_or_else(|| err!(Format, "the column {name:?} is missing: {EXPECTED}"))?;
+        }
+        Ok(Self { positions, named: row.iter().map(|name| !name.is_empty()).collect() })
+    }
+
+    fn parse<'a>(&self, row: &'a StringRecord) -> Result<(&'a str, Item)> {
+        for (position, field) in row.iter().enumerate() {
+            let expected = field.is_empty() || self.named.get(position) == Some(&true);
+            ensure!(
+                expected,
+                Format,
+                "field {} holds {}, but has no column in the header",
+                position + 1,
+                quoted(field)
+            );
+        }
+        let field = |column: usize| {
+            let text = row.get(self.positions[column]).filter(|text| !text.is_empty());
+            text.ok_or_else(|| err!(Format, "{} is missing", COLUMNS[column]))
+        };
+        let number = |column: usize| {
+            let (name, text) = (COLUMNS[column], field(column)?);
+            text.parse::<i64>().map_err(|error| match error.kind() {
+                IntErrorKind::PosOverflow | IntErrorKind::NegOverflow => {
+                    err!(Format, "{name} is {}, which does not fit in 64 bits", quoted(text))
+                }
+                _ => err!(Format, "{name} is {}, but must be a whole number in plain digits", quoted(text)),
+            })
+        };
+        let (id, lower, upper, size) = (field(0)?, number(1)?, number(2)?, number(3)?);
+        ensure!(lower <= upper, Format, "the buffer ends before it starts: lower is {lower} and upper {upper}");
+        let size = u64::try_from(size).map_err(|_| err!(Format, "size is {size}, but cannot be negative"))?;
+        Ok((id, Item::new(lower, upper, size)))
+    }
+}
+
+/// The text that [`read_csv`] reads, with a row for each pair of an id and an item.
+pub fn write_csv(ids: impl IntoIterator<Item = impl Display>, items: &[Item]) -> String {
+    write(&COLUMNS, ids.into_iter().zip(items).map(|(id, item)| fields(&id, item)))
+}
+
+/// As [`write_csv`], with an `offset` column: the form in which MiniMalloc writes a solution.
+pub fn write_packed_csv(ids: impl IntoIterator<Item = impl Display>, items: &[Item], offsets: &[u64]) -> String {
+    let rows = ids.into_iter().zip(items).zip(offsets);
+    let rows = rows.map(|((id, item), offset)| fields(&id, item).into_iter().chain([offset.to_string()]));
+    write(&[&COLUMNS[..], &[OFFSET]].concat(), rows)
+}
+
+fn fields(id: &impl Display, item: &Item) -> [String; 4] {
+    [id.to_string(), item.lower.to_string(), item.upper.to_string(), item.size.to_string()]
+}
+
+fn write(header: &[&str], mut rows: impl Iterator<Item = impl IntoIterator<Item = String>>) -> String {
+    let mut bytes = Vec::new();
+    let mut writer = Writer::from_writer(&mut bytes);
+    let written = writer.write_record(header).and_then(|()| rows.try_for_each(|row| writer.write_record(row)));
+    debug_assert!(written.is_ok(), "rows of one length cannot fail to go into memory");
+    drop(writer);
+    String::from_utf8_lossy(&bytes).into_owned()
+}

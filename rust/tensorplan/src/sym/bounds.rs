@@ -1,0 +1,57 @@
+//! Bounds on an expression that hold whatever the data is, themselves expressions of the input sizes.
+
+use super::{Expr, Func, Symbol, Term};
+
+impl Expr {
+    /// The least and greatest value, given those of each data-dependent symbol. An end with no bound is unknown.
+    pub(crate) fn extremes(&self, of_symbol: &dyn Fn(&Symbol) -> [Expr; 2]) -> [Self; 2] {
+        let Some(term) = self.term().filter(|_| self.is_data_dependent()) else { return [self.clone(), self.clone()] };
+        let each = |operands: &[Self]| operands.iter().map(|operand| operand.extremes(of_symbol)).collect::<Vec<_>>();
+        let [least, most] = match term {
+            Term::Symbol(symbol) => of_symbol(symbol),
+            Term::Sum(constant, terms) => {
+                terms.iter().fold([0, 1].map(|_| Self::int(*constant)), |[a, b], (term, n)| {
+                    let [least, most] = term.extremes(of_symbol);
+                    if *n > 0 { [a + least * *n, b + most * *n] } else { [a + most * *n, b + least * *n] }
+                })
+            }
+            Term::Product(factors) => match each(factors) {
+                ends if ends.iter().all(|end| end[0].range().min >= 0) => {
+                    [0, 1].map(|side| ends.iter().map(|end| &end[side]).product())
+                }
+                _ => Default::default(),
+            },
+            Term::Call(func, operands) => Self::call_extremes(*func, &each(operands)),
+        };
+        // Past 2^48 a range only shows how far 64 bits reach.
+        let or_range = |end: Self, fixed: i64| match end.is_missing() && fixed.unsigned_abs() < 1 << 48 {
+            true => Self::int(fixed),
+            false => end,
+        };
+        [or_range(least, self.range().min), or_range(most, self.range().max)]
+    }
+
+    fn call_extremes(func: Func, ends: &[[Self; 2]]) -> [Self; 2] {
+        let side = |side: usize| ends.iter().map(|end| end[side].clone()).collect::<Vec<_>>();
+        let known = |mut all: Vec<Self>| {
+            all.retain(|end| !end.is_missing());
+            all
+        };
+        let positive = ends.iter().all(|end| end[0].range().min >= 0);
+        match (func, ends) {
+            (Func::Min, _) => [Self::call(func, &side(0)), Self::call(func, &known(side(1)))],
+            (Func::Max, _) => [Self::call(func, &known(side(0))), Self::call(func, &side(1))],
+            (Func::If, [_, a, b]) => [a[0].min(&b[0]), a[1].max(&b[1])],
+            (Func::Mod, [_, b]) if b[0].range().min >= 0 => [Self::ZERO, (&b[1] - 1).max(0)],
+            (Func::FloorDiv | Func::TrueDiv, [a, b]) if b[0] == b[1] && b[0].range().min > 0 => {
+                a.clone().map(|end| Self::call(func, &[end, b[0].clone()]))
+            }
+            (Func::FloorDiv, [a, b]) if positive => [Self::ZERO, a[1].floor_div(b[0].max(1))],
+            (Func::Mul, _) if positive => [0, 1].map(|end| Self::call(func, &side(end))),
+            (Func::Add | Func::Floor | Func::Ceil | Func::Round | Func::Single, _) => {
+                [0, 1].map(|end| Self::call(func, &side(end)))
+            }
+            _ => Default::default(),
+        }
+    }
+}

@@ -3,12 +3,20 @@
 
 pub mod class;
 mod error;
+mod ir;
 mod limits;
+mod ops;
 pub mod order;
 pub mod pack;
 mod read;
+#[cfg(test)]
+mod seeded;
+mod sym;
 mod watch;
 
 pub use error::{Error, ErrorKind, Result};
+pub use ir::*;
 pub use limits::Limits;
+pub use read::Format;
+pub use sym::{Expr, Symbol};
 pub use watch::{Progress, Watch};

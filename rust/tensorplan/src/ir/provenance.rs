@@ -1,0 +1,43 @@
+//! Where in the author's code a node came from. Most of a graph's file is this, so it is decoded only on request.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+/// Where in the author's code a node came from.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Provenance {
+    /// The path and class of each module that was running, outermost first. The root's path is empty.
+    pub modules: Vec<(String, String)>,
+    /// The Python stack, as the file has it.
+    pub stack_trace: Option<String>,
+    /// Whatever else the file says of the node.
+    pub other: Vec<(String, String)>,
+}
+
+impl Provenance {
+    /// The dotted path of the innermost module.
+    pub fn module_path(&self) -> &str {
+        self.modules.last().map_or("", |module| &module.0)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Metadata {
+    #[default]
+    None,
+    Ready(Arc<Provenance>),
+    /// A piece of the file, and the reader's function that understands it.
+    Encoded(Bytes, fn(&[u8]) -> Provenance),
+}
+
+impl Metadata {
+    pub(super) fn decode(&self) -> Provenance {
+        match self {
+            Self::None => Provenance::default(),
+            Self::Ready(provenance) => Provenance::clone(provenance),
+            Self::Encoded(bytes, decode) => decode(bytes),
+        }
+    }
+}

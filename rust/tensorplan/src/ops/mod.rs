@@ -3,7 +3,7 @@
 mod aten;
 mod context;
 mod effects;
-mod onnx;
+pub(crate) mod onnx;
 mod operator;
 mod shared;
 

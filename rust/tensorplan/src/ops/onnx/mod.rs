@@ -1,12 +1,17 @@
-//! The operator table.
+//! The operators of ONNX.
+
+mod dtypes;
+mod microsoft;
+
+pub(crate) use dtypes::{code_of, dtype_of};
 
 use super::Operator;
 use crate::ir::OpName;
 
-pub(super) fn lookup(_op: &OpName) -> Option<Operator> {
-    None
+pub(super) fn lookup(op: &OpName) -> Option<Operator> {
+    microsoft::lookup(op)
 }
 
 pub(super) fn catalogue() -> Vec<(String, bool)> {
-    Vec::new()
+    microsoft::catalogue()
 }

@@ -5,10 +5,11 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use petgraph::Direction;
+use petgraph::graph::DiGraph;
 use smallvec::SmallVec;
 
 use super::budget::Budget;
-use super::dag::Dag;
+use super::dag::{Dag, neighbors};
 use super::flow::{Network, SINK, SOURCE, UNBOUNDED};
 use super::problem::{Buffer, lifetimes};
 use crate::error::Result;
@@ -20,11 +21,18 @@ const FREE: u32 = u32::MAX;
 /// The least that is live at one node's step.
 pub(super) struct Cut {
     pub bytes: u64,
+    /// The source for the node's ancestors, and the sink for itself and its descendants.
+    sides: Vec<u32>,
     /// Each node's vertex, and the network at its maximum flow. None if the flow was cut short.
     solved: Option<(Vec<u32>, Network)>,
 }
 
 impl Cut {
+    /// Whether `other` may run on either side of the cut's node.
+    pub fn is_unordered(&self, other: u32) -> bool {
+        self.sides[other as usize] == FREE
+    }
+
     /// An order that reaches this cut at `order[step]`, and moves few nodes across that step.
     pub fn reorder(&self, order: &[u32], step: usize) -> Option<Vec<u32>> {
         let (vertices, network) = self.solved.as_ref()?;
@@ -40,16 +48,23 @@ impl Cut {
 #[derive(Clone, Copy)]
 pub(super) struct Cutter<'a> {
     pub dag: &'a Dag<'a>,
+    /// The problem's graph, or one with more edges.
+    pub graph: &'a DiGraph<(), ()>,
     pub weight: fn(&Buffer) -> u64,
 }
 
-impl Cutter<'_> {
+impl<'a> Cutter<'a> {
+    pub fn new(dag: &'a Dag) -> Self {
+        Self { dag, graph: &dag.graph, weight: |buffer| buffer.bytes }
+    }
+
     /// The least that is live at `node`'s step in any order. It stops early once it has shown that to be `enough`.
     pub fn at(&self, node: u32, enough: u64, budget: &mut Budget) -> Result<Cut> {
         let mut sides = vec![FREE; self.dag.problem.nodes];
         self.spread(&mut sides, [node], SINK);
-        self.spread(&mut sides, self.dag.predecessors(node), SOURCE);
-        self.between(node, sides, enough, budget)
+        self.spread(&mut sides, neighbors(self.graph, node, Direction::Incoming), SOURCE);
+        let least = self.between(node, &sides, enough, budget)?;
+        Ok(Cut { sides, ..least })
     }
 
     /// Puts `starts` on one side, with all their ancestors for the source and all their descendants for the sink.
@@ -59,13 +74,13 @@ impl Cutter<'_> {
         while let Some(node) = stack.pop() {
             if sides[node as usize] == FREE {
                 sides[node as usize] = side;
-                stack.extend(self.dag.neighbors(node, direction));
+                stack.extend(neighbors(self.graph, node, direction));
             }
         }
     }
 
     /// The cheaper of making the node's result anew, and of running a donor's other readers first to overwrite it.
-    fn between(&self, node: u32, sides: Vec<u32>, enough: u64, budget: &mut Budget) -> Result<Cut> {
+    fn between(&self, node: u32, sides: &[u32], enough: u64, budget: &mut Budget) -> Result<Cut> {
         let dag = self.dag;
         let can_die = |&&donor: &&u32| {
             let readers = &dag.readers[donor];
@@ -76,11 +91,11 @@ impl Cutter<'_> {
             results.partition(|buffer| buffer.donors.iter().any(|donor| can_die(&donor)));
         let fresh = others.into_iter().map(self.weight).sum();
         let [taker] = takers[..] else {
-            return self.solve(sides, fresh, enough, budget);
+            return self.solve(sides.to_vec(), fresh, enough, budget);
         };
-        let mut least = self.solve(sides.clone(), fresh + (self.weight)(taker), enough, budget)?;
+        let mut least = self.solve(sides.to_vec(), fresh + (self.weight)(taker), enough, budget)?;
         for &donor in taker.donors.iter().filter(can_die) {
-            let mut sides = sides.clone();
+            let mut sides = sides.to_vec();
             self.spread(&mut sides, dag.readers[donor].iter().copied(), SOURCE);
             let cut = self.solve(sides, fresh, enough.min(least.bytes), budget)?;
             if cut.bytes < least.bytes {
@@ -94,13 +109,10 @@ impl Cutter<'_> {
     fn solve(&self, mut vertices: Vec<u32>, mut bytes: u64, enough: u64, budget: &mut Budget) -> Result<Cut> {
         let (dag, mut network) = (self.dag, Network::new());
         budget.spend(dag.size())?;
-        for node in dag.nodes() {
-            if vertices[node as usize] == FREE {
-                let vertex = network.add_vertex();
-                vertices[node as usize] = vertex;
-                let earlier = dag.predecessors(node).map(|other| vertices[other as usize]);
-                earlier.filter(|&other| other > SINK).for_each(|other| network.add_arc(vertex, other, UNBOUNDED));
-            }
+        vertices.iter_mut().filter(|vertex| **vertex == FREE).for_each(|vertex| *vertex = network.add_vertex());
+        for (node, &vertex) in (0..).zip(&vertices).filter(|&(_, &vertex)| vertex > SINK) {
+            let earlier = neighbors(self.graph, node, Direction::Incoming).map(|other| vertices[other as usize]);
+            earlier.filter(|&other| other > SINK).for_each(|other| network.add_arc(vertex, other, UNBOUNDED));
         }
         let mut waiting = Vec::new();
         for (id, buffer) in (0..).zip(&dag.problem.buffers) {
@@ -123,34 +135,61 @@ impl Cutter<'_> {
             }
         }
         let (flow, complete) = network.maximise(enough.saturating_sub(bytes), budget)?;
-        Ok(Cut { bytes: bytes + flow, solved: complete.then_some((vertices, network)) })
+        Ok(Cut { bytes: bytes + flow, sides: Vec::new(), solved: complete.then_some((vertices, network)) })
     }
 }
 
-/// The steps above `floor` with their bytes, the highest first and then the earliest.
-pub(super) fn highest_steps(live: &[u64], floor: u64) -> impl Iterator<Item = (usize, u64)> + use<> {
-    let above = live.iter().enumerate().filter(|&(_, &bytes)| bytes > floor);
-    let mut heap: BinaryHeap<_> = above.map(|(step, &bytes)| (bytes, Reverse(step))).collect();
-    std::iter::from_fn(move || heap.pop()).map(|(bytes, Reverse(step))| (step, bytes))
+/// For each node, a number that its cut cannot be above, such as its step in any order. Few cuts then need trying.
+pub(super) struct CutLimits(Vec<u64>);
+
+impl CutLimits {
+    pub fn new(order: &[u32], live: &[u64]) -> Self {
+        let mut limits = Self(vec![u64::MAX; order.len()]);
+        limits.lower_to(order, live);
+        limits
+    }
+
+    pub fn lower_to(&mut self, order: &[u32], live: &[u64]) {
+        for (&node, &bytes) in order.iter().zip(live) {
+            self.0[node as usize] = self.0[node as usize].min(bytes);
+        }
+    }
+
+    /// Raises the budget's bound by at most `count` cuts, those that could be the highest first.
+    pub fn raise_bound(&mut self, cutter: Cutter, count: usize, budget: &mut Budget) -> Result<()> {
+        let above = (0_u32..).zip(&self.0).filter(|&(_, &limit)| limit > budget.bound);
+        let mut heap: BinaryHeap<_> = above.map(|(node, &limit)| (limit, Reverse(node))).collect();
+        for (limit, Reverse(node)) in std::iter::from_fn(|| heap.pop()).take(count) {
+            if limit <= budget.bound || budget.is_spent() {
+                break;
+            }
+            let bytes = cutter.at(node, limit, budget)?.bytes;
+            budget.bound = budget.bound.max(bytes);
+            if !budget.is_spent() {
+                self.0[node as usize] = bytes;
+            }
+        }
+        Ok(())
+    }
 }
 
-/// The highest cut, on each buffer's `least_bytes`. A cut is never above a step of any order, so few need trying.
+/// The highest cut, on each buffer's `least_bytes`.
 pub(super) fn by_cuts(dag: &Dag, order: &[u32], effort: f64, watch: &Watch) -> Result<u64> {
     let budget = &mut Budget::for_bound(dag, effort, watch);
-    let cutter = Cutter { dag, weight: |buffer| buffer.least_bytes };
+    let cutter = Cutter { weight: |buffer| buffer.least_bytes, ..Cutter::new(dag) };
     let life = lifetimes(dag.problem, order);
-    (budget.peak, budget.bound) = (life.peak(), by_operands(cutter));
-    for (step, bytes) in highest_steps(&life.live, budget.bound) {
-        if bytes <= budget.bound || budget.is_spent() {
-            break;
-        }
-        budget.bound = budget.bound.max(cutter.at(order[step], bytes, budget)?.bytes);
+    let mut limits = CutLimits::new(order, &life.live);
+    if !order.is_sorted() {
+        let file: Vec<u32> = dag.nodes().collect();
+        limits.lower_to(&file, &lifetimes(dag.problem, &file).live);
     }
+    (budget.peak, budget.bound) = (life.peak(), by_operands(cutter));
+    limits.raise_bound(cutter, usize::MAX, budget)?;
     Ok(budget.bound)
 }
 
 /// A bound that takes one pass: the most that one node reads and makes, or all outputs together.
-pub(super) fn by_operands(Cutter { dag, weight }: Cutter) -> u64 {
+pub(super) fn by_operands(Cutter { dag, weight, .. }: Cutter) -> u64 {
     let operands = |node: u32| {
         let fresh = dag.makes[node].iter().map(|&id| dag.buffer(id)).filter(|buffer| buffer.donors.is_empty());
         dag.reads[node].iter().map(|&id| dag.buffer(id)).chain(fresh).map(weight).sum()

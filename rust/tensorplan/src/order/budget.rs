@@ -5,10 +5,10 @@ use crate::error::Result;
 use crate::watch::Watch;
 
 /// A unit is a few nanoseconds. These are for an effort of 1.
-const SEARCH_UNITS: f64 = 16e6;
+const SEARCH_UNITS: f64 = 14e6;
 const BOUND_UNITS: f64 = 1e6;
 /// Larger problems get this many passes more.
-const SEARCH_PASSES: f64 = 40.0;
+const SEARCH_PASSES: f64 = 200.0;
 const BOUND_PASSES: f64 = 8.0;
 /// What any effort gets: enough for the first cut.
 const LEAST_UNITS: f64 = 1e5;
@@ -59,10 +59,22 @@ impl<'a> Budget<'a> {
         self.spent >= self.limit
     }
 
+    pub fn is_optimal(&self) -> bool {
+        self.peak <= self.bound
+    }
+
+    pub fn left(&self) -> u64 {
+        self.limit.saturating_sub(self.spent)
+    }
+
     /// Runs `phase` on at most one part in `parts` of what is left.
     pub fn share<T>(&mut self, parts: u64, phase: impl FnOnce(&mut Self) -> T) -> T {
+        self.at_most(self.left() / parts, phase)
+    }
+
+    pub fn at_most<T>(&mut self, units: u64, phase: impl FnOnce(&mut Self) -> T) -> T {
         let limit = self.limit;
-        self.limit = self.spent + limit.saturating_sub(self.spent) / parts;
+        self.limit = self.spent + units.min(self.left());
         let result = phase(self);
         self.limit = limit;
         result

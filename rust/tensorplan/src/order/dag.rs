@@ -40,6 +40,11 @@ impl Index<u32> for Lists {
     }
 }
 
+/// One item per edge, so a node may come up more than once.
+pub(super) fn neighbors(graph: &DiGraph<(), ()>, node: u32, direction: Direction) -> impl Iterator<Item = u32> + Clone {
+    graph.neighbors_directed(node.into(), direction).map(|other| other.index() as u32)
+}
+
 pub(super) struct Dag<'a> {
     pub problem: &'a Problem,
     pub graph: DiGraph<(), ()>,
@@ -85,17 +90,12 @@ impl<'a> Dag<'a> {
         &self.problem.buffers[id as usize]
     }
 
-    /// One item per edge, so a node may come up more than once.
-    pub fn neighbors(&self, node: u32, direction: Direction) -> impl Iterator<Item = u32> + Clone {
-        self.graph.neighbors_directed(node.into(), direction).map(|other| other.index() as u32)
-    }
-
     pub fn predecessors(&self, node: u32) -> impl Iterator<Item = u32> + Clone {
-        self.neighbors(node, Direction::Incoming)
+        neighbors(&self.graph, node, Direction::Incoming)
     }
 
     pub fn successors(&self, node: u32) -> impl Iterator<Item = u32> + Clone {
-        self.neighbors(node, Direction::Outgoing)
+        neighbors(&self.graph, node, Direction::Outgoing)
     }
 
     /// The bytes of all of a node's results.

@@ -2,13 +2,21 @@
 //! This layer knows nodes, edges and buffers by number, and nothing of operators or tensors.
 
 mod bound;
+mod branch;
 mod budget;
 mod dag;
 mod flow;
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) mod fuzz;
+mod greedy;
 mod memory;
 mod policy;
 mod problem;
+mod search;
 mod sort;
+#[cfg(test)]
+mod tests;
+mod window;
 
 pub use policy::Policy;
 pub(crate) use problem::{Buffer, Lifetimes, Problem, Schedule, lifetimes};
@@ -22,7 +30,11 @@ use dag::Dag;
 
 /// Orders the nodes by `policy`. `effort` scales the work budget: 1 is the default, and 0 searches nothing.
 pub(crate) fn schedule(problem: &Problem, policy: &Policy, effort: f64, watch: &Watch) -> Result<Schedule> {
-    ensure!(effort >= 0.0, Usage, "effort must be a number that is at least 0, not {effort}");
+    ensure!(
+        effort.is_finite() && effort >= 0.0,
+        Usage,
+        "effort must be a finite number that is at least 0, not {effort}"
+    );
     let dag = Dag::new(problem);
     let order = match policy {
         Policy::File => policy::file(&dag),

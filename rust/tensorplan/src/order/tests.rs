@@ -1,0 +1,149 @@
+//! The facts that callers rely on, and seeded runs of the fuzz checks.
+
+use arbitrary::Unstructured;
+use petgraph::graph::DiGraph;
+use petgraph::stable_graph::StableDiGraph;
+
+use super::flow::{Network, SINK, SOURCE};
+use super::*;
+use crate::ErrorKind;
+
+fn noise(seed: u64, length: usize) -> Vec<u8> {
+    let mut state = seed.wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    let next = |_| {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (state >> 56) as u8
+    };
+    (0..length).map(next).collect()
+}
+
+/// Each node is the bytes of its result, and the nodes that it reads. The last result is the output.
+fn graph(nodes: &[(u64, &[u32])]) -> Problem {
+    let mut problem = Problem { nodes: nodes.len(), ..Problem::default() };
+    for (producer, &(bytes, inputs)) in (0..).zip(nodes) {
+        for &input in inputs {
+            problem.edges.push((input, producer));
+            problem.buffers[input as usize].readers.push(producer);
+        }
+        let output = producer as usize + 1 == nodes.len();
+        problem.buffers.push(Buffer { bytes, least_bytes: bytes, producer, output, ..Buffer::default() });
+    }
+    problem
+}
+
+fn run(problem: &Problem, policy: &Policy) -> Schedule {
+    schedule(problem, policy, 1.0, &Watch::default()).unwrap()
+}
+
+fn tangle(seed: u64, nodes: u32) -> Problem {
+    fuzz::problem(&mut Unstructured::new(&noise(seed, 16 * nodes as usize)), nodes)
+}
+
+#[test]
+fn the_sorter_equals_a_naive_one() {
+    (0..3000).for_each(|seed| fuzz::sorter(&noise(seed, 64)));
+}
+
+#[test]
+fn the_scheduler_agrees_with_brute_force() {
+    (0..500).for_each(|seed| fuzz::scheduler(&noise(seed, 256)));
+}
+
+#[test]
+fn a_graph_with_holes_in_its_indices_is_sorted() {
+    let mut graph = StableDiGraph::<(), ()>::from_edges([(3, 1), (1, 0), (2, 0)]);
+    graph.remove_node(2.into());
+    assert_eq!(toposort(&graph, |_| ()), Ok(vec![3.into(), 1.into(), 0.into()]));
+}
+
+#[test]
+fn a_cycle_is_named_without_what_hangs_on_it() {
+    let cycle = sort_edges(5, &[(4, 3), (3, 2), (2, 1), (1, 3), (1, 0)]).unwrap_err();
+    assert_eq!(cycle.to_string(), "the graph has a cycle: 1 -> 3 -> 2 -> 1");
+}
+
+#[test]
+fn each_policy_has_its_own_order() {
+    let problem = graph(&[(1, &[]), (2, &[0]), (9, &[0]), (1, &[2]), (1, &[]), (1, &[1, 3, 4])]);
+    assert_eq!(run(&problem, &Policy::File).order, [0, 1, 2, 3, 4, 5]);
+    assert_eq!(run(&problem, &Policy::DepthFirst).order, [0, 2, 3, 1, 4, 5]);
+    assert_eq!(run(&problem, &Policy::LargestFirst).order, [0, 4, 2, 1, 3, 5]);
+    assert_eq!(run(&problem, &Policy::Priority(vec![0.0, -1.0, -2.0, 7.0, -0.0, 0.0])).order, [0, 2, 1, 4, 3, 5]);
+}
+
+#[test]
+fn wrong_calls_are_refused() {
+    let problem = graph(&[(1, &[])]);
+    let calls = [(Policy::Priority(vec![]), 1.0), (Policy::Priority(vec![f64::NAN]), 1.0)];
+    for (policy, effort) in calls.into_iter().chain([-1.0, f64::NAN, f64::INFINITY].map(|e| (Policy::Memory, e))) {
+        assert_eq!(schedule(&problem, &policy, effort, &Watch::default()).unwrap_err().kind(), ErrorKind::Usage);
+    }
+    assert_eq!("depth_first".parse(), Ok(Policy::DepthFirst));
+    assert!("best".parse::<Policy>().unwrap_err().to_string().contains("memory, file, depth_first, largest_first"));
+}
+
+#[test]
+fn a_result_overwrites_an_input_only_where_that_dies() {
+    let mut problem = graph(&[(8, &[]), (8, &[0]), (1, &[0]), (1, &[1, 2])]);
+    problem.buffers[1].donors.push(0);
+    assert_eq!(lifetimes(&problem, &[0, 1, 2, 3]).reuses[1], None);
+    let life = lifetimes(&problem, &run(&problem, &Policy::Memory).order);
+    assert_eq!((life.reuses[1], life.live), (Some(0), vec![8, 9, 9, 10]));
+    assert_eq!(life.spans, [(0, 2), (2, 3), (1, 3), (3, 3)]);
+}
+
+#[test]
+fn the_search_proves_more_than_any_cut() {
+    // Each tower's cut assumes that it goes first, and one of them cannot.
+    let problem = graph(&[(10, &[]), (2, &[0]), (10, &[]), (2, &[2]), (1, &[1, 3])]);
+    assert_eq!(run(&problem, &Policy::File).lower_bound, 12);
+    assert_eq!(run(&problem, &Policy::Memory).lower_bound, 14);
+}
+
+#[test]
+fn graphs_longer_than_a_window_get_valid_orders_and_bounds() {
+    for seed in 0..3 {
+        let problem = tangle(seed, 4500);
+        let quick = schedule(&problem, &Policy::Memory, 0.0, &Watch::default()).unwrap();
+        let best = schedule(&problem, &Policy::Memory, 0.1, &Watch::default()).unwrap();
+        assert_eq!(best.peak, fuzz::peak(&problem, &best.order));
+        assert!(quick.lower_bound.max(best.lower_bound) <= best.peak && best.peak <= quick.peak);
+    }
+}
+
+#[test]
+fn every_layer_of_a_long_model_is_repaired() {
+    let mut nodes = vec![(1, vec![])];
+    for x in (0..2000).map(|layer| 5 * layer) {
+        nodes.extend([(9, vec![x]), (9, vec![x]), (1, vec![x + 1]), (1, vec![x + 2]), (1, vec![x + 3, x + 4])]);
+    }
+    let problem = graph(&nodes.iter().map(|(bytes, inputs)| (*bytes, &inputs[..])).collect::<Vec<_>>());
+    let dag = Dag::new(&problem);
+    let best = run(&problem, &Policy::Memory);
+    assert_eq!((lifetimes(&problem, &policy::file(&dag)).peak(), best.peak, best.lower_bound), (19, 11, 11));
+}
+
+#[test]
+fn a_watch_stops_the_search() {
+    let stopped = schedule(&tangle(1, 100_000), &Policy::Memory, 1.0, &Watch::new(|now| now.stage != "order"));
+    assert_eq!(stopped.unwrap_err().kind(), ErrorKind::Interrupted);
+}
+
+#[test]
+fn the_flow_equals_that_of_petgraph() {
+    let (problem, watch) = (Problem::default(), Watch::default());
+    for seed in 0..300 {
+        let arcs = noise(seed, 120);
+        let (mut ours, mut theirs) = (Network::new(), DiGraph::<(), u64>::new());
+        (2..12).for_each(|vertex| assert_eq!(ours.add_vertex(), vertex));
+        (0..12).for_each(|vertex| assert_eq!(theirs.add_node(()).index(), vertex));
+        for &[from, to, capacity] in arcs.as_chunks().0 {
+            let (from, to) = (u32::from(from % 12), u32::from(to % 12));
+            ours.add_arc(from, to, capacity.into());
+            theirs.add_edge(from.into(), to.into(), capacity.into());
+        }
+        let expected = petgraph::algo::ford_fulkerson(&theirs, SOURCE.into(), SINK.into()).0;
+        let budget = &mut Budget::for_bound(&Dag::new(&problem), 1.0, &watch);
+        assert_eq!(ours.maximise(u64::MAX, budget), Ok((expected, true)));
+    }
+}

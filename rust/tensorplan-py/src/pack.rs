@@ -29,8 +29,8 @@ impl Buffers {
     }
 
     #[staticmethod]
-    fn from_csv(py: Python<'_>, text: &str) -> PyResult<Self> {
-        let (ids, items) = py.detach(|| pack::read_csv(text.as_bytes())).raise()?;
+    fn from_csv(py: Python<'_>, data: &[u8]) -> PyResult<Self> {
+        let (ids, items) = py.detach(|| pack::read_csv(data)).raise()?;
         Ok(Self { ids, items })
     }
 

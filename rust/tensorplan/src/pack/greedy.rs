@@ -6,6 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use smallvec::SmallVec;
 
 use super::problem::{Block, Problem};
+use crate::error::Result;
+
+/// The work between two reports, which takes a few milliseconds.
+const SLICE: u64 = 1 << 18;
 
 /// Byte ranges in rising order, with those that touch merged.
 #[derive(Clone, Default)]
@@ -74,22 +78,29 @@ impl Taken {
         ranges.sort_unstable_by_key(|range| range.0);
     }
 
-    fn add(&mut self, block: &Block, from: u64, to: u64) {
+    /// Gives the work of moving ranges along, which the next blocks may never look at.
+    fn add(&mut self, block: &Block, from: u64, to: u64) -> usize {
         Self::cover(self.leaves, block, |node| _ = self.throughout[node].add(from, to));
         // What a node has, its ancestors have too.
         self.path(block).all(|node| self.starting[node].add(from, to));
+        self.path(block).map(|node| self.starting[node].0.len() / 64).sum()
     }
 }
 
 /// Largest first, each into the smallest gap that holds it. Gives up after looking at `allowance` ranges.
-pub(super) fn best_fit_by_size(problem: &Problem, mut allowance: u64) -> Option<Vec<u64>> {
+/// `report` hears of the height so far now and then.
+pub(super) fn best_fit_by_size(
+    problem: &Problem,
+    allowance: u64,
+    report: impl Fn(u64) -> Result<()>,
+) -> Result<Option<Vec<u64>>> {
+    let (mut work, mut next_report, mut height) = (0, SLICE, 0);
     let mut order: Vec<_> = problem.blocks.iter().zip(0u32..).map(|(block, at)| (Reverse(block.size), at)).collect();
     order.sort_unstable();
     let (mut taken, mut ranges, mut offsets) = (Taken::new(problem), Vec::new(), vec![0; order.len()]);
     for (_, index) in order {
         let block = &problem.blocks[index as usize];
         taken.collect(block, &mut ranges);
-        allowance = allowance.checked_sub(ranges.len() as u64)?;
         let (mut top, mut best) = (0, None);
         for &(from, to) in &ranges {
             let gap = from.saturating_sub(top);
@@ -99,10 +110,18 @@ pub(super) fn best_fit_by_size(problem: &Problem, mut allowance: u64) -> Option<
             top = top.max(to);
         }
         let offset = best.map_or(top, |(_, offset)| offset);
-        taken.add(block, offset, offset.saturating_add(block.size));
-        offsets[index as usize] = offset;
+        let end = offset.saturating_add(block.size);
+        (offsets[index as usize], height) = (offset, end.max(height));
+        work += (8 + ranges.len() + taken.add(block, offset, end)) as u64;
+        if work > allowance {
+            return Ok(None);
+        }
+        if work >= next_report {
+            next_report = work + SLICE;
+            report(height)?;
+        }
     }
-    Some(offsets)
+    Ok(Some(offsets))
 }
 
 /// The free list of an allocator.

@@ -1,11 +1,19 @@
 //! Lifetimes and sizes in, offsets out. This layer knows no graphs.
 //! Every answer is a valid packing, and only a finished search or max live bytes ever raises the lower bound.
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) mod fuzz;
 mod greedy;
 mod problem;
+mod restarts;
+mod search;
+mod shadows;
+mod skyline;
 mod solve;
 mod stacking;
 mod table;
+#[cfg(test)]
+mod tests;
 mod tune;
 
 pub(crate) use stacking::Stacking;
@@ -128,10 +136,7 @@ pub fn pack(items: &[Item], options: &Options) -> Result<Packing> {
     let problem = Problem::new(items, options.alignment)?;
     let solve::Solution { offsets: found, height, lower_bound } = solve::solve(&problem, options)?;
     ensure!(height <= MAX_BYTES, Overflow, "the packed buffers take more than {MAX_BYTES} bytes");
-    let mut offsets = vec![0; items.len()];
-    for (block, offset) in problem.blocks.iter().zip(found) {
-        offsets[block.item as usize] = offset;
-    }
+    let offsets = problem.by_item(&found, items.len());
     let status = match options.capacity {
         Some(capacity) if height <= capacity => Status::Fits,
         Some(capacity) if lower_bound > capacity => Status::Impossible,

@@ -41,7 +41,12 @@ pub(super) struct Problem {
 
 impl Problem {
     pub fn new(items: &[Item], alignment: u64) -> Result<Self> {
-        ensure!(items.len() < u32::MAX as usize, Limit, "{} buffers are too many to number in 32 bits", items.len());
+        ensure!(
+            items.len() < u32::MAX as usize - 1,
+            Limit,
+            "{} buffers are too many to number in 32 bits",
+            items.len()
+        );
         let too_large = || err!(Overflow, "the buffers that are live together take more than {MAX_BYTES} bytes");
         let mut starts = Vec::with_capacity(items.len());
         for (index, &Item { lower, upper, size }) in (0u32..).zip(items) {
@@ -89,6 +94,18 @@ impl Problem {
             load - paddings.peek().map_or(0, |&(padding, _)| padding)
         });
         needs.max().unwrap_or(0)
+    }
+
+    /// The sections that all blocks cover, added up.
+    pub fn area(&self) -> u64 {
+        self.blocks.iter().map(|block| u64::from(block.length())).sum()
+    }
+
+    /// Offsets per block, as offsets for each of the caller's items.
+    pub fn by_item(&self, offsets: &[u64], items: usize) -> Vec<u64> {
+        let mut by_item = vec![0; items];
+        self.blocks.iter().zip(offsets).for_each(|(block, &offset)| by_item[block.item as usize] = offset);
+        by_item
     }
 
     /// The height of a packing, saturating.

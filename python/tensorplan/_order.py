@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import numbers
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tensorplan._core import order as _core
 from tensorplan._errors import UsageError
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     import numpy as np
     from numpy.typing import ArrayLike, NDArray
 
@@ -22,7 +21,9 @@ _EXACT_IN_FLOAT = 2**53
 
 
 def toposort(
-    node_count: int, edges: ArrayLike, priority: ArrayLike | Callable[[int], float] | None = None
+    node_count: int,
+    edges: ArrayLike | Iterable[tuple[int, int]],
+    priority: ArrayLike | Callable[[int], float] | None = None,
 ) -> NDArray[np.int64]:
     """Order the nodes `0..node_count` so that every edge points forward.
 
@@ -50,16 +51,18 @@ def _array(name: str, values: object) -> NDArray[Any]:
         raise UsageError(f"{name} cannot be read as an array: {error}") from error
 
 
-def _ends(count: int, edges: ArrayLike) -> NDArray[np.uint32]:
+def _ends(count: int, edges: object) -> NDArray[np.uint32]:
     """The two ends of each edge in turn."""
     import numpy as np
 
+    if isinstance(edges, Iterable) and not isinstance(edges, Sequence) and not hasattr(edges, "__array__"):
+        edges = list(edges)
     pairs = _array("edges", edges)
     if pairs.shape in {(0,), (0, 2)}:
         return np.empty(0, np.uint32)
     if pairs.ndim != 2 or pairs.shape[1] != 2:
-        found = f"have shape {pairs.shape}" if pairs.ndim else f"be a {type(edges).__name__}"
-        raise UsageError(f"edges must be a list or array of shape (m, 2), and not {found}")
+        found = f"shape {pairs.shape}" if pairs.ndim else f"a {type(edges).__name__}"
+        raise UsageError(f"edges must be pairs, in shape (m, 2), not {found}")
     if pairs.dtype.kind not in "iu":
         raise UsageError(f"edges must be integers below node_count, not {pairs.dtype}")
     if pairs.min() < 0 or pairs.max() >= count:

@@ -1,12 +1,12 @@
 //! The facts that callers rely on, and seeded runs of the fuzz checks.
 
 use arbitrary::Unstructured;
-use petgraph::graph::DiGraph;
-use petgraph::stable_graph::StableDiGraph;
+use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::visit::NodeFiltered;
 
 use super::flow::{Network, SINK, SOURCE};
 use super::*;
-use crate::ErrorKind;
+use crate::{ErrorKind, seeded};
 
 fn noise(seed: u64, length: usize) -> Vec<u8> {
     let mut state = seed.wrapping_mul(0x9E37_79B9_7F4A_7C15);
@@ -41,19 +41,19 @@ fn tangle(seed: u64, nodes: u32) -> Problem {
 
 #[test]
 fn the_sorter_equals_a_naive_one() {
-    (0..3000).for_each(|seed| fuzz::sorter(&noise(seed, 64)));
+    seeded::run(3000, 64, fuzz::sorter);
 }
 
 #[test]
 fn the_scheduler_agrees_with_brute_force() {
-    (0..500).for_each(|seed| fuzz::scheduler(&noise(seed, 256)));
+    seeded::run(500, 256, fuzz::scheduler);
 }
 
 #[test]
 fn a_graph_with_holes_in_its_indices_is_sorted() {
-    let mut graph = StableDiGraph::<(), ()>::from_edges([(3, 1), (1, 0), (2, 0)]);
-    graph.remove_node(2.into());
-    assert_eq!(toposort(&graph, |_| ()), Ok(vec![3.into(), 1.into(), 0.into()]));
+    let graph = DiGraph::<(), ()>::from_edges([(3, 1), (1, 0), (2, 0)]);
+    let part = NodeFiltered::from_fn(&graph, |node: NodeIndex| node.index() != 2);
+    assert_eq!(toposort(&part, |_| ()), Ok(vec![3.into(), 1.into(), 0.into()]));
 }
 
 #[test]

@@ -1,1 +1,59 @@
-//! Pickles.
+//! Reads what `torch.save` writes. The pickle only ever builds data: a global that is not one of PyTorch's tensor
+//! constructors is an opaque value, and none is called.
+
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) mod fuzz;
+mod machine;
+mod names;
+mod tensors;
+#[cfg(test)]
+mod tests;
+
+use bytes::Bytes;
+
+pub(crate) use machine::Pickle;
+#[cfg(feature = "torchscript")]
+pub(crate) use machine::{Id, Item};
+pub(crate) use names::Names;
+pub(crate) use tensors::Tensors;
+
+use super::{Format, Loaded};
+use crate::Limits;
+use crate::error::{Result, ensure};
+use crate::ir::{Storage, Weights};
+
+/// The files of an archive, named from its root folder.
+pub(crate) trait Entries {
+    /// All their names, in the archive's order.
+    fn names(&self) -> Vec<&str>;
+
+    /// The contents of one.
+    fn read(&self, name: &str) -> Result<Bytes>;
+
+    /// The same, without reading it.
+    fn storage(&self, name: &str) -> Result<Storage>;
+}
+
+/// Archives from before this entry was added are little-endian.
+pub(crate) fn check_byte_order(entries: &dyn Entries) -> Result<()> {
+    let little = !entries.names().contains(&"byteorder") || entries.read("byteorder")?.trim_ascii() == b"little";
+    ensure!(little, Unsupported, "its tensors are not little-endian; load it with PyTorch here and save it again");
+    Ok(())
+}
+
+/// The tensors of a `torch.save` archive by dotted name, and warnings. Names begin with `root_name`, if it is not empty.
+pub(crate) fn read_tensors(entries: &dyn Entries, root_name: &str, limits: &Limits) -> Result<(Weights, Vec<String>)> {
+    check_byte_order(entries)?;
+    let data = entries.read("data.pkl")?;
+    let mut names = Names::new(limits);
+    let gathered = Pickle::read(&data, limits)
+        .and_then(|pickle| names.gather(&mut Tensors::new(&pickle, entries, "data", limits), pickle.root, root_name));
+    gathered.map_err(|error| error.at("data.pkl"))?;
+    Ok((names.weights.into_iter().collect(), names.warnings))
+}
+
+/// A `torch.save` archive as a model that has weights alone.
+pub(crate) fn read_checkpoint(entries: &dyn Entries, limits: &Limits) -> Result<Loaded> {
+    let (weights, warnings) = read_tensors(entries, "", limits)?;
+    Ok(Loaded { warnings, ..Loaded::new(Format::Checkpoint, None, weights) })
+}

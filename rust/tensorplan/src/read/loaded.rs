@@ -1,5 +1,10 @@
 //! What a reader gives: everything in a file, in the IR's terms.
 
+use indexmap::IndexSet;
+
+use crate::Limits;
+use crate::class::{Object, module_tree};
+use crate::error::Result;
 use crate::ir::{Graph, Signature, Weights};
 use crate::sym::Expr;
 
@@ -53,12 +58,26 @@ pub(crate) struct Loaded {
     pub weights: Weights,
     /// The paths of modules that the file lists, beyond those in weights' names and nodes' module stacks.
     pub module_paths: Vec<String>,
+    /// The module tree, where the file has one of its own.
+    pub module: Option<Object>,
     pub warnings: Vec<String>,
 }
 
 impl Loaded {
     pub(crate) fn new(format: Format, program: Option<Program>, weights: Weights) -> Self {
         let (producer, module_paths, warnings) = Default::default();
-        Self { format, producer, program, weights, module_paths, warnings }
+        Self { format, producer, program, weights, module_paths, module: None, warnings }
+    }
+
+    /// The file's own module tree, or else one made from the names of its weights and modules.
+    pub(crate) fn module_tree(&self, limits: &Limits) -> Result<Object> {
+        if let Some(module) = &self.module {
+            return Ok(module.clone());
+        }
+        let nodes = self.program.iter().flat_map(|program| program.graph.nodes.iter());
+        let stacks: IndexSet<_> = nodes.flat_map(|(_, node)| node.provenance().modules).collect();
+        let listed = self.module_paths.iter().map(|path| (path.as_str(), None));
+        let called = stacks.iter().map(|(path, class)| (path.as_str(), Some(class.as_str())));
+        module_tree(&self.weights, listed.chain(called), limits)
     }
 }

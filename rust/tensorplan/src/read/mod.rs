@@ -92,12 +92,12 @@ fn read_archive(archive: &archive::Archive, program: Option<&str>, limits: &Limi
     }
     if archive.contains("constants.pkl") {
         #[cfg(feature = "torchscript")]
-        bail!(Unsupported, "TorchScript"); // return torchscript::read(archive, limits);
+        return torchscript::read(archive, limits);
         #[cfg(not(feature = "torchscript"))]
         bail!(Unsupported, "this is a TorchScript archive, and the feature torchscript is off");
     }
     if archive.contains("data.pkl") {
-        bail!(Unsupported, "checkpoint"); // return pickle::read_checkpoint(archive, limits);
+        return pickle::read_checkpoint(archive, limits);
     }
     let holds = |suffix: &str| archive.names().find(|name| name.ends_with(suffix));
     if let Some(model) = [".pt2", ".onnx", ".pt", ".pth"].into_iter().find_map(holds) {

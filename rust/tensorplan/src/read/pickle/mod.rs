@@ -16,7 +16,10 @@ pub(crate) use machine::Pickle;
 pub(crate) use machine::{Id, Item};
 pub(crate) use names::Names;
 pub(crate) use tensors::Tensors;
+#[cfg(feature = "pt2")]
+pub(crate) use tensors::schema_dtype;
 
+use super::archive::Archive;
 use super::{Format, Loaded};
 use crate::Limits;
 use crate::error::{Result, ensure};
@@ -32,6 +35,20 @@ pub(crate) trait Entries {
 
     /// The same, without reading it.
     fn storage(&self, name: &str) -> Result<Storage>;
+}
+
+impl Entries for Archive {
+    fn names(&self) -> Vec<&str> {
+        Archive::names(self).collect()
+    }
+
+    fn read(&self, name: &str) -> Result<Bytes> {
+        Archive::read(self, name)
+    }
+
+    fn storage(&self, name: &str) -> Result<Storage> {
+        Archive::storage(self, name)
+    }
 }
 
 /// Archives from before this entry was added are little-endian.

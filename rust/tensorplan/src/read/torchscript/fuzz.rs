@@ -60,7 +60,8 @@ pub(super) fn read(code: &[u8], data: &[u8]) -> Result<(Loaded, Object)> {
         ("constants.pkl", b"U\x01z\x85."),
         ("data/0", &[0; 16]),
     ];
-    super::read(&Files(&files), &small_limits())
+    let loaded = super::read(&Files(&files), &small_limits())?;
+    loaded.module_tree(&small_limits()).map(|root| (loaded, root))
 }
 
 pub(crate) fn torchscript(data: &[u8]) {

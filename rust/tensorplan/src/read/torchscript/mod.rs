@@ -15,7 +15,7 @@ use self::values::Values;
 use super::pickle::{Entries, Names, Pickle, Tensors, check_byte_order};
 use super::{Format, Loaded};
 use crate::Limits;
-use crate::class::{Assembler, CompilationUnit, Object, Value};
+use crate::class::{Assembler, CompilationUnit, Value};
 use crate::error::{Result, bail, ensure, err};
 
 const NEWEST_VERSION: u64 = 10;
@@ -44,8 +44,7 @@ fn read_code(entries: &dyn Entries, limits: &Limits) -> Result<Vec<(String, Stri
     Ok(files)
 }
 
-/// The weights, and the module tree that the file has of its own.
-pub(crate) fn read(entries: &dyn Entries, limits: &Limits) -> Result<(Loaded, Object)> {
+pub(crate) fn read(entries: &dyn Entries, limits: &Limits) -> Result<Loaded> {
     check_version(entries)?;
     check_byte_order(entries)?;
     let (in_data, in_constants) =
@@ -85,5 +84,5 @@ pub(crate) fn read(entries: &dyn Entries, limits: &Limits) -> Result<(Loaded, Ob
         names.weights.get_mut(name).into_iter().for_each(|weight| weight.kind = declared.kind);
     }
     let loaded = Loaded::new(Format::TorchScript, None, names.weights.into_iter().collect());
-    Ok((Loaded { warnings: names.warnings, ..loaded }, module))
+    Ok(Loaded { module: Some(module), warnings: names.warnings, ..loaded })
 }

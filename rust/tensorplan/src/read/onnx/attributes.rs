@@ -98,7 +98,9 @@ impl Reader<'_> {
                 (attribute, written_in) = (decode(bound.0)?, bound.1);
             }
             if scope.in_function() {
-                self.charge((attribute.ints.len() + attribute.floats.len() + attribute.strings.len()) * size_of::<Arg>())?;
+                self.charge(
+                    (attribute.ints.len() + attribute.floats.len() + attribute.strings.len()) * size_of::<Arg>(),
+                )?;
             }
             if with_graphs || !matches!(kind_of(&attribute), kind::GRAPH | kind::GRAPHS) {
                 let arg = self.attribute(&attribute, name, written_in, in_place);

@@ -54,7 +54,12 @@ pub(super) struct Reader<'a> {
     expanded: usize,
 }
 
-pub(super) fn read(model: &proto::Model, graph: &proto::Graph, mut tensors: Tensors, limits: &Limits) -> Result<Loaded> {
+pub(super) fn read(
+    model: &proto::Model,
+    graph: &proto::Graph,
+    mut tensors: Tensors,
+    limits: &Limits,
+) -> Result<Loaded> {
     let (opsets, functions) = (&Opsets::new(&model.opset_import), &Functions::new(&model.functions)?);
     functions.check_expansion(&graph.node, limits)?;
     let initializers = initializers(graph, &mut tensors)?;

@@ -3,17 +3,22 @@
 mod attributes;
 mod external;
 mod functions;
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) mod fuzz;
 mod graph;
 mod opsets;
 mod proto;
 mod provenance;
 mod tensors;
 mod types;
+mod wire;
+mod write;
 
 use std::path::Path;
 
 use bytes::Bytes;
 use prost::Message;
+pub(crate) use write::{external_files, with_shapes};
 
 use super::Loaded;
 use crate::error::{Result, bail, ensure, err};

@@ -159,9 +159,10 @@ fn scatter(dense: &mut [u8], values: &Tensor, indices: &Tensor, sizes: &[i64]) -
     indices.data()?;
     let indices = indices.elements().ok_or_else(|| err!(Format, "a sparse tensor's indices cannot be read"))?;
     for (value, index) in data.chunks_exact(width).zip(indices.chunks_exact(sizes.len())) {
-        let flat = index.iter().zip(sizes).try_fold(0, |flat: i64, (at, &size)| {
-            Some(flat * size + at.as_int().filter(|at| (0..size).contains(at))?)
-        });
+        let flat = index
+            .iter()
+            .zip(sizes)
+            .try_fold(0, |flat: i64, (at, &size)| Some(flat * size + at.as_int().filter(|at| (0..size).contains(at))?));
         let slot = flat.and_then(|flat| dense.chunks_exact_mut(width).nth(flat as usize));
         slot.ok_or_else(|| err!(Format, "the index {} lies outside its sparse tensor", show_dims(index)))?
             .copy_from_slice(value);

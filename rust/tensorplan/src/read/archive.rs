@@ -111,6 +111,11 @@ impl Archive {
         self.entries.get(name).ok_or_else(|| err!(Format, "the archive has no entry {name}"))
     }
 
+    #[cfg(feature = "pt2")]
+    pub(crate) fn size(&self, name: &str) -> Result<u64> {
+        self.entry(name).map(|entry| entry.size)
+    }
+
     /// A stored entry's bytes, and where they start in the model's file.
     fn locate(&self, entry: &Entry) -> Result<(Bytes, Option<u64>)> {
         // The start is in a header just before the data. Reading that through the map would make the pages

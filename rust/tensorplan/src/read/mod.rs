@@ -2,6 +2,7 @@
 
 #[cfg(any(feature = "pt2", feature = "torchscript"))]
 mod archive;
+mod elements;
 mod loaded;
 #[cfg(feature = "onnx")]
 pub(crate) mod onnx;

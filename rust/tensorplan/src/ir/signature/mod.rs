@@ -236,7 +236,7 @@ impl Signature {
             }
             Ok(())
         }
-        let (root, name) = (graph.root(), |value| graph[value].name());
+        let (root, name) = (graph.root(), |value: super::ValueId| graph[value].name());
         let paired = pair("input", &self.inputs, root.inputs(), graph);
         let paired = paired.and_then(|()| pair("output", &self.outputs, root.outputs(), graph));
         paired.or_else(|error| self.lint(root.input_values().map(name), root.output_values().map(name)).and(Err(error)))

@@ -359,24 +359,22 @@ pub(super) struct PayloadConfig<'a> {
 }
 
 pub(super) fn dtype(code: u32) -> Option<DType> {
-    use DType::*;
-    let first = [UInt8, Int8, Int16, Int32, Int64, Float16, Float32, Float64, Complex32, Complex64, Complex128, Bool, BFloat16];
-    let later = [UInt16, Float8E4M3Fn, Float8E5M2, Float8E4M3Fnuz, Float8E5M2Fnuz, Float8E8M0Fnu, UInt32, UInt64];
-    numbered(&first, 1, code).or(numbered(&later, 28, code))
+    crate::read::pickle::schema_dtype(code.into()).ok()
 }
 
 pub(super) fn layout(code: u32) -> Option<Layout> {
     use Layout::*;
-    numbered(&[SparseCoo, SparseCsr, SparseCsc, SparseBsr, SparseBsc, Mkldnn, Strided], 1, code)
+    numbered(&[SparseCoo, SparseCsr, SparseCsc, SparseBsr, SparseBsc, Mkldnn, Strided], code)
 }
 
 pub(super) fn memory_format(code: u32) -> Option<MemoryFormat> {
     use MemoryFormat::*;
-    numbered(&[Contiguous, ChannelsLast, ChannelsLast3d, Preserve], 1, code)
+    numbered(&[Contiguous, ChannelsLast, ChannelsLast3d, Preserve], code)
 }
 
-fn numbered<T: Copy>(items: &[T], first: u32, code: u32) -> Option<T> {
-    items.get(code.checked_sub(first)? as usize).copied()
+/// The schema counts from 1, and keeps 0 for "unknown".
+fn numbered<T: Copy>(items: &[T], code: u32) -> Option<T> {
+    items.get(code.checked_sub(1)? as usize).copied()
 }
 
 /// PyTorch 2.5 and 2.6 write `Infinity`, `-Infinity` and `NaN` bare, which is not JSON. Later releases quote them.

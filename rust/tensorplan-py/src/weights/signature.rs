@@ -253,7 +253,8 @@ impl Signature {
     /// Raise `GraphError`, naming what is missing or extra, unless it fits a graph with inputs and outputs of
     /// these names.
     fn lint(&self, inputs: &Bound<'_, PyAny>, outputs: &Bound<'_, PyAny>) -> PyResult<()> {
-        let names = |all: &Bound<'_, PyAny>| all.try_iter()?.map(|name| name?.extract()).collect::<PyResult<Vec<String>>>();
+        let names =
+            |all: &Bound<'_, PyAny>| all.try_iter()?.map(|name| name?.extract()).collect::<PyResult<Vec<String>>>();
         self.0.lint(names(inputs)?.iter().map(String::as_str), names(outputs)?.iter().map(String::as_str)).raise()
     }
 
@@ -268,7 +269,11 @@ impl Signature {
 
     fn __repr__(&self) -> String {
         let outputs = self.0.user_outputs().count();
-        format!("<Signature user_inputs={:?}, {outputs} user outputs, {} weights>", self.user_inputs(), self.weights().len())
+        format!(
+            "<Signature user_inputs={:?}, {outputs} user outputs, {} weights>",
+            self.user_inputs(),
+            self.weights().len()
+        )
     }
 }
 

@@ -9,6 +9,7 @@ use std::rc::Rc;
 use bytes::Bytes;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
+use zip::read::{ArchiveOffset, Config};
 use zip::{CompressionMethod, ZipArchive, ZipReadOptions};
 
 use crate::error::{Error, Result, ensure, err};
@@ -71,7 +72,9 @@ fn inflate(mut zip: Zip, index: usize, size: u64) -> Result<Bytes> {
 impl Archive {
     /// `file`, if given, is the one that `bytes` maps.
     pub(crate) fn open(bytes: Bytes, file: Option<File>, limits: &Limits) -> Result<Self> {
-        let zip = Zip::new(Cursor::new(bytes.clone())).map_err(damaged)?;
+        // Left to search for the start, the library would take an archive nested in a cut file for the file itself.
+        let config = Config { archive_offset: ArchiveOffset::Known(0) };
+        let zip = Zip::with_config(config, Cursor::new(bytes.clone())).map_err(damaged)?;
         ensure!(!zip.has_duplicate_names(), Format, "the archive has two entries of one name");
         let mut found = Vec::with_capacity(zip.len());
         for index in 0..zip.len() {

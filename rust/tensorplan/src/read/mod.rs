@@ -106,5 +106,9 @@ fn read_archive(archive: &archive::Archive, program: Option<&str>, limits: &Limi
     }
     ensure!(holds(".npy").is_none(), Format, "this is a numpy .npz file, which holds arrays and no graph");
     ensure!(holds("model.weights.h5").is_none(), Format, "this is a Keras model; export it as ONNX");
-    bail!(Format, "this is a zip file, but not one that PyTorch wrote; it holds {}", crate::error::listing(archive.names()))
+    bail!(
+        Format,
+        "this is a zip file, but not one that PyTorch wrote; it holds {}",
+        crate::error::listing(archive.names())
+    )
 }

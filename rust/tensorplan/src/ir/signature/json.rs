@@ -23,29 +23,70 @@ struct Object {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Input {
-    UserInput { arg: Value },
-    Parameter { arg: Named, parameter_name: Arc<str> },
-    Buffer { arg: Named, buffer_name: Arc<str>, persistent: bool },
-    TensorConstant { arg: Named, tensor_constant_name: Arc<str> },
-    CustomObj { arg: Object, custom_obj_name: Arc<str> },
-    Token { arg: Named },
+    UserInput {
+        arg: Value,
+    },
+    Parameter {
+        arg: Named,
+        parameter_name: Arc<str>,
+    },
+    Buffer {
+        arg: Named,
+        buffer_name: Arc<str>,
+        persistent: bool,
+    },
+    TensorConstant {
+        arg: Named,
+        tensor_constant_name: Arc<str>,
+    },
+    CustomObj {
+        arg: Object,
+        custom_obj_name: Arc<str>,
+    },
+    Token {
+        arg: Named,
+    },
     #[serde(rename = "constant_input")]
-    Constant { name: Arc<str>, value: Value },
+    Constant {
+        name: Arc<str>,
+        value: Value,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Output {
     #[serde(rename = "user_output")]
-    User { arg: Value },
+    User {
+        arg: Value,
+    },
     #[serde(rename = "loss_output")]
-    Loss { arg: Named },
-    BufferMutation { arg: Named, buffer_name: Arc<str> },
-    ParameterMutation { arg: Named, parameter_name: Arc<str> },
-    UserInputMutation { arg: Named, user_input_name: Arc<str> },
-    GradientToParameter { arg: Named, parameter_name: Arc<str> },
-    GradientToUserInput { arg: Named, user_input_name: Arc<str> },
-    Token { arg: Named },
+    Loss {
+        arg: Named,
+    },
+    BufferMutation {
+        arg: Named,
+        buffer_name: Arc<str>,
+    },
+    ParameterMutation {
+        arg: Named,
+        parameter_name: Arc<str>,
+    },
+    UserInputMutation {
+        arg: Named,
+        user_input_name: Arc<str>,
+    },
+    GradientToParameter {
+        arg: Named,
+        parameter_name: Arc<str>,
+    },
+    GradientToUserInput {
+        arg: Named,
+        user_input_name: Arc<str>,
+    },
+    Token {
+        arg: Named,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,7 +101,9 @@ pub(super) fn edit_names(text: &str, edit: &mut dyn FnMut(&mut String)) -> Arc<s
         match value {
             Value::String(name) if is_name => edit(name),
             Value::Array(items) => items.iter_mut().for_each(|item| walk(item, false, edit)),
-            Value::Object(fields) => fields.iter_mut().for_each(|(key, item)| walk(item, key == "name" || key == "as_name", edit)),
+            Value::Object(fields) => {
+                fields.iter_mut().for_each(|(key, item)| walk(item, key == "name" || key == "as_name", edit))
+            }
             _ => {}
         }
     }
@@ -119,8 +162,12 @@ impl Signature {
             Input::Parameter { arg, parameter_name } => weight(WeightKind::Parameter, parameter_name, arg),
             Input::Buffer { arg, buffer_name, persistent: true } => weight(WeightKind::Buffer, buffer_name, arg),
             Input::Buffer { arg, buffer_name, .. } => weight(WeightKind::NonPersistentBuffer, buffer_name, arg),
-            Input::TensorConstant { arg, tensor_constant_name } => weight(WeightKind::Constant, tensor_constant_name, arg),
-            Input::CustomObj { arg, custom_obj_name } => (InputRole::CustomObject(custom_obj_name), Operand::Object(arg.name, arg.class_fqn)),
+            Input::TensorConstant { arg, tensor_constant_name } => {
+                weight(WeightKind::Constant, tensor_constant_name, arg)
+            }
+            Input::CustomObj { arg, custom_obj_name } => {
+                (InputRole::CustomObject(custom_obj_name), Operand::Object(arg.name, arg.class_fqn))
+            }
             Input::Token { arg } => (InputRole::Token, Operand::Tensor(arg.name)),
         };
         Spec { role, operand }
@@ -132,8 +179,12 @@ impl Signature {
             InputRole::User => Input::UserInput { arg: self.write_operand(operand) },
             InputRole::Constant(name) => Input::Constant { name, value: self.write_operand(operand) },
             InputRole::Weight(WeightKind::Parameter, parameter_name) => Input::Parameter { arg, parameter_name },
-            InputRole::Weight(WeightKind::Constant, tensor_constant_name) => Input::TensorConstant { arg, tensor_constant_name },
-            InputRole::Weight(kind, buffer_name) => Input::Buffer { arg, buffer_name, persistent: kind == WeightKind::Buffer },
+            InputRole::Weight(WeightKind::Constant, tensor_constant_name) => {
+                Input::TensorConstant { arg, tensor_constant_name }
+            }
+            InputRole::Weight(kind, buffer_name) => {
+                Input::Buffer { arg, buffer_name, persistent: kind == WeightKind::Buffer }
+            }
             InputRole::CustomObject(custom_obj_name) => {
                 let class_fqn = if let Operand::Object(_, class) = operand { class.clone() } else { Arc::default() };
                 Input::CustomObj { arg: Object { name: arg.name, class_fqn }, custom_obj_name }
@@ -150,7 +201,9 @@ impl Signature {
             Output::ParameterMutation { arg, parameter_name } => (OutputRole::ParameterMutation(parameter_name), arg),
             Output::UserInputMutation { arg, user_input_name } => (OutputRole::UserInputMutation(user_input_name), arg),
             Output::GradientToParameter { arg, parameter_name } => (OutputRole::ParameterGradient(parameter_name), arg),
-            Output::GradientToUserInput { arg, user_input_name } => (OutputRole::UserInputGradient(user_input_name), arg),
+            Output::GradientToUserInput { arg, user_input_name } => {
+                (OutputRole::UserInputGradient(user_input_name), arg)
+            }
             Output::Token { arg } => (OutputRole::Token, arg),
         };
         Spec { role, operand: Operand::Tensor(arg.name) }

@@ -37,7 +37,9 @@ impl Operand {
     /// Its name in the graph, if it is one value.
     pub fn name(&self) -> Option<&str> {
         match self {
-            Self::Tensor(name) | Self::Int(name) | Self::Float(name) | Self::Bool(name) | Self::Object(name, _) => Some(name),
+            Self::Tensor(name) | Self::Int(name) | Self::Float(name) | Self::Bool(name) | Self::Object(name, _) => {
+                Some(name)
+            }
             Self::Literal(_) | Self::Other(_) => None,
         }
     }
@@ -53,8 +55,18 @@ impl Operand {
 
     fn rename(&mut self, old: &str, new: &str) {
         match self {
-            Self::Tensor(name) | Self::Int(name) | Self::Float(name) | Self::Bool(name) | Self::Object(name, _) if **name == *old => *name = new.into(),
-            Self::Other(text) => *text = json::edit_names(text, &mut |name| if name == old { *name = new.into() }),
+            Self::Tensor(name) | Self::Int(name) | Self::Float(name) | Self::Bool(name) | Self::Object(name, _)
+                if **name == *old =>
+            {
+                *name = new.into()
+            }
+            Self::Other(text) => {
+                *text = json::edit_names(text, &mut |name| {
+                    if name == old {
+                        *name = new.into()
+                    }
+                })
+            }
             _ => {}
         }
     }
@@ -207,13 +219,23 @@ impl Signature {
         inputs: impl IntoIterator<Item = &'a str>,
         outputs: impl IntoIterator<Item = &'a str>,
     ) -> Result<()> {
-        let (inputs, outputs): (IndexSet<_>, IndexSet<_>) = (inputs.into_iter().collect(), outputs.into_iter().collect());
+        let (inputs, outputs): (IndexSet<_>, IndexSet<_>) =
+            (inputs.into_iter().collect(), outputs.into_iter().collect());
         let own_inputs: IndexSet<_> = self.inputs.iter().flat_map(|spec| spec.operand.names()).collect();
         let own_outputs: IndexSet<_> = self.outputs.iter().flat_map(|spec| spec.operand.names()).collect();
         let faults: [(&str, Vec<&str>); 3] = [
-            ("inputs missing from the signature", inputs.iter().copied().filter(|name| !own_inputs.contains(*name)).collect()),
-            ("inputs that the graph lacks", own_inputs.iter().map(|name| &**name).filter(|name| !inputs.contains(name)).collect()),
-            ("outputs that the graph lacks", own_outputs.iter().map(|name| &**name).filter(|name| !outputs.contains(name)).collect()),
+            (
+                "inputs missing from the signature",
+                inputs.iter().copied().filter(|name| !own_inputs.contains(*name)).collect(),
+            ),
+            (
+                "inputs that the graph lacks",
+                own_inputs.iter().map(|name| &**name).filter(|name| !inputs.contains(name)).collect(),
+            ),
+            (
+                "outputs that the graph lacks",
+                own_outputs.iter().map(|name| &**name).filter(|name| !outputs.contains(name)).collect(),
+            ),
         ];
         let faults = faults.iter().filter(|fault| !fault.1.is_empty());
         let faults: Vec<_> = faults.map(|(what, names)| format!("{what}: {}", listing(names))).collect();

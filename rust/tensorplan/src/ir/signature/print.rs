@@ -66,7 +66,11 @@ impl OutputRole {
     /// The weight or input that it is the new value or the gradient of.
     pub fn target(&self) -> Option<&str> {
         match self {
-            Self::BufferMutation(target) | Self::ParameterMutation(target) | Self::UserInputMutation(target) | Self::ParameterGradient(target) | Self::UserInputGradient(target) => Some(target),
+            Self::BufferMutation(target)
+            | Self::ParameterMutation(target)
+            | Self::UserInputMutation(target)
+            | Self::ParameterGradient(target)
+            | Self::UserInputGradient(target) => Some(target),
             Self::User | Self::Loss | Self::Token => None,
         }
     }

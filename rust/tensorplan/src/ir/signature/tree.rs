@@ -39,7 +39,9 @@ impl fmt::Display for Tree {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some(kind) = &self.kind else { return f.write_str("*") };
         let keys = self.keys().unwrap_or_default();
-        let child = |(place, child): (usize, &Self)| keys.get(place).map_or_else(|| child.to_string(), |key| format!("{key}: {child}"));
+        let child = |(place, child): (usize, &Self)| {
+            keys.get(place).map_or_else(|| child.to_string(), |key| format!("{key}: {child}"))
+        };
         let children = self.children.iter().enumerate().map(child).collect::<Vec<_>>().join(", ");
         match kind.as_str() {
             "builtins.tuple" if self.children.len() == 1 => write!(f, "({children},)"),

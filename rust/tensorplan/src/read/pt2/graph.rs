@@ -69,7 +69,9 @@ impl<'a, 's> Translator<'a, 's> {
             self.node(&node, results).map_err(|error| {
                 let place = format!("node {position} ({})", OpName::from_torch(&node.target));
                 match error.to_string() {
-                    message if message.starts_with("reads ") => crate::Error::new(error.kind(), format!("{place} {message}")),
+                    message if message.starts_with("reads ") => {
+                        crate::Error::new(error.kind(), format!("{place} {message}"))
+                    }
                     _ => error.at(place),
                 }
             })?;
@@ -124,7 +126,8 @@ impl<'a, 's> Translator<'a, 's> {
             }
         };
         let arguments = try_map(&node.inputs, |input| {
-            let name = self.parameter_names.entry(input.name.0.clone()).or_insert_with(|| Arc::from(&*input.name)).clone();
+            let name =
+                self.parameter_names.entry(input.name.0.clone()).or_insert_with(|| Arc::from(&*input.name)).clone();
             Ok(ir::Argument { name, arg: self.arg(&input.arg)?, keyword: input.kind == Some(2) })
         })?;
         let first = outputs.iter().flatten().next().map(|&value| self.builder.graph()[value].name());
@@ -147,7 +150,8 @@ impl<'a, 's> Translator<'a, 's> {
     }
 
     fn arg(&mut self, argument: &Argument<'a>) -> Result<Arg> {
-        let unknown = |what: &str, code: u32| err!(Unsupported, "{what} {code} is none that PyTorch 2.5 to 2.14 writes");
+        let unknown =
+            |what: &str, code: u32| err!(Unsupported, "{what} {code} is none that PyTorch 2.5 to 2.14 writes");
         Ok(match argument {
             Argument::Named(Named { name }) | Argument::Name(name) => Arg::Value(self.builder.lookup(name)?),
             Argument::None(_) => Arg::None,
@@ -176,7 +180,9 @@ impl<'a, 's> Translator<'a, 's> {
             }
             Argument::Operator(name) => Arg::Operator(Arc::from(&**name)),
             Argument::Graph(subgraph) => self.subgraph(subgraph)?,
-            Argument::Map(all) => Arg::Map(try_map(&all.0, |(key, one)| Ok((Arc::from(&**key), self.arg(one)?)))?.into()),
+            Argument::Map(all) => {
+                Arg::Map(try_map(&all.0, |(key, one)| Ok((Arc::from(&**key), self.arg(one)?)))?.into())
+            }
         })
     }
 }

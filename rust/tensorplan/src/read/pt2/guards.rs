@@ -60,7 +60,8 @@ impl Paths {
         let (args, kwargs) = (paths.child(call, "0")?, paths.child(call, "1")?);
         let flat = paths.push(paths.leaves.clone().into_iter().enumerate().map(|(at, leaf)| (at.to_string(), leaf)));
         // Names that tracers give the whole call. The real arguments, which follow, hide them.
-        let mut locals: Vec<_> = [(".flat_args".into(), flat), (".args".into(), call), (".kwargs".into(), kwargs)].into();
+        let mut locals: Vec<_> =
+            [(".flat_args".into(), flat), (".args".into(), call), (".kwargs".into(), kwargs)].into();
         let mut starred = FxHashMap::<&str, Vec<_>>::default();
         for (position, name) in signature.forward_arg_names().unwrap_or_default().iter().enumerate() {
             let Some(child) = paths.child(args, &position.to_string()) else { break };
@@ -138,7 +139,11 @@ impl Guards {
     fn add(&mut self, condition: Expr, symbols: &Symbols<'_>) -> Result<()> {
         ensure!(condition.is_known(), Unsupported, "it has a part of unknown value");
         // The model ran at the example's sizes, so such a guard does not mean what we take it to.
-        ensure!(symbols.at_example(&condition) != 0, Unsupported, "it fails at the sizes that the model was exported with");
+        ensure!(
+            symbols.at_example(&condition) != 0,
+            Unsupported,
+            "it fails at the sizes that the model was exported with"
+        );
         let parts = condition.as_call(Func::And).unwrap_or(std::slice::from_ref(&condition));
         self.conditions.extend(parts.iter().filter(|&part| *part != 1).cloned());
         Ok(())

@@ -30,12 +30,17 @@ fn text(bytes: &[u8]) -> Result<&str> {
 }
 
 fn choose<'a>(archive: &'a Archive, wanted: Option<&str>) -> Result<&'a str> {
-    let mut names: Vec<_> = archive.names().filter_map(|name| name.strip_prefix("models/")?.strip_suffix(".json")).collect();
+    let mut names: Vec<_> =
+        archive.names().filter_map(|name| name.strip_prefix("models/")?.strip_suffix(".json")).collect();
     names.extend(archive.contains(OLD_GRAPH).then_some("model"));
     if names.is_empty() {
         for (folder, kind) in [("data/aotinductor/", "AOTInductor"), ("data/executorch/", "ExecuTorch")] {
             let compiled = archive.names().any(|name| name.starts_with(folder));
-            ensure!(!compiled, Unsupported, "this is an {kind} package, which holds compiled code and no graph; save the exported program with torch.export.save");
+            ensure!(
+                !compiled,
+                Unsupported,
+                "this is an {kind} package, which holds compiled code and no graph; save the exported program with torch.export.save"
+            );
         }
         bail!(Format, "the archive holds no program: it has no entry models/NAME.json");
     }
@@ -51,7 +56,11 @@ fn choose<'a>(archive: &'a Archive, wanted: Option<&str>) -> Result<&'a str> {
 
 fn check_version(&Version { major, minor }: &Version) -> Result<()> {
     let known = matches!(major, 7 | 8);
-    ensure!(known, Unsupported, "the schema is version {major}.{minor}; we read 7 and 8, which PyTorch 2.5 to 2.14 write");
+    ensure!(
+        known,
+        Unsupported,
+        "the schema is version {major}.{minor}; we read 7 and 8, which PyTorch 2.5 to 2.14 write"
+    );
     Ok(())
 }
 
@@ -102,7 +111,12 @@ fn split_calls(calls: Vec<ModuleCall>) -> (Option<Call>, Vec<String>) {
     (root, paths)
 }
 
-fn translate<'a>(mut exported: ExportedProgram<'a>, json: &'a Bytes, found: Found<'_>, limits: &Limits) -> Result<Loaded> {
+fn translate<'a>(
+    mut exported: ExportedProgram<'a>,
+    json: &'a Bytes,
+    found: Found<'_>,
+    limits: &Limits,
+) -> Result<Loaded> {
     let mut signature = std::mem::take(&mut exported.graph_module.signature);
     let mut symbols = Symbols::new(&exported, &signature, limits)?;
     let module = exported.graph_module;

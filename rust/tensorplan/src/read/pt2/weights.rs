@@ -8,7 +8,9 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::schema::{self, Payload, PayloadConfig, Symbolic, TensorMeta};
 use crate::error::{Result, bail, ensure, listing};
-use crate::ir::{DType, Fact, GraphBuilder, Layout, Signature, Storage, Tensor, Weight, WeightKind, Weights, show_dims};
+use crate::ir::{
+    DType, Fact, GraphBuilder, Layout, Signature, Storage, Tensor, Weight, WeightKind, Weights, show_dims,
+};
 use crate::limits::Limits;
 use crate::read::archive::Archive;
 use crate::read::pickle;
@@ -119,7 +121,9 @@ impl<'a> Found<'a> {
             let at = |error: crate::Error| error.at(format_args!("{entry}: {name}"));
             let view: &View = match views.entry(meta) {
                 std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
-                std::collections::hash_map::Entry::Vacant(new) => new.insert(View::parse(meta, self.limits).map_err(at)?),
+                std::collections::hash_map::Entry::Vacant(new) => {
+                    new.insert(View::parse(meta, self.limits).map_err(at)?)
+                }
             };
             let Some(dtype) = view.dtype else {
                 self.warnings.push(format!("the weight {name} is left out: its dtype is unknown"));
@@ -150,8 +154,13 @@ impl<'a> Found<'a> {
                         missing.push(name);
                         "the archive does not hold it"
                     };
-                    let Some((dtype, shape)) = declared.and_then(|fact| fact.dtype().zip(fact.static_shape())) else { continue };
-                    (name.into(), Arc::new(Tensor::dense(dtype, &shape, Storage::absent(why)).map_err(|error| error.at(name))?))
+                    let Some((dtype, shape)) = declared.and_then(|fact| fact.dtype().zip(fact.static_shape())) else {
+                        continue;
+                    };
+                    (
+                        name.into(),
+                        Arc::new(Tensor::dense(dtype, &shape, Storage::absent(why)).map_err(|error| error.at(name))?),
+                    )
                 }
             };
             builder.set_weight(value, tensor.clone(), false)?;
@@ -172,6 +181,12 @@ fn check_fits(name: &str, tensor: &Tensor, declared: &Fact) -> Result<()> {
     let agree = |(dim, &size): (&Expr, &i64)| dim.as_int().is_none_or(|dim| dim == size);
     let same_shape = |dims: &[Expr]| dims.len() == tensor.shape().len() && dims.iter().zip(tensor.shape()).all(agree);
     let fits = declared.dtype().is_none_or(|dtype| dtype == tensor.dtype()) && declared.shape().is_none_or(same_shape);
-    ensure!(fits, Format, "the weight {name} is stored as {} {}, but the graph takes {declared}", tensor.dtype(), show_dims(tensor.shape()));
+    ensure!(
+        fits,
+        Format,
+        "the weight {name} is stored as {} {}, but the graph takes {declared}",
+        tensor.dtype(),
+        show_dims(tensor.shape())
+    );
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Dinic's maximum flow under a work budget. petgraph's cannot be stopped, and allocates for each path.
+//! Dinic's maximum flow under a work budget. petgraph's cannot be stopped, and is quadratic on a wide fan.
 //! A flow that was cut short is still no larger than any cut, so it is still a bound.
 
 use super::budget::Budget;

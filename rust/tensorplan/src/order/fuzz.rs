@@ -213,3 +213,24 @@ fn check_exact_methods(problem: &Problem, input: &mut Unstructured) -> Result<()
     }
     Ok(())
 }
+
+/// On graphs too large for brute force, the search agrees that nothing is below what `schedule` proves.
+pub(crate) fn proofs(data: &[u8]) {
+    let input = &mut Unstructured::new(data);
+    let nodes = 13 + below(input, 120);
+    assert_eq!(check_proof(&problem(input, nodes)), Ok(()));
+}
+
+fn check_proof(problem: &Problem) -> Result<()> {
+    let (watch, dag) = (Watch::default(), Dag::new(problem));
+    let best = schedule(problem, &Policy::Memory, 0.05, &watch)?;
+    assert!(best.lower_bound <= best.peak && best.peak == peak(problem, &best.order), "{problem:?}");
+    let file: Vec<u32> = dag.nodes().collect();
+    let window = Window::new(&dag, &file, &file, &lifetimes(problem, &file), 0..file.len());
+    let within = |ceiling| search::within(&window, ceiling, &mut Budget::for_search(&dag, 0.01, &watch));
+    assert!(!matches!(within(best.peak)?, Outcome::AtLeast(_)), "{problem:?}");
+    if let Some(ceiling) = best.lower_bound.checked_sub(1) {
+        assert!(!matches!(within(ceiling)?, Outcome::Found(_)), "{problem:?}");
+    }
+    Ok(())
+}

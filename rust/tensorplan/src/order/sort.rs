@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::fmt;
 
+use petgraph::csr::Csr;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::{IntoNeighbors, IntoNodeIdentifiers, NodeIndexable};
 
@@ -68,19 +69,31 @@ where
         count += 1;
         graph.neighbors(node).for_each(|next| waiting[graph.to_index(next)] += 1);
     }
-    let sources = graph.node_identifiers().filter(|&node| waiting[graph.to_index(node)] == 0);
-    let mut ready: BinaryHeap<_> = sources.map(|node| Reverse((priority(node), 0, graph.to_index(node)))).collect();
-    let mut order = Vec::with_capacity(count);
-    while let Some(Reverse((_, _, index))) = ready.pop() {
+    // Nodes are numbered as they become ready, and that number breaks ties.
+    let mut arrivals = Vec::with_capacity(count);
+    let mut arrive = |index: usize, arrivals: &mut Vec<_>| {
         let node = graph.from_index(index);
-        order.push(node);
-        for next in graph.neighbors(node) {
-            let index = graph.to_index(next);
+        arrivals.push((node, graph.neighbors(node)));
+        Reverse((priority(node), arrivals.len() - 1))
+    };
+    let mut fresh: Vec<usize> = graph.node_identifiers().map(|node| graph.to_index(node)).collect();
+    fresh.retain(|&index| waiting[index] == 0);
+    fresh.sort_unstable();
+    // Sources are known from the start, and sorting them once keeps the heap small.
+    let mut sources: Vec<_> = fresh.drain(..).map(|index| arrive(index, &mut arrivals)).collect();
+    sources.sort_unstable();
+    let (mut ready, mut order) = (BinaryHeap::new(), Vec::with_capacity(count));
+    while let Some(Reverse((_, number))) = if sources.last() > ready.peek() { sources.pop() } else { ready.pop() } {
+        let (node, successors) = &mut arrivals[number];
+        order.push(*node);
+        for index in successors.map(|next| graph.to_index(next)) {
             waiting[index] -= 1;
             if waiting[index] == 0 {
-                ready.push(Reverse((priority(next), order.len(), index)));
+                fresh.push(index);
             }
         }
+        fresh.sort_unstable();
+        fresh.drain(..).for_each(|index| ready.push(arrive(index, &mut arrivals)));
     }
     if order.len() == count { Ok(order) } else { Err(find_cycle(graph, &waiting)) }
 }
@@ -118,18 +131,23 @@ where
 ///
 /// # Errors
 ///
-/// The outer error is for an edge that names no node, or a graph too large for 32-bit indices. The inner is a cycle.
+/// The outer error is for an edge that names no node, or a graph too large for 32-bit indices or for memory. The inner is a cycle.
 pub fn toposort_edges<P: Ord>(
     node_count: usize,
     edges: &[(u32, u32)],
     priority: impl FnMut(u32) -> P,
 ) -> Result<Result<Vec<u32>, Cycle>> {
     ensure!(node_count.max(edges.len()) < u32::MAX as usize, Usage, "a graph has fewer than 2^32 - 1 nodes and edges");
+    // A count costs the caller nothing to name, and a failed allocation would abort the process.
+    let mut probe = Vec::<[usize; 6]>::new();
+    let fits = probe.try_reserve_exact(node_count).is_ok();
+    drop(std::hint::black_box(probe));
+    ensure!(fits, Limit, "there is not enough memory to sort {node_count} nodes");
     for (index, &(from, to)) in edges.iter().enumerate() {
         let known = (from.max(to) as usize) < node_count;
         ensure!(known, Usage, "edge {index} is ({from}, {to}), but there are {node_count} nodes");
     }
-    Ok(sort_graph(&graph_of(node_count, edges), priority))
+    Ok(toposort(&compressed(node_count, edges), priority))
 }
 
 /// Of the ready nodes, the lowest index first. Every edge must lie within `0..node_count`.
@@ -137,7 +155,21 @@ pub(crate) fn sort_edges(node_count: usize, edges: &[(u32, u32)]) -> Result<Vec<
     if edges.iter().all(|(from, to)| from < to) {
         return Ok((0..node_count as u32).collect());
     }
-    sort_graph(&graph_of(node_count, edges), |node| node)
+    toposort(&compressed(node_count, edges), |node| node)
+}
+
+/// A graph with each node's successors side by side. On a large graph that saves most of the cache misses.
+fn compressed(node_count: usize, edges: &[(u32, u32)]) -> Csr {
+    let mut keys: Vec<u64> = edges.iter().map(|&(from, to)| u64::from(from) << 32 | u64::from(to)).collect();
+    keys.sort_unstable();
+    keys.dedup();
+    let sorted: Vec<(u32, u32)> = keys.into_iter().map(|key| ((key >> 32) as u32, key as u32)).collect();
+    // It refuses only edges that are out of order or repeated.
+    let mut graph = Csr::from_sorted_edges(&sorted).unwrap_or_default();
+    for _ in graph.node_count()..node_count {
+        graph.add_node(());
+    }
+    graph
 }
 
 pub(super) fn graph_of(node_count: usize, edges: &[(u32, u32)]) -> DiGraph<(), ()> {

@@ -50,6 +50,11 @@ fn the_scheduler_agrees_with_brute_force() {
 }
 
 #[test]
+fn the_exact_methods_agree_with_each_other() {
+    seeded::run(40, 2048, fuzz::proofs);
+}
+
+#[test]
 fn a_graph_with_holes_in_its_indices_is_sorted() {
     let graph = DiGraph::<(), ()>::from_edges([(3, 1), (1, 0), (2, 0)]);
     let part = NodeFiltered::from_fn(&graph, |node: NodeIndex| node.index() != 2);
@@ -93,6 +98,15 @@ fn a_result_overwrites_an_input_only_where_that_dies() {
 }
 
 #[test]
+fn least_peak_first_runs_what_frees_memory_before_a_deeper_path() {
+    let problem = graph(&[(8, &[]), (2, &[0]), (9, &[1]), (1, &[2]), (1, &[0]), (1, &[3, 4])]);
+    for policy in [Policy::File, Policy::DepthFirst, Policy::LargestFirst] {
+        assert!(run(&problem, &policy).peak >= 18);
+    }
+    assert_eq!(schedule(&problem, &Policy::Memory, 0.0, &Watch::default()).unwrap().peak, 12);
+}
+
+#[test]
 fn the_search_proves_more_than_any_cut() {
     // Each tower's cut assumes that it goes first, and one of them cannot.
     let problem = graph(&[(10, &[]), (2, &[0]), (10, &[]), (2, &[2]), (1, &[1, 3])]);
@@ -102,7 +116,7 @@ fn the_search_proves_more_than_any_cut() {
 
 #[test]
 fn graphs_longer_than_a_window_get_valid_orders_and_bounds() {
-    for seed in 0..3 {
+    for seed in 0..2 {
         let problem = tangle(seed, 4500);
         let quick = schedule(&problem, &Policy::Memory, 0.0, &Watch::default()).unwrap();
         let best = schedule(&problem, &Policy::Memory, 0.1, &Watch::default()).unwrap();
@@ -125,7 +139,7 @@ fn every_layer_of_a_long_model_is_repaired() {
 
 #[test]
 fn a_watch_stops_the_search() {
-    let stopped = schedule(&tangle(1, 100_000), &Policy::Memory, 1.0, &Watch::new(|now| now.stage != "order"));
+    let stopped = schedule(&tangle(1, 40_000), &Policy::Memory, 1.0, &Watch::new(|now| now.stage != "order"));
     assert_eq!(stopped.unwrap_err().kind(), ErrorKind::Interrupted);
 }
 

@@ -9,9 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import rustworkx
-from measure import Figure, ratio
-
 import tensorplan as tp
+from measure import Figure, ratio
 
 NODES, EDGES = 1_000_000, 2_000_000
 

@@ -1,0 +1,126 @@
+//! Convolutions and pools that are fused, quantised, or have their channels last.
+
+use super::{Row, agree, dims, mirror, shaped, typed_as};
+use crate::error::err;
+use crate::ir::{Dims, show_dims};
+use crate::ops::shared::Window;
+use crate::ops::{Context, Outcome, Stop};
+use crate::sym::Expr;
+
+pub(super) const ROWS: &[Row] = &[
+    ("FusedConv", |cx| convolution(cx, 0, 1, false)),
+    ("NhwcConv NhwcFusedConv", |cx| convolution(cx, 0, 1, true)),
+    ("QLinearConv", |cx| convolution(cx, 7, 3, false)),
+    ("QLinearAveragePool MaxpoolWithMask", |cx| pool(cx, cx.flag("channels_last")?)),
+    ("NhwcMaxPool", |cx| pool(cx, true)),
+    ("QLinearGlobalAveragePool", |cx| {
+        typed_as(cx, 0);
+        let mut image = Image::of(cx, 0, cx.flag("channels_last")?)?;
+        image.sizes.fill(Expr::ONE);
+        image.give(cx)
+    }),
+    ("CausalConvWithState", causal),
+];
+
+/// The shape of a batch of images, or of a convolution's filters.
+struct Image {
+    batch: Expr,
+    channels: Expr,
+    sizes: Dims,
+    channels_last: bool,
+}
+
+impl Image {
+    fn of(cx: &Context, input: usize, channels_last: bool) -> Outcome<Self> {
+        let shape = cx.shape(input)?;
+        let (([batch, sizes @ .., channels], true) | ([batch, channels, sizes @ ..], false)) =
+            (&shape[..], channels_last)
+        else {
+            return Err(err!(Shape, "input {input} has shape {}, with no batch and channels", show_dims(&shape)).into());
+        };
+        Ok(Self { batch: batch.clone(), channels: channels.clone(), sizes: sizes.into(), channels_last })
+    }
+
+    fn give(self, cx: &mut Context) -> Outcome {
+        let mut shape = self.sizes;
+        shape.insert(if self.channels_last { shape.len() } else { 0 }, self.channels);
+        shape.insert(0, self.batch);
+        shaped(cx, 0, shape)
+    }
+}
+
+/// An attribute of `count` numbers, none below `least`, which is also their default.
+fn per_axis(cx: &Context, name: &str, count: usize, least: i64) -> Outcome<Dims> {
+    let given = if cx.has(name) { cx.ints(name)? } else { <_>::default() };
+    if given.is_empty() {
+        return Ok(smallvec::smallvec![least.into(); count]);
+    }
+    if given.len() != count || given.iter().any(|&number| number < least) {
+        return Err(err!(Shape, "{name} is {}, but must be {count} numbers from {least} up", show_dims(&given)).into());
+    }
+    Ok(given.into_iter().map(Expr::int).collect())
+}
+
+/// Replaces each size by the number of places that the kernel has in it.
+fn slide(cx: &mut Context, sizes: &mut [Expr], kernel: &[Expr]) -> Outcome {
+    let (rank, padding) = (sizes.len(), cx.text("auto_pad").unwrap_or("NOTSET"));
+    agree(cx, "number of spatial dims", &Expr::count(rank), &Expr::count(kernel.len()))?;
+    let (strides, dilations) = (per_axis(cx, "strides", rank, 1)?, per_axis(cx, "dilations", rank, 1)?);
+    let (pads, ceil) = (per_axis(cx, "pads", 2 * rank, 0)?, cx.flag("ceil_mode")?);
+    for (axis, (size, kernel)) in sizes.iter_mut().zip(kernel).enumerate() {
+        let pad = |side: usize| if padding == "VALID" { Expr::ZERO } else { pads[side * rank + axis].clone() };
+        let (kernel, stride, dilation) = (kernel.clone(), strides[axis].clone(), dilations[axis].clone());
+        let window = Window { kernel, stride, dilation, before: pad(0), after: pad(1) };
+        let room = &*size + &window.before + &window.after - window.span();
+        *size = match padding {
+            "SAME_UPPER" | "SAME_LOWER" if window.dilation == 1 => size.ceil_div(&window.stride),
+            // With a dilation, the kernels pad in another way than the standard says.
+            "SAME_UPPER" | "SAME_LOWER" => Expr::UNKNOWN,
+            _ if ceil || cx.decide(room.ge(0), true).unwrap_or(false) => window.count(size, ceil),
+            // The division is C's, so a kernel that hangs over by less than a stride still has one place.
+            _ => room.trunc_div(&window.stride) + 1,
+        };
+    }
+    Ok(())
+}
+
+/// With `all_last`, the filters too have their channels last.
+fn convolution(cx: &mut Context, typed_like: usize, weight: usize, all_last: bool) -> Outcome {
+    typed_as(cx, typed_like);
+    let mut image = Image::of(cx, 0, all_last || cx.flag("channels_last")?)?;
+    // NhwcFusedConv has its filters in either order, by execution provider; `kernel_shape` holds for both.
+    let mut filters = Image::of(cx, weight, all_last)?;
+    if cx.has("kernel_shape") {
+        filters.sizes = per_axis(cx, "kernel_shape", image.sizes.len(), 1)?;
+    } else if &*cx.op().name == "NhwcFusedConv" {
+        return Err(Stop::Unknown);
+    }
+    if !all_last {
+        agree(cx, "number of channels", &image.channels, &(filters.channels * cx.int_or("group", 1)?))?;
+    }
+    slide(cx, &mut image.sizes, &filters.sizes)?;
+    Image { channels: filters.batch, ..image }.give(cx)
+}
+
+fn pool(cx: &mut Context, channels_last: bool) -> Outcome {
+    typed_as(cx, 0);
+    let mut image = Image::of(cx, 0, channels_last)?;
+    slide(cx, &mut image.sizes, &cx.exprs("kernel_shape")?)?;
+    image.give(cx)
+}
+
+/// Only the plain form: one spatial dim, and a state of just the inputs that the next step needs.
+fn causal(cx: &mut Context) -> Outcome {
+    typed_as(cx, 0);
+    for extension in ["input_channels", "channels_last", "state_channels_last", "state_window", "state_length"] {
+        if cx.flag(extension)? {
+            return Err(Stop::Unknown);
+        }
+    }
+    mirror(cx, 0, 0)?;
+    if cx.int_or("ndim", 1)? != 1 {
+        return Err(Stop::Unknown);
+    }
+    let ([batch, channels, _], [_, _, kernel]) = (dims(cx, 0)?, dims(cx, 1)?);
+    shaped(cx, 1, [batch, channels, (kernel - 1) * cx.int_or("dilation", 1)?])
+}

@@ -13,6 +13,8 @@ import tensorplan as tp
 CAPACITY = 2**20
 # SuperMalloc takes no capacity and stops at max live bytes, which it does not reach on these two.
 UNSOLVED_BY_PEER = "DJ"
+# With fewer, none of its threads aims at max live bytes, and it is far slower.
+PEER_THREADS = 6
 
 
 def read(path: Path) -> NDArray[np.int64]:
@@ -52,7 +54,7 @@ def challenges(folder: Path) -> Iterator[Figure]:
     yield ratio(
         "packing all of them / SuperMalloc on the nine that it solves",
         lambda: [pack(one, CAPACITY) for one in instances.values()],
-        lambda: [SupermallocAllocator(timeout=60).allocate(one) for one in theirs],
+        lambda: [SupermallocAllocator(timeout=10, num_threads=PEER_THREADS).allocate(one) for one in theirs],
         target=1,
         pairs=3,
     )

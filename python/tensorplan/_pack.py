@@ -89,7 +89,7 @@ def _column(name: str, values: ArrayLike) -> NDArray[np.int64]:
         if column.ndim != 1:
             raise UsageError(f"it has {column.ndim} dimensions")
         if np.can_cast(column.dtype, np.int64):
-            return np.require(column, np.int64, "CA")
+            return np.require(column, np.int64, ["C", "A"])
         # One by one, so that nothing is rounded or wraps around.
         return np.array([operator.index(value) for value in np.asarray(values, dtype=object)], dtype=np.int64)
     except OverflowError as error:

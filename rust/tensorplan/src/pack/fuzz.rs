@@ -5,7 +5,7 @@ use arbitrary::Unstructured;
 
 use super::problem::Problem;
 use super::restarts::{ROUND, Restarts};
-use super::search::Outcome;
+use super::search::{Outcome, Search, Tactic};
 use super::{Item, Options, Stacking, Status, pack, read_csv, stackings, write_csv};
 
 fn conflict(a: &Item, b: &Item) -> bool {
@@ -29,13 +29,16 @@ pub(super) fn checked_height(items: &[Item], offsets: &[u64]) -> u64 {
         .unwrap_or(0)
 }
 
+fn is_free(item: &Item, at: u64, others: &[Item], offsets: &[u64]) -> bool {
+    let mut placed = others.iter().zip(offsets);
+    placed.all(|(other, &from)| !conflict(item, other) || at + item.size <= from || from + other.size <= at)
+}
+
 /// Whether the items fit, by trying every offset of each.
 fn fits(items: &[Item], alignment: u64, capacity: u64, offsets: &mut Vec<u64>) -> bool {
     let Some(item) = items.get(offsets.len()) else { return true };
     (0..=capacity).step_by(alignment as usize).filter(|at| at + item.size <= capacity).any(|at| {
-        let clear =
-            |(other, &from): (&Item, &u64)| !conflict(item, other) || at + item.size <= from || from + other.size <= at;
-        let free = items.iter().zip(offsets.iter()).all(clear);
+        let free = is_free(item, at, items, offsets);
         offsets.push(at);
         let found = free && fits(items, alignment, capacity, offsets);
         offsets.pop();
@@ -131,6 +134,27 @@ pub(crate) fn planted(data: &[u8]) {
         }
     }
     check_runs(&items, &Problem::new(&items, 1).unwrap(), capacity as u64, true);
+}
+
+/// No rule prunes a packing in which no buffer can sink. Most problems have so many packings that a rule which prunes
+/// too much would never change an answer.
+pub(crate) fn pruning(data: &[u8]) {
+    let items = loose_items(&mut Unstructured::new(data), 30);
+    let items: Vec<_> = items
+        .iter()
+        .map(|item| Item::new(item.lower / 2, item.lower / 2 + item.upper - item.lower, item.size))
+        .collect();
+    let mut offsets: Vec<u64> = Vec::new();
+    for item in &items {
+        offsets.extend((0..).find(|&at| is_free(item, at, &items, &offsets)));
+    }
+    let (height, problem) = (checked_height(&items, &offsets), Problem::new(&items, 1).unwrap());
+    let offsets: Vec<_> = problem.blocks.iter().map(|block| offsets[block.item as usize]).collect();
+    let mut search = Search::new(&problem, None);
+    for tactic in [Tactic::Ranked, Tactic::Fewest, Tactic::Tightest] {
+        search.restart(height, height, tactic, offsets.iter().map(|&offset| offset as u32).collect());
+        assert!(search.can_reach(&offsets), "{items:?}");
+    }
 }
 
 /// A stacking keeps buffers apart at sizes that it was not made for, and is the same when rebuilt from its ranking.

@@ -203,9 +203,8 @@ impl<'a> Search<'a> {
             return Err(valley.start..valley.end);
         }
         let (mut candidates, mut inside) = (0u64, 0u64);
-        for section in valley.start..valley.end {
-            candidates = candidates.wrapping_add(changes[section].0);
-            inside = inside.wrapping_add(changes[section].1);
+        for (section, change) in (valley.start..valley.end).zip(&changes[valley.start..]) {
+            (candidates, inside) = (candidates.wrapping_add(change.0), inside.wrapping_add(change.1));
             let rest = self.skyline.rest(section);
             let spare = self.skyline.ceiling - valley.floor - rest;
             let ways = candidates + u64::from(spare >= smallest_candidate.min(depth));
@@ -270,5 +269,32 @@ impl<'a> Search<'a> {
         self.untried.extend(candidates.iter().copied().map(Step::Place));
         self.skyline.work += 20 + 4 * candidates.len() as u64;
         if self.advance(valley.floor, untried, valley.extent()) { Ok(()) } else { Err(valley.extent()) }
+    }
+}
+
+#[cfg(any(test, feature = "fuzzing"))]
+impl Search<'_> {
+    /// Whether some step of every choice agrees with this packing, until all of it is placed.
+    pub fn can_reach(&mut self, offsets: &[u64]) -> bool {
+        while self.skyline.unplaced > 0 {
+            if self.pick().and_then(|pivot| self.branch(&pivot)).is_err() {
+                return false;
+            }
+            let blocks = self.skyline.blocks;
+            let disagrees = |choice: &Choice| match &choice.step {
+                Step::Place(index) => offsets[*index as usize] != choice.floor,
+                Step::Raise(span, to) => blocks.iter().zip(offsets).any(|(block, offset)| {
+                    block.span().start < span.end
+                        && span.start < block.span().end
+                        && (choice.floor..*to).contains(offset)
+                }),
+            };
+            while self.choices.last().is_some_and(disagrees) {
+                if !self.retract().is_some_and(|choice| self.advance(choice.floor, choice.untried, choice.proof)) {
+                    return false;
+                }
+            }
+        }
+        true
     }
 }

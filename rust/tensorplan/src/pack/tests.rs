@@ -39,6 +39,11 @@ fn what_was_cut_from_an_arena_is_never_impossible() {
 }
 
 #[test]
+fn no_settled_packing_is_pruned() {
+    (0..500).for_each(|seed| fuzz::pruning(&random_bytes(seed).take(90).collect::<Vec<_>>()));
+}
+
+#[test]
 fn stackings_hold_at_any_size() {
     (0..200).for_each(|seed| fuzz::stacking(&random_bytes(seed).take(100).collect::<Vec<_>>()));
 }

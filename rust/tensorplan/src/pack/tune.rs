@@ -18,9 +18,9 @@ const NEAR: i32 = WHOLE / 400;
 const TOLERANCES: [i32; 3] = [WHOLE / 200, WHOLE / 50, WHOLE / 12];
 /// What one more stacking must save at the worst point, since each is compiled and saved with the plan.
 const WORTHWHILE: i32 = WHOLE / 200;
-/// The work at effort 1, for one group of points and for all groups.
-const WORK_PER_GROUP: f64 = 1e7;
-const WORK: f64 = 4e8;
+/// The work at effort 1, for one group of points and for all groups at one tolerance.
+const WORK_PER_GROUP: f64 = 8e6;
+const WORK_PER_TOLERANCE: f64 = 1.5e8;
 
 /// At least one stacking and at most four, of which the lowest is to be chosen at each size. Lifetimes are half-open,
 /// and `samples` holds every buffer's aligned size at each sampled point. Capacity and alignment are not used.
@@ -44,7 +44,7 @@ pub(crate) fn stackings(lifetimes: &[(u32, u32)], samples: &[Vec<u64>], options:
         options,
         found: Vec::new(),
         work: 0,
-        budget: (WORK * options.effort) as u64,
+        budget: (WORK_PER_TOLERANCE * options.effort) as u64,
     };
     let everywhere: Vec<usize> = (0..points.len()).collect();
     for _ in 0..MOST_STACKINGS {
@@ -169,14 +169,17 @@ impl Tuner<'_> {
     /// point so far, as many as the search can satisfy at once.
     fn cover(&mut self, mut open: Vec<usize>, limit: i32) -> Result<()> {
         let first = self.found.len();
+        self.work = 0;
         for _ in 0..MOST_STACKINGS {
             let Some(centre) = self.worst(&open, first, limit) else { break };
             open.sort_by_cached_key(|&point| {
                 (point != centre, self.points[point].differences(&self.points[centre]).max())
             });
             let mut count = open.len();
-            while count > 0 && !self.satisfy(&open[..count], limit)? {
-                count = count * 3 / 5;
+            while count > 0
+                && let Some(farthest) = self.satisfy(&open[..count], limit)?
+            {
+                count = (farthest + 1) * 3 / 5;
             }
             let Some(found) = self.found.last().filter(|_| count > 0) else { break };
             open.drain(..count);
@@ -185,9 +188,9 @@ impl Tuner<'_> {
         Ok(())
     }
 
-    /// Looks for one stacking for the whole group, and says whether it found one. Most points ask for nothing that a
-    /// few others do not, so the search only hears of those that an earlier answer failed.
-    fn satisfy(&mut self, group: &[usize], limit: i32) -> Result<bool> {
+    /// Looks for one stacking for the whole group. Most points ask for nothing that a few others do not, so the search
+    /// only hears of those that an earlier answer failed. If it finds none, gives the last position of such a point.
+    fn satisfy(&mut self, group: &[usize], limit: i32) -> Result<Option<usize>> {
         let stop = self.work.saturating_add((WORK_PER_GROUP * self.options.effort) as u64).min(self.budget);
         let mut heeded = vec![group[0]];
         while let Some(offsets) = self.search(&heeded, limit, stop.saturating_sub(self.work))? {
@@ -197,11 +200,11 @@ impl Tuner<'_> {
             let failed = group.iter().filter(|&point| found.heights[*point] > limit && !heeded.contains(point));
             let Some(&worst) = failed.max_by_key(|&&point| found.heights[point]) else {
                 self.found.push(found);
-                return Ok(true);
+                return Ok(None);
             };
             heeded.push(worst);
         }
-        Ok(false)
+        Ok(group.iter().rposition(|point| heeded.contains(point)))
     }
 
     /// Packs at the group's first point, refusing whatever passes the limit at another.

@@ -11,6 +11,7 @@ pub mod pack;
 mod read;
 #[cfg(test)]
 mod seeded;
+mod shapes;
 mod sym;
 mod watch;
 
@@ -18,5 +19,6 @@ pub use error::{Error, ErrorKind, Result};
 pub use ir::*;
 pub use limits::Limits;
 pub use read::Format;
+pub use shapes::{Entry, Facts, Source};
 pub use sym::{Expr, Symbol};
 pub use watch::{Progress, Watch};

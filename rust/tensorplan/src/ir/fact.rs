@@ -6,7 +6,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{DType, Tensor, layout};
-use crate::sym::{Expr, Symbol};
+use crate::sym::Expr;
 
 pub(crate) type Dims = SmallVec<[Expr; 4]>;
 
@@ -190,10 +190,10 @@ impl Fact {
         }
     }
 
-    /// Its text, with each symbol shown as `name` says.
-    pub(crate) fn show(&self, name: &dyn Fn(&Symbol) -> String) -> String {
+    /// Its text, with each known dim shown as `text` says.
+    pub(crate) fn show(&self, text: &dyn Fn(&Expr) -> String) -> String {
         let dtype = self.dtype.map_or("?", DType::name);
-        let dim = |dim: &Expr| if dim.is_known() { dim.show(name) } else { "?".into() };
+        let dim = |dim: &Expr| if dim.is_known() { text(dim) } else { "?".into() };
         let dims = self.shape().map_or("...".into(), |dims| dims.iter().map(dim).collect::<Vec<_>>().join(", "));
         match self.kind {
             ValueKind::Tensor => format!("{dtype}[{dims}]"),
@@ -206,7 +206,7 @@ impl Fact {
 
 impl fmt::Display for Fact {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.show(&|symbol| symbol.name().into()))
+        f.write_str(&self.show(&Expr::to_string))
     }
 }
 

@@ -45,6 +45,25 @@ impl OpName {
         .unwrap_or(("", target));
         Self::new(domain, name, 0)
     }
+
+    /// A name as users write it, without `torch.ops.` or `ai.onnx.`, and with `.` for `::`.
+    pub(crate) fn plain(name: &str) -> String {
+        let name = name.replace("::", ".");
+        let standard = name.strip_prefix("ai.onnx.").filter(|rest| !rest.contains('.'));
+        standard.or(name.strip_prefix("torch.ops.")).unwrap_or(&name).into()
+    }
+
+    /// Its plain names: in full, and then without the overload.
+    pub(crate) fn spellings(&self) -> impl Iterator<Item = String> {
+        let packet = self.name.split_once('.').map(|(packet, _)| format!("{}.{packet}", self.domain));
+        std::iter::once(self.to_string()).chain(packet)
+    }
+
+    /// Whether a user who writes `name` means it: `aten.add.Tensor`, `aten.add`, `aten::add` or `Add`.
+    pub(crate) fn is_called(&self, name: &str) -> bool {
+        let name = Self::plain(name);
+        self.spellings().any(|spelling| spelling == name)
+    }
 }
 
 impl fmt::Display for OpName {

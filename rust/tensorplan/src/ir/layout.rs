@@ -40,3 +40,18 @@ pub(crate) fn same_strides(a: &Fact, b: &Fact) -> bool {
     let agree = |(size, (a, b)): (&Expr, (&Expr, &Expr))| size.range().max <= 1 || (a == b && !a.is_missing());
     first.len() == second.len() && shape.iter().zip(first.iter().zip(second)).all(agree)
 }
+
+/// The axes from the outermost in memory to the innermost, for large sizes.
+pub(crate) fn axes_by_stride(strides: &[Expr]) -> Vec<usize> {
+    let mut axes: Vec<usize> = (0..strides.len()).collect();
+    axes.sort_by_key(|&axis| std::cmp::Reverse(strides[axis].substitute(&|_| Some(Expr::int(64))).as_int()));
+    axes
+}
+
+/// The strides of a dense tensor whose axes lie in that order, outermost first.
+pub(crate) fn strides_in_order(shape: &[Expr], order: &[usize]) -> Dims {
+    let sorted = contiguous_strides(&order.iter().map(|&axis| shape[axis].clone()).collect::<Vec<_>>());
+    let mut strides = sorted.clone();
+    order.iter().zip(sorted).for_each(|(&axis, stride)| strides[axis] = stride);
+    strides
+}

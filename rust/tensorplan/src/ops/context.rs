@@ -78,6 +78,7 @@ pub(crate) trait Host {
     fn warn(&mut self, node: NodeId, message: String);
     fn data_symbol(&mut self, least: Expr, most: Expr) -> Expr;
     fn lookup(&self, op: &OpName) -> Arc<Operator>;
+    fn autocast(&mut self) -> &mut Option<DType>;
     /// Analyses a subgraph, and adds its writes, random draws and assertions to `effects`.
     fn run(
         &mut self,
@@ -318,6 +319,16 @@ impl<'a> Context<'a> {
     /// A new size that depends on data. Either bound may be unknown.
     pub(crate) fn data_dependent(&mut self, least: impl Into<Expr>, most: impl Into<Expr>) -> Expr {
         self.host.data_symbol(least.into(), most.into())
+    }
+
+    /// The dtype of the `torch.autocast` region that the node is in.
+    pub(crate) fn autocast(&mut self) -> Option<DType> {
+        *self.host.autocast()
+    }
+
+    /// Sets it for the subgraphs that this node then runs.
+    pub(crate) fn set_autocast(&mut self, dtype: Option<DType>) {
+        *self.host.autocast() = dtype;
     }
 
     pub(crate) fn warn(&mut self, message: String) {

@@ -5,11 +5,13 @@ mod context;
 mod effects;
 pub(crate) mod onnx;
 mod operator;
+mod registry;
 mod shared;
 
 pub(crate) use context::{Context, Host, Key, Operand, Outcome, Returned, Stop, literal_fact};
 pub(crate) use effects::{Alias, Assumption, Effects};
 pub(crate) use operator::{Aliasing, Operator, Param, Rule};
+pub(crate) use registry::Registry;
 
 use crate::ir::{Dialect, OpName};
 

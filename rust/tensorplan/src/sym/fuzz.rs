@@ -107,7 +107,7 @@ mod tests {
         check("not n > 512", "n <= 512");
         check("(6*n + 4) % 3", "1");
         check("a if a > b else b", "max(a, b)");
-        check("0 <= n - 1 < 5", "n >= 1 and n <= 5");
+        check("0 <= n - 1 < 5", "n <= 5 and n >= 1");
     }
 
     #[test]

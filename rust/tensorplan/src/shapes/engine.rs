@@ -1,0 +1,299 @@
+//! One pass over a graph in a valid order: each node's rule runs, and its results meet the file's record.
+//! A node that cannot be worked out leaves named unknowns, and the pass goes on around them.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::record::{Drift, Record, Recorded};
+use super::{Analysis, Guard, Source, SymbolValues};
+use crate::error::{Result, ensure};
+use crate::ir::{Arg, BlockId, Contents, DType, Dialect, Dims, Fact, Graph, NodeId, OpId, OpName, Table, ValueId};
+use crate::limits::Limits;
+use crate::ops::{Alias, Assumption, Context, Effects, Host, Operand, Operator, Registry, Returned};
+use crate::sym::{Expr, Origin, Range};
+
+/// What an analysis starts from.
+pub(crate) struct Setup<'a> {
+    pub graph: &'a Arc<Graph>,
+    pub registry: &'a Registry,
+    pub operators: &'a Table<OpId, Arc<Operator>>,
+    pub limits: &'a Limits,
+    pub recorded: Recorded,
+    /// What each input symbol of the file stands for: a number, or a symbol with a narrower range.
+    pub symbols: &'a SymbolValues,
+    /// Facts that the user sets, over the file's input symbols. They win over everything.
+    pub assumed: &'a FxHashMap<ValueId, Fact>,
+    /// Views that a plan makes copies of, with the strides of each copy.
+    pub copies: &'a FxHashMap<ValueId, Dims>,
+}
+
+pub(crate) fn analyse(setup: &Setup) -> Result<Analysis> {
+    let graph = setup.graph;
+    let mut engine = Engine {
+        setup,
+        found: Analysis::new(graph),
+        record: Record::new(setup),
+        drift: Table::filled(Drift::None, graph.values.len()),
+        // Loops are analysed several times over, and loops in loops more often still.
+        visits_left: (graph.nodes.len() as u64)
+            .saturating_mul(256)
+            .min(setup.limits.nodes.saturating_mul(4))
+            .max(100_000),
+        node: None,
+        symbols_made: 0,
+        always: true,
+        autocast: None,
+    };
+    graph.root().input_values().try_for_each(|input| engine.seed(input))?;
+    engine.walk(BlockId::ROOT)?;
+    Ok(engine.found)
+}
+
+pub(super) struct Engine<'a> {
+    pub setup: &'a Setup<'a>,
+    pub found: Analysis,
+    pub record: Record<'a>,
+    pub drift: Table<ValueId, Drift>,
+    visits_left: u64,
+    pub node: Option<NodeId>,
+    symbols_made: u32,
+    /// Whether the current block runs on every call of the model.
+    pub always: bool,
+    autocast: Option<DType>,
+}
+
+impl Engine<'_> {
+    /// Sets the fact of a graph input or of a weight.
+    pub(super) fn seed(&mut self, id: ValueId) -> Result<()> {
+        let value = &self.setup.graph[id];
+        let declared = self.record.of(id);
+        let fact = match &value.weight {
+            Some(tensor) => {
+                let small = value.constant && self.setup.limits.check_folded_elements(tensor.numel()).is_ok();
+                let mut fact = Fact::of_tensor(tensor);
+                fact.contents = small.then(|| Contents::Stored(tensor.clone()));
+                if self.setup.graph.dialect == Dialect::Onnx {
+                    (fact.strides, fact.offset) = (None, Expr::UNKNOWN);
+                }
+                // A .pt2's graph was traced with the layout that it declares, whatever the stored one is.
+                match declared {
+                    Some(declared) if self.setup.graph.dialect == Dialect::Aten && declared.offset == fact.offset => {
+                        declared
+                    }
+                    Some(declared) if self.setup.graph.dialect == Dialect::Aten => {
+                        Arc::new(Fact { offset: fact.offset, ..Fact::clone(&declared) })
+                    }
+                    _ => Arc::new(fact),
+                }
+            }
+            None => declared.unwrap_or_default(),
+        };
+        self.store(id, fact, Source::Declared).map_err(|error| error.at(value.name()))
+    }
+
+    pub(super) fn walk(&mut self, block: BlockId) -> Result<()> {
+        let graph = &**self.setup.graph;
+        let around = (self.node, self.symbols_made, self.autocast);
+        let outcome = graph[block].sorted.iter().try_for_each(|&node| {
+            (self.node, self.symbols_made, self.autocast) = (Some(node), 0, around.2);
+            self.visit(node).map_err(|error| error.at(graph.describe(node)))
+        });
+        (self.node, self.symbols_made, self.autocast) = around;
+        outcome
+    }
+
+    fn visit(&mut self, id: NodeId) -> Result<()> {
+        let graph = &**self.setup.graph;
+        self.visits_left = self.visits_left.saturating_sub(1);
+        ensure!(self.visits_left > 0, Limit, "nested loops take more passes than the limit nodes allows");
+        let node = &graph[id];
+        let drift = node.inputs.iter().map(|&input| self.drift[input]).max().unwrap_or(Drift::None);
+        let (results, mut effects) = self.apply(id, drift)?;
+        for ((output, inferred), alias) in node.outputs.iter().zip(results).zip(&mut effects.aliases) {
+            let Some(value) = *output else { continue };
+            let (mut fact, source) = self.reconcile(value, inferred, alias, drift);
+            if let (Some(strides), Alias::View(base)) = (self.setup.copies.get(&value), &*alias)
+                && effects.writes.is_empty()
+                && fact.rank() == Some(strides.len())
+            {
+                *alias = Alias::Sometimes(*base);
+                fact = Arc::new(Fact::clone(&fact).with_layout(strides.clone(), Expr::ZERO));
+                self.note_drift(value, &fact);
+            }
+            self.store(value, fact, source)?;
+        }
+        self.found.effects[id] = effects;
+        Ok(())
+    }
+
+    /// The node's results and effects, by its rule alone.
+    fn apply(&mut self, id: NodeId, drift: Drift) -> Result<(SmallVec<[Fact; 1]>, Effects)> {
+        let setup = self.setup;
+        let (graph, node) = (&**setup.graph, &setup.graph[id]);
+        if let Some(Arg::Graph(body)) =
+            node.arguments.last().filter(|last| &*last.name == "$body").map(|last| &last.arg)
+        {
+            return self.call_function(id, *body);
+        }
+        let operator = &*setup.operators[node.op];
+        if !operator.known {
+            let op = graph.op(id);
+            self.found
+                .warnings
+                .insert(format!("{op} is an unknown operator, so it may write or alias any of its inputs"));
+        }
+        let mut cx = Context::new(graph, id, node, operator, self);
+        let outcome = cx.apply_rule();
+        let (mut results, mut effects) = (cx.results, cx.effects);
+        if let Err(fault) = outcome {
+            if !self.record_overrules(id, drift, &fault) {
+                return Err(fault);
+            }
+            self.warn(id, format!("{fault}, by its rule; the file's record is used"));
+            let cx = Context::new(graph, id, node, operator, self);
+            (results, effects) = (cx.results, cx.effects);
+        }
+        if effects.runs.is_empty() && !node.subgraphs.is_empty() {
+            self.run_blind(id, &mut effects)?;
+        }
+        Ok((results, effects))
+    }
+
+    /// Checks a fact, names its unknown dims, and makes it the value's.
+    pub(super) fn store(&mut self, value: ValueId, mut fact: Arc<Fact>, mut source: Source) -> Result<()> {
+        let limits = self.setup.limits;
+        if let Some(assumed) = self.setup.assumed.get(&value) {
+            fact = Arc::new(self.impose(assumed, &fact));
+            source = Source::Assumed;
+            self.note_drift(value, &fact);
+        }
+        let dims = fact.shape().unwrap_or_default();
+        limits.check_rank(dims.len())?;
+        let mut nameless = false;
+        for dim in dims {
+            ensure!(dim.range().max >= 0, Shape, "its result would have the shape {}", crate::ir::show_dims(dims));
+            dim.fault().map_or(Ok(()), Err)?;
+            nameless |= dim.is_missing() || dim.is_float() || limits.check_expression_size(dim.size()).is_err();
+        }
+        if fact.strides().is_some_and(|strides| {
+            strides.len() != dims.len() || strides.iter().any(|s| !s.is_known() && s.fault().is_none())
+        }) {
+            Arc::make_mut(&mut fact).strides = None;
+        }
+        if matches!(&fact.contents, Some(Contents::Listed(all)) if limits.check_folded_elements(all.len()).is_err()) {
+            Arc::make_mut(&mut fact).contents = None;
+        }
+        if nameless || !fact.is_complete() {
+            self.lose(value, &mut fact);
+        } else if !self.found.lost.is_empty() {
+            self.found.lost.remove(&value);
+        }
+        (self.found.facts[value], self.found.sources[value]) = (fact, source);
+        Ok(())
+    }
+
+    fn lose(&mut self, value: ValueId, fact: &mut Arc<Fact>) {
+        let (graph, limits) = (self.setup.graph, self.setup.limits);
+        let inputs = self.node.map_or(&[][..], |node| &graph[node].inputs);
+        let culprit = inputs.iter().find_map(|input| self.found.lost.get(input).copied()).or(self.node);
+        self.found.lost.extend(culprit.map(|node| (value, node)));
+        for (axis, dim) in Arc::make_mut(fact).shape.iter_mut().flatten().enumerate() {
+            if dim.is_missing() || dim.is_float() || limits.check_expression_size(dim.size()).is_err() {
+                let origin = Origin::Lost(culprit.map_or(u32::MAX, |node| node.0));
+                *dim = Expr::ranged(format!("unknown{}_{axis}", value.0), Range::SIZE, origin);
+            }
+        }
+    }
+
+    /// `found`, with the parts that the user's fact states replaced.
+    fn impose(&self, assumed: &Fact, found: &Fact) -> Fact {
+        let mut fact = assumed.map(&mut |expr| self.setup.symbols.apply(expr));
+        fact.kind = found.kind;
+        fact.dtype = fact.dtype.or(found.dtype);
+        if let (Some(dims), Some(old)) =
+            (&mut fact.shape, found.shape().filter(|old| Some(old.len()) == assumed.rank()))
+        {
+            dims.iter_mut().zip(old).filter(|pair| pair.0.is_missing()).for_each(|(dim, old)| *dim = old.clone());
+        }
+        if fact.shape.is_none() || fact.shape == found.shape {
+            let contents = fact.contents.or_else(|| found.contents.clone().filter(|_| fact.dtype == found.dtype));
+            return Fact { dtype: fact.dtype, contents, ..found.clone() };
+        }
+        if self.setup.graph.dialect == Dialect::Onnx || fact.strides.is_some() {
+            return fact;
+        }
+        // The new shape keeps the order in which the old one's axes lay in memory.
+        let order = found.strides().filter(|_| found.rank() == fact.rank()).map(crate::ir::layout::axes_by_stride);
+        match (order, fact.shape.clone()) {
+            (Some(order), Some(shape)) => {
+                fact.with_layout(crate::ir::layout::strides_in_order(&shape, &order), Expr::ZERO)
+            }
+            _ => fact.contiguous(),
+        }
+    }
+}
+
+impl Host for Engine<'_> {
+    fn fact(&self, value: ValueId) -> Arc<Fact> {
+        self.found.facts[value].clone()
+    }
+
+    fn limits(&self) -> &Limits {
+        self.setup.limits
+    }
+
+    fn guard(&mut self, node: NodeId, condition: Expr, why: Assumption) {
+        if !condition.is_known() || (why == Assumption::Required && !self.always) {
+            return;
+        }
+        if condition.is_data_dependent() {
+            return self.found.learn(&condition);
+        }
+        let guard = self.found.guards.entry(condition).or_insert(Guard { node, why });
+        if why == Assumption::Simplifying {
+            guard.why = why;
+        }
+    }
+
+    fn warn(&mut self, node: NodeId, message: String) {
+        self.found.warnings.insert(format!("{}: {message}", self.setup.graph.describe(node)));
+    }
+
+    fn data_symbol(&mut self, least: Expr, most: Expr) -> Expr {
+        // Named after its node, it has the same name at every size, so that users can bound it.
+        let node = self.node.map_or(0, |node| node.0);
+        let name: Arc<str> = match self.symbols_made {
+            0 => format!("data{node}").into(),
+            earlier => format!("data{node}_{earlier}").into(),
+        };
+        self.symbols_made += 1;
+        let ([least, _], [_, most]) = (self.found.extremes(&least), self.found.extremes(&most));
+        if least == most && least.is_known() {
+            return least;
+        }
+        let range = Range::new(least.range().min, most.range().max.max(least.range().min));
+        let known = |end: Expr| if end.is_known() { end } else { Expr::UNKNOWN };
+        self.found.bounds.insert(name.clone(), [known(least), known(most)]);
+        Expr::ranged(name, range, Origin::Data)
+    }
+
+    fn lookup(&self, op: &OpName) -> Arc<Operator> {
+        self.setup.registry.resolve(self.setup.graph.dialect, op)
+    }
+
+    fn autocast(&mut self) -> &mut Option<DType> {
+        &mut self.autocast
+    }
+
+    fn run(
+        &mut self,
+        block: BlockId,
+        operands: &[Operand],
+        always: bool,
+        effects: &mut Effects,
+    ) -> Result<Vec<Returned>> {
+        self.run_subgraph(block, operands, always, effects)
+    }
+}

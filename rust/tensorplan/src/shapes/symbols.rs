@@ -1,0 +1,61 @@
+//! A model's input symbols: what people call them, and what they stand for in one analysis.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+
+use crate::sym::{Expr, Origin, Symbol};
+
+/// What each input symbol stands for: a number, or an expression of other symbols.
+pub(crate) type SymbolMap = IndexMap<Arc<str>, Expr, FxBuildHasher>;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct SymbolValues(pub SymbolMap);
+
+impl SymbolValues {
+    pub(crate) fn apply(&self, expr: &Expr) -> Expr {
+        expr.substitute(&|symbol| self.0.get(&symbol.name).filter(|_| symbol.origin == Origin::Input).cloned())
+    }
+
+    pub(crate) fn int(&self, name: &str) -> Option<i64> {
+        self.0.get(name)?.as_int()
+    }
+
+    pub(crate) fn values(&self) -> impl Iterator<Item = &Expr> {
+        self.0.values()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Described {
+    /// The symbol itself, with the range in which the model runs.
+    pub symbol: Expr,
+    /// The author's name for it, or else the input axis that it stands for.
+    pub label: String,
+    pub example: Option<i64>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Symbols(pub IndexMap<Arc<str>, Described, FxBuildHasher>);
+
+impl Symbols {
+    pub(crate) fn label(&self, symbol: &Symbol) -> String {
+        let described = self.0.get(&symbol.name).filter(|_| symbol.origin == Origin::Input);
+        described.map_or(symbol.name(), |described| &described.label).into()
+    }
+
+    /// An expression as people read it.
+    pub(crate) fn show(&self, expr: &Expr) -> String {
+        let bracketed = |symbol: &Symbol| match self.label(symbol) {
+            label if expr.as_symbol().is_none() && label.contains([' ', '+', '-', '*', '/']) => format!("({label})"),
+            label => label,
+        };
+        if expr.is_known() { expr.show(&bracketed) } else { "?".into() }
+    }
+
+    /// The symbol of that name or label.
+    pub(crate) fn find(&self, name: &str) -> Option<&Described> {
+        self.0.get(name).or_else(|| self.0.values().find(|described| described.label == name))
+    }
+}

@@ -89,13 +89,13 @@ impl Object {
     }
 
     /// Asks the slot table something while it is certain to describe this object.
-    pub(super) fn with_slots<T>(&self, ask: impl FnOnce(&Slots) -> T) -> Result<T> {
+    fn with_slots<T>(&self, ask: impl FnOnce(&Slots) -> T) -> Result<T> {
         let slots = read(&self.class().class.slots);
         self.check_current()?;
         Ok(ask(&slots))
     }
 
-    fn slot(&self, name: &str) -> Result<usize> {
+    pub(super) fn slot(&self, name: &str) -> Result<usize> {
         self.with_slots(|Slots { attributes, .. }| {
             attributes.get_index_of(name).ok_or_else(|| self.class().missing("attribute", name, attributes))
         })?
@@ -106,7 +106,7 @@ impl Object {
         self.get_slot(self.slot(name)?)
     }
 
-    pub(super) fn peek(&self, slot: usize) -> Option<Value> {
+    fn peek(&self, slot: usize) -> Option<Value> {
         read(&self.0.values).get(slot)?.clone()
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::class_type::Layout;
 use super::{Object, Value};
-use crate::error::{Result, bail, err};
+use crate::error::{Error, Result, bail, err};
 
 #[derive(Clone)]
 enum Step {
@@ -34,10 +34,21 @@ fn item(container: &Value, key: &str) -> Result<Value> {
         }
         _ => None,
     };
-    found.cloned().ok_or_else(|| err!(NotFound, "{} has no item {key:?}", container.type_name()))
+    found.cloned().ok_or_else(|| no_item(container, key))
+}
+
+fn no_item(value: &Value, key: &str) -> Error {
+    err!(NotFound, "{} has no item {key:?}", value.type_name())
 }
 
 impl Step {
+    fn to(from: &Value, name: &str) -> Result<Self> {
+        match from {
+            Value::Object(object) => Ok(Self::Slot(Arc::clone(object.layout()), object.slot(name)?)),
+            _ => item(from, name).map(|_| Self::Item(name.into())),
+        }
+    }
+
     fn take(&self, from: &Value) -> Result<Value> {
         match self {
             Self::Slot(layout, slot) => Self::owner(layout, from)?.get_slot(*slot),
@@ -89,41 +100,27 @@ impl Object {
 
     /// Resolves a dotted path once, for repeated access. The empty path is the object itself.
     pub fn resolve(&self, path: &str) -> Result<SlotPath> {
+        self.check_current()?;
         let (mut steps, mut here, mut left) = (Vec::new(), Value::Object(self.clone()), path);
-        // Mention the whole path only when it says more than the part at fault.
-        let place = |error: crate::Error| if path.contains('.') { error.at(path) } else { error };
-        loop {
-            let (step, rest) = match (&here, left.split_once('.')) {
-                (Value::Object(object), _) if path.is_empty() => {
-                    object.check_current()?;
+        let mut blocked = None;
+        while let Some((name, rest)) = left.split_once('.') {
+            match Step::to(&here, name).and_then(|step| Ok((step.take(&here)?, step))) {
+                Ok((next @ (Value::Object(_) | Value::List(_) | Value::Tuple(_) | Value::Dict(_)), step)) => {
+                    steps.push(step);
+                    (here, left) = (next, rest);
+                }
+                // What is left may yet be one name with dots in it.
+                dead_end => {
+                    blocked = Some(dead_end.map_or_else(|error| error, |(leaf, _)| no_item(&leaf, rest)));
                     break;
                 }
-                (Value::Object(object), _) => object.first_step(left).map_err(place)?,
-                (_, Some((key, rest))) if item(&here, left).is_err() => (Step::Item(key.into()), Some(rest)),
-                _ => (Step::Item(left.into()), None),
-            };
-            // The last attribute may have no value yet.
-            if rest.is_some() || matches!(step, Step::Item(_)) {
-                here = step.take(&here).map_err(place)?;
             }
-            steps.push(step);
-            let Some(rest) = rest else { break };
-            left = rest;
+        }
+        if !path.is_empty() {
+            let place = |error: Error| if path.contains('.') { error.at(path) } else { error };
+            steps.push(Step::to(&here, left).map_err(|error| place(blocked.unwrap_or(error)))?);
         }
         Ok(SlotPath { text: path.into(), steps })
-    }
-
-    /// An attribute's own name may have dots in it, and then wins.
-    fn first_step<'a>(&self, path: &'a str) -> Result<(Step, Option<&'a str>)> {
-        self.with_slots(|slots| {
-            let (name, rest) = match path.split_once('.') {
-                Some((name, rest)) if !slots.attributes.contains_key(path) => (name, Some(rest)),
-                _ => (path, None),
-            };
-            let slot = slots.attributes.get_index_of(name);
-            let slot = slot.ok_or_else(|| self.class().missing("attribute", name, &slots.attributes))?;
-            Ok((Step::Slot(Arc::clone(self.layout()), slot), rest))
-        })?
     }
 }
 

@@ -143,3 +143,54 @@ fn build(mut drafts: Vec<Draft<'_>>) -> Result<Object> {
     classes.unit.freeze();
     objects.remove(&0).ok_or_else(|| crate::error::err!(NotFound, "the model has no root module"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ir::{DType, Storage, Weight};
+
+    fn tree(weights: &[&str], modules: &[(&str, &str)]) -> Result<Object> {
+        let tensor = Arc::new(Tensor::dense(DType::Float32, &[2], Storage::absent("meta"))?);
+        let weight = Weight { kind: WeightKind::Parameter, tensor };
+        let weights = weights.iter().map(|&name| (name.into(), weight.clone())).collect();
+        module_tree(&weights, modules.iter().map(|&(path, class)| (path, Some(class))), &Limits::default())
+    }
+
+    fn class_names(root: &Object) -> Vec<String> {
+        root.modules().unwrap().iter().map(|(path, module)| format!("{path}={}", module.class())).collect()
+    }
+
+    #[test]
+    fn equal_layouts_share_a_class_and_others_are_numbered() {
+        let modules = [("", "Net"), ("l.0", "Linear"), ("l.1", "Linear"), ("l.2", "Linear"), ("act", "ReLU")];
+        let root = tree(&["l.0.w", "l.0.b", "l.1.w", "l.2.w", "l.2.b"], &modules).unwrap();
+        assert_eq!(class_names(&root), ["=Net", "l=Module", "l.0=Linear", "l.1=Linear_2", "l.2=Linear", "act=ReLU"]);
+    }
+
+    #[test]
+    fn a_class_name_that_is_taken_is_numbered() {
+        let root = tree(&["b.w"], &[("a", "A"), ("b", "A"), ("c", "A_2"), ("d", "Tensor")]).unwrap();
+        assert_eq!(class_names(&root), ["=Module", "a=A", "b=A_2", "c=A_2_2", "d=Tensor_2"]);
+    }
+
+    #[test]
+    fn every_weight_is_found_by_its_name_however_odd() {
+        let names = ["w.inner", "w", "a..b", "a.", ".c", "a.d"];
+        let root = tree(&names, &[("w", "Clash")]).unwrap();
+        assert!(names.iter().all(|name| root.lookup(name).unwrap().as_tensor().is_some()));
+        assert_eq!(root.parameters(true).unwrap().len(), names.len());
+    }
+
+    #[test]
+    fn a_name_with_too_many_levels_is_refused() {
+        assert_eq!(tree(&[&"a.".repeat(100_000)], &[]).unwrap_err().kind(), crate::ErrorKind::Limit);
+    }
+
+    #[test]
+    fn threads_can_share_a_tree() {
+        let root = tree(&["a.w"], &[]).unwrap();
+        let path = root.resolve("a.w").unwrap();
+        let read = || path.get(&root).unwrap();
+        std::thread::scope(|scope| assert_eq!(scope.spawn(read).join().unwrap(), read()));
+    }
+}

@@ -2,6 +2,7 @@
 //!
 //! A [`Node`] points at classes weakly, so a class that mentions itself makes no reference cycle. A [`Type`] is a node
 //! plus a strong hold on the units that it mentions.
+#![allow(clippy::mutable_key_type, reason = "a node is compared by the address of a unit, never by its contents")]
 
 use std::collections::HashSet;
 use std::fmt::{self, Display};

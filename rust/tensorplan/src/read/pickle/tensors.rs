@@ -131,7 +131,7 @@ impl<'a> Tensors<'a> {
 
     fn rebuild(&mut self, global: (&str, &str), arguments: &'a [Id], depth: u32) -> Result<Option<Found>> {
         ensure!(depth <= MAX_WRAPPERS, Format, "a tensor is wrapped more than {MAX_WRAPPERS} times");
-        let (("torch._utils" | "torch._tensor" | "torch._export.serde.serialize"), name) = global else {
+        let ("torch._utils" | "torch._tensor" | "torch._export.serde.serialize", name) = global else {
             return Ok(None);
         };
         let argument =

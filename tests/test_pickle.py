@@ -1,0 +1,60 @@
+import io
+import pickle
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorplan as tp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+FIXTURES = Path(__file__).parent / "fixtures" / "torchscript"
+# A float32 scalar at the start of the storage "0".
+TENSOR = b"ctorch._utils\n_rebuild_tensor_v2\n((U\x07storagectorch\nFloatStorage\nU\x010U\x03cpuK\x01tQK\x00))\x89}tR"
+
+
+def checkpoint(other, protocol):
+    """An archive of the pair of `other`, as Python pickles it, and a tensor."""
+    saved = io.BytesIO()
+    with zipfile.ZipFile(saved, "w") as archive:
+        archive.writestr("archive/data.pkl", pickle.dumps(other, protocol)[:-1] + TENSOR + b"\x86.")
+        archive.writestr("archive/data/0", np.float32(7).tobytes())
+    return saved.getvalue()
+
+
+def containers(inner):
+    return st.lists(inner) | st.tuples(inner, inner) | st.dictionaries(st.text() | st.integers(), inner)
+
+
+LEAVES = st.one_of(
+    *(st.none(), st.booleans(), st.integers(), st.floats(), st.complex_numbers(), st.dates(), st.text()),
+    *(st.binary().map(bytearray), st.binary(), st.sets(st.integers()), st.frozensets(st.text())),
+)
+
+
+@settings(max_examples=60)
+@given(st.recursive(LEAVES, containers, max_leaves=10), st.integers(1, 5))
+def test_whatever_python_pickles_is_stepped_over(other, protocol):
+    assert dict(tp.load(checkpoint(other, protocol)).weights) == {"1": 7}
+
+
+@pytest.mark.parametrize("protocol", [2, 5])
+def test_a_global_is_never_called(tmp_path, protocol):
+    class Marker:
+        def __reduce__(self):
+            return open, (str(tmp_path / "called"), "w")
+
+    assert list(tp.load(checkpoint(Marker(), protocol)).weights) == ["1"]
+    assert not list(tmp_path.iterdir())
+
+
+def test_views_of_one_storage_share_memory():
+    weights = tp.load(FIXTURES / "checkpoint2.pt").weights
+    assert np.shares_memory(weights["views.0"], weights["views.1"])
+
+
+def test_a_whole_module_tells_parameters_from_buffers():
+    root = tp.load(FIXTURES / "whole_module.pt").module
+    assert list(root.parameters()) == ["0.weight", "0.bias", "1.weight", "1.bias"]
+    assert list(root.buffers()) == ["1.running_mean", "1.running_var", "1.num_batches_tracked"]

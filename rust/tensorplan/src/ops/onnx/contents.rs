@@ -38,9 +38,14 @@ pub(super) fn room(cx: &Context, index: usize) -> Outcome<Sizes> {
     followed(cx, cx.results.get(index).ok_or(Stop::Unknown)?)
 }
 
-/// Sets the elements of a result, unless none of them is known.
+/// Sets the elements of a result, unless none of them is known. Many elements share the room of a few long expressions.
 pub(super) fn fill(cx: &mut Context, index: usize, elements: impl IntoIterator<Item = Expr>) -> Outcome {
-    let elements: Arc<[Expr]> = elements.into_iter().collect();
+    let mut room = cx.limits().expression_size.saturating_mul(8);
+    let charge = |element: Expr| {
+        room = room.saturating_sub(u64::from(element.size()) - 1);
+        if room > 0 { element } else { Expr::UNKNOWN }
+    };
+    let elements: Arc<[Expr]> = elements.into_iter().map(charge).collect();
     let telling = elements.is_empty() || elements.iter().any(|element| !element.is_missing());
     if let Some(result) = cx.results.get_mut(index).filter(|_| telling) {
         result.contents = Some(Contents::Listed(elements));
@@ -122,6 +127,9 @@ pub(super) fn tabulate<T>(sizes: &[usize], mut element: impl FnMut(&[usize]) -> 
 pub(super) fn rearrange(cx: &mut Context, result: usize, element: impl Fn(&Array, &[usize]) -> Expr) -> Outcome {
     let fact = cx.fact(0)?;
     let (Some(_), Ok(sizes)) = (&fact.contents, room(cx, result)) else { return Ok(()) };
+    if count(&sizes) == 0 {
+        return fill(cx, result, []);
+    }
     let Ok(source) = Array::of(&fact) else { return Ok(()) };
     fill(cx, result, tabulate(&sizes, |index| element(&source, index)))
 }

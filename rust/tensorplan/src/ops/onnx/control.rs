@@ -50,7 +50,9 @@ pub(super) fn branch(cx: &mut Context) -> Outcome {
             (Ok(then), Ok(otherwise)) => {
                 for (index, (a, b)) in then.iter().zip(&otherwise).enumerate() {
                     let fact = match (a.fact.kind, b.fact.kind) {
-                        (ValueKind::Sequence, ValueKind::Sequence) => sequence::either(&a.fact, &b.fact),
+                        (ValueKind::Sequence, ValueKind::Sequence) if a.fact != b.fact => {
+                            sequence::mixed(&a.fact, &b.fact, condition.select(a.fact.item(), b.fact.item()))
+                        }
                         _ => shared::either(cx, &condition, &a.fact, &b.fact),
                     };
                     set_result(cx, index, fact);
@@ -70,15 +72,62 @@ pub(super) fn branch(cx: &mut Context) -> Outcome {
     Ok(())
 }
 
-/// A dim of a carried value that changes from round to round.
+/// One size of a fact.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Size {
+    /// Of a tensor.
+    Dim(usize),
+    /// Of a sequence.
+    Length,
+}
+
+impl Size {
+    fn all(fact: &Fact) -> Vec<Self> {
+        match fact.kind {
+            ValueKind::Sequence => vec![Self::Length],
+            _ => (0..fact.rank().unwrap_or(0)).map(Self::Dim).collect(),
+        }
+    }
+
+    fn of(self, fact: &Fact) -> Expr {
+        match self {
+            Self::Dim(axis) => fact.shape().and_then(|dims| dims.get(axis)).cloned().unwrap_or_default(),
+            Self::Length => fact.item(),
+        }
+    }
+
+    fn set(self, fact: &mut Fact, size: Expr) {
+        match (self, &mut fact.shape) {
+            (Self::Dim(axis), Some(dims)) if axis < dims.len() => dims[axis] = size,
+            (Self::Length, _) if fact.kind == ValueKind::Sequence => *fact = sequence::with_length(fact.clone(), size),
+            _ => {}
+        }
+    }
+}
+
+/// A size of a carried value that changes from round to round.
 struct Varying {
-    value: usize,
-    axis: usize,
     first: Expr,
     /// What a round adds to it, if that is always the same.
     step: Option<Expr>,
     /// Its least and greatest size after any number of rounds.
     ends: [Expr; 2],
+}
+
+impl Varying {
+    /// Learns from a round that turns `size` into `next`. Gives the ends for the start of any of `most` rounds.
+    fn bound(&mut self, size: &Expr, next: &Expr, most: &Expr) -> Option<[Expr; 2]> {
+        let fixed = |size: &Expr| size.is_known() && !size.is_data_dependent();
+        let between = |other: Expr| [self.first.min(&other).max(0), self.first.max(other)];
+        self.step = Some(next - size).filter(fixed);
+        match &self.step {
+            Some(step) if most.is_known() => return Some(between(&self.first + step * (most - 1).max(0))),
+            _ if fixed(next) => self.ends = between(next.clone()),
+            _ if next.le(size) == 1 => self.ends[1] = self.first.clone(),
+            _ => return None,
+        }
+        Some(self.ends.clone())
+    }
 }
 
 /// A body, with the values that it carries between those that it gets afresh.
@@ -89,10 +138,15 @@ struct Body<'a> {
     /// The outputs before the carried ones.
     skipped: usize,
     always: bool,
-    varying: Vec<Varying>,
+    /// By the position of the carried value.
+    varying: Vec<Vec<(Size, Varying)>>,
 }
 
-impl Body<'_> {
+impl<'a> Body<'a> {
+    fn new(before: &'a [Fact], carried: Vec<Fact>, after: &'a [Fact], skipped: usize, always: bool) -> Self {
+        Self { varying: carried.iter().map(|_| Vec::new()).collect(), before, carried, after, skipped, always }
+    }
+
     fn run(&self, cx: &mut Context) -> Outcome<Vec<Returned>> {
         let facts = self.before.iter().chain(&self.carried).chain(self.after);
         let operands: Vec<_> = facts.map(|fact| Operand { fact: Arc::new(fact.clone()), memory: None }).collect();
@@ -104,19 +158,20 @@ impl Body<'_> {
         let old = &self.carried[value];
         let mut new = match (old.kind, next.kind) {
             _ if old == next => return false,
-            (ValueKind::Sequence, ValueKind::Sequence) => sequence::either(old, &sequence::from_any_round(next)),
+            (ValueKind::Sequence, ValueKind::Sequence) => {
+                let length = if old.item() == next.item() { old.item() } else { Expr::UNKNOWN };
+                sequence::mixed(old, &sequence::from_any_round(next), length)
+            }
             (ValueKind::Tensor, ValueKind::Tensor) => sequence::common(old, next),
             _ => Fact::of_kind(ValueKind::Opaque),
         };
-        if let (Some(dims), Some(before), ValueKind::Tensor) = (&mut new.shape, old.shape(), old.kind) {
-            for (axis, dim) in dims.iter_mut().enumerate().filter(|(_, dim)| dim.is_missing()) {
-                if self.varying.iter().any(|varying| (varying.value, varying.axis) == (value, axis)) {
-                    *dim = before[axis].clone();
-                } else if !before[axis].is_missing() {
-                    let ends = [Expr::ZERO, Expr::UNKNOWN];
-                    self.varying.push(Varying { value, axis, first: before[axis].clone(), step: None, ends });
-                    *dim = cx.data_dependent(0, Expr::UNKNOWN);
-                }
+        for size in Size::all(&new) {
+            let first = size.of(old);
+            if self.varying[value].iter().any(|known| known.0 == size) {
+                size.set(&mut new, first);
+            } else if size.of(&new) != first {
+                self.varying[value].push((size, Varying { first, step: None, ends: [Expr::ZERO, Expr::UNKNOWN] }));
+                size.set(&mut new, cx.data_dependent(0, Expr::UNKNOWN));
             }
         }
         std::mem::replace(&mut self.carried[value], new) != self.carried[value]
@@ -134,45 +189,34 @@ impl Body<'_> {
             }
         }
         self.carried.iter_mut().for_each(|fact| *fact = Fact { kind: fact.kind, ..Fact::unranked(fact.dtype) });
+        self.varying.iter_mut().for_each(Vec::clear);
         self.run(cx)
     }
 
     /// Bounds the varying dims for at most `most` rounds, and analyses the body again if any got a bound.
     fn bound(&mut self, cx: &mut Context, returned: Vec<Returned>, most: &Expr) -> Outcome<Vec<Returned>> {
-        let (fixed, mut bounded) = (|size: &Expr| size.is_known() && !size.is_data_dependent(), false);
-        for Varying { value, axis, first, step, ends } in &mut self.varying {
-            let dim = self.carried[*value].shape.as_mut().and_then(|dims| dims.get_mut(*axis));
-            let next = returned.get(self.skipped + *value).and_then(|output| output.fact.shape()?.get(*axis));
-            let (Some(dim), Some(next)) = (dim, next) else { continue };
-            *step = Some(next - &*dim).filter(fixed);
-            let between = |other: Expr| [first.min(&other).max(0), first.max(other)];
-            let inside = match step {
-                Some(step) if most.is_known() => {
-                    *ends = between(&*first + &*step * most);
-                    between(&*first + &*step * (most - 1).max(0))
+        let mut bounded = false;
+        for ((fact, output), sizes) in
+            self.carried.iter_mut().zip(returned.iter().skip(self.skipped)).zip(&mut self.varying)
+        {
+            for (size, varying) in sizes {
+                if let Some([least, greatest]) = varying.bound(&size.of(fact), &size.of(&output.fact), most) {
+                    size.set(fact, cx.data_dependent(least, greatest));
+                    bounded = true;
                 }
-                _ => {
-                    match (fixed(next), next.le(&*dim) == 1) {
-                        (true, _) => *ends = between(next.clone()),
-                        (_, true) => ends[1] = first.clone(),
-                        _ => continue,
-                    }
-                    ends.clone()
-                }
-            };
-            (*dim, bounded) = (cx.data_dependent(&inside[0], &inside[1]), true);
+            }
         }
         if bounded { self.run(cx) } else { Ok(returned) }
     }
 
     /// Sets the carried results, as they are after `trips` rounds.
-    fn finish(mut self, cx: &mut Context, trips: &Expr) {
-        for Varying { value, axis, first, step, ends: [least, most] } in self.varying {
-            if let Some(dim) = self.carried[value].shape.as_mut().and_then(|dims| dims.get_mut(axis)) {
-                *dim = step.map_or_else(|| cx.data_dependent(least, most), |step| first + step * trips);
+    fn finish(self, cx: &mut Context, trips: &Expr) {
+        for (index, (mut fact, sizes)) in self.carried.into_iter().zip(self.varying).enumerate() {
+            for (size, Varying { first, step, ends: [least, most] }) in sizes {
+                size.set(&mut fact, step.map_or_else(|| cx.data_dependent(least, most), |step| first + step * trips));
             }
+            set_result(cx, index, fact);
         }
-        self.carried.into_iter().enumerate().for_each(|(index, fact)| set_result(cx, index, fact));
     }
 }
 
@@ -190,24 +234,17 @@ pub(super) fn repeat(cx: &mut Context) -> Outcome {
     let starts = if cx.has(1) { cx.expr(1)?.truth() } else { Expr::ONE };
     let most = if limit.range().min >= ENDLESS || !limit.is_known() { Expr::UNKNOWN } else { limit.clone() };
     let runs = starts.and(if cx.has(0) { limit.ge(1) } else { Expr::ONE });
+    let round = up_to(cx, &(&most - 1).max(0));
     let one = |input: usize, dtype: DType, value: Expr| {
         // ONNX Runtime hands these on in the rank that the body declares.
         let body = &cx.graph[cx.subgraph("body")?];
         let declared = body.inputs.get(input).and_then(|arg| cx.graph[arg.as_value()?].declared.as_ref()?.rank());
         Outcome::Ok(Fact::tensor(dtype, (declared == Some(1)).then_some(1)).with_contents([value]))
     };
-    let mut before = [one(0, DType::Int64, Expr::UNKNOWN)?, one(1, DType::Bool, Expr::ONE)?];
-    before[0] = before[0].clone().with_contents([up_to(cx, &(&most - 1).max(0))]);
+    let before = [one(0, DType::Int64, round)?, one(1, DType::Bool, Expr::ONE)?];
     let initial: Vec<Fact> = inputs_from(cx, 2)?.iter().map(|fact| (**fact).clone()).collect();
     let carried = initial.len();
-    let mut body = Body {
-        before: &before,
-        carried: initial.clone(),
-        after: &[],
-        skipped: 1,
-        always: runs == 1,
-        varying: Vec::new(),
-    };
+    let mut body = Body::new(&before, initial.clone(), &[], 1, runs == 1);
     let settled = body.settle(cx);
     if runs != 1 && cannot_run(&settled) {
         initial.into_iter().enumerate().for_each(|(index, fact)| set_result(cx, index, fact));
@@ -262,7 +299,7 @@ pub(super) fn scan(cx: &mut Context) -> Outcome {
     }
     let trips = length.1;
     let always = first == 0 && trips.ge(1) == 1;
-    let mut body = Body { before: &[], carried: inputs, after: &slices, skipped: 0, always, varying: Vec::new() };
+    let mut body = Body::new(&[], inputs, &slices, 0, always);
     let settled = body.settle(cx)?;
     let returned = body.bound(cx, settled, &trips)?;
     body.finish(cx, &trips);

@@ -9,6 +9,9 @@ use crate::ir::{DType, Dims};
 use crate::ops::{Context, Outcome, Stop, shared};
 use crate::sym::{Expr, Func};
 
+/// Elements are not followed through a Max, Min or Sum of more inputs, which would all be read at once.
+const MOST_OPERANDS: usize = 64;
+
 /// The result has the shape that all inputs broadcast to.
 pub(super) fn broadcast(cx: &mut Context) -> Outcome {
     let mut dims = cx.shape(0)?;
@@ -23,7 +26,7 @@ fn compute(cx: &mut Context, arity: usize, operation: impl Fn(&mut Context, &[Ex
     let sizes = room(cx, 0)?;
     let dtype = cx.results.first().and_then(|result| result.dtype).ok_or(Stop::Unknown)?;
     let facts = (0..arity).map(|input| cx.fact(input)).collect::<Outcome<SmallVec<[_; 3]>>>()?;
-    if facts.iter().any(|fact| fact.contents.is_none()) {
+    if arity > MOST_OPERANDS || facts.iter().any(|fact| fact.contents.is_none()) {
         return Ok(());
     }
     let arrays = facts.iter().map(|fact| Array::of(fact)).collect::<Outcome<SmallVec<[_; 3]>>>()?;

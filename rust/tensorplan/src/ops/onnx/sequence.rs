@@ -1,5 +1,5 @@
-//! Sequences and optionals. A sequence lists its members where their number is known, and its own dtype and shape
-//! hold what all members share: a dim on which they may differ is unknown.
+//! Sequences and optionals. A sequence lists its members where they are few and their number is known. Its own dtype
+//! and shape hold what all members share, a dim on which they may differ being unknown, and its contents its length.
 
 use std::sync::Arc;
 
@@ -10,6 +10,9 @@ use crate::ir::{DType, Dims, Fact, ValueKind, show_dims};
 use crate::ops::{Context, Operand, Outcome, Stop, shared};
 use crate::sym::Expr;
 
+/// Every insertion copies the list of members, so a longer sequence keeps only what they share.
+const MOST_LISTED: usize = 256;
+
 /// The dtype and the dims that two facts share.
 pub(super) fn common(a: &Fact, b: &Fact) -> Fact {
     let mut fact = Fact::unranked(a.dtype.filter(|_| a.dtype == b.dtype));
@@ -19,15 +22,23 @@ pub(super) fn common(a: &Fact, b: &Fact) -> Fact {
     fact
 }
 
-/// A sequence of any number of members like this one.
-fn many(member: &Fact) -> Fact {
-    Fact { kind: ValueKind::Sequence, dtype: member.dtype, shape: member.shape.clone(), ..Fact::default() }
+/// The same sequence, of that length.
+pub(super) fn with_length(sequence: Fact, length: Expr) -> Fact {
+    if length.is_missing() { Fact { contents: None, ..sequence } } else { sequence.with_contents([length]) }
 }
 
-fn of_items(cx: &Context, dtype: Option<DType>, items: Vec<Fact>) -> Fact {
+/// A sequence of members like this one.
+fn many(member: &Fact, length: Expr) -> Fact {
+    with_length(
+        Fact { kind: ValueKind::Sequence, dtype: member.dtype, shape: member.shape.clone(), ..Fact::default() },
+        length,
+    )
+}
+
+fn of_items(dtype: Option<DType>, items: Vec<Fact>) -> Fact {
     let shared = items.iter().cloned().reduce(|a, b| common(&a, &b)).unwrap_or_else(|| Fact::unranked(dtype));
-    let few = items.len() as u64 <= cx.limits().folded_elements;
-    Fact { items: few.then(|| items.into()), ..many(&shared) }
+    let sequence = many(&shared, Expr::count(items.len()));
+    Fact { items: (items.len() <= MOST_LISTED).then(|| items.into()), ..sequence }
 }
 
 /// Any one member. An unknown dim may stand for a different size in each, so it keeps no name.
@@ -36,19 +47,18 @@ fn member(sequence: &Fact) -> Fact {
     Fact { shape: sequence.shape().map(|dims| dims.iter().map(nameless).collect()), ..Fact::unranked(sequence.dtype) }
 }
 
-/// A sequence that is one or the other.
-pub(super) fn either(a: &Fact, b: &Fact) -> Fact {
-    let is_empty = |sequence: &Fact| sequence.items.as_ref().is_some_and(|items| items.is_empty());
+/// A sequence of that length whose members come from either of two.
+pub(super) fn mixed(a: &Fact, b: &Fact, length: Expr) -> Fact {
     match (a, b) {
-        _ if a == b => a.clone(),
-        (empty, other) | (other, empty) if is_empty(empty) => many(other),
-        _ => many(&common(a, b)),
+        (empty, other) | (other, empty) if empty.item() == 0 => many(other, length),
+        _ => many(&common(a, b), length),
     }
 }
 
-/// A member of a result that each round of a body adds to. A size from data may differ from round to round.
+/// A member that some round of a body gives. A size from data may differ from round to round.
 pub(super) fn from_any_round(fact: &Fact) -> Fact {
-    fact.map(&mut |dim| if dim.is_data_dependent() { Expr::UNKNOWN } else { dim.clone() })
+    let forget = |dim: &Expr| if dim.is_data_dependent() { Expr::UNKNOWN } else { dim.clone() };
+    Fact { shape: fact.shape().map(|dims| dims.iter().map(forget).collect()), ..Fact::unranked(fact.dtype) }
 }
 
 fn set(cx: &mut Context, fact: Fact) -> Outcome {
@@ -72,23 +82,25 @@ fn located(cx: &Context, input: usize, gaps: bool) -> Outcome<Option<(Arc<[Fact]
 }
 
 pub(super) fn empty(cx: &mut Context) -> Outcome {
-    set(cx, of_items(cx, cx.results.first().and_then(|result| result.dtype), Vec::new()))
+    set(cx, of_items(cx.results.first().and_then(|result| result.dtype), Vec::new()))
 }
 
 pub(super) fn construct(cx: &mut Context) -> Outcome {
-    set(cx, of_items(cx, None, inputs_from(cx, 0)?.iter().map(|fact| (**fact).clone()).collect()))
+    set(cx, of_items(None, inputs_from(cx, 0)?.iter().map(|fact| (**fact).clone()).collect()))
 }
 
 pub(super) fn insert(cx: &mut Context) -> Outcome {
     let (sequence, new) = (cx.fact(0)?, cx.fact(1)?);
-    let Some((items, place)) = located(cx, 2, true)? else { return set(cx, either(&sequence, &many(&new))) };
-    set(cx, of_items(cx, new.dtype, [&items[..place], std::slice::from_ref(&*new), &items[place..]].concat()))
+    let Some((items, place)) = located(cx, 2, true)? else {
+        return set(cx, mixed(&sequence, &many(&new, Expr::ONE), sequence.item() + 1));
+    };
+    set(cx, of_items(new.dtype, [&items[..place], std::slice::from_ref(&*new), &items[place..]].concat()))
 }
 
 pub(super) fn erase(cx: &mut Context) -> Outcome {
     let sequence = cx.fact(0)?;
-    let Some((items, place)) = located(cx, 1, false)? else { return set(cx, many(&sequence)) };
-    set(cx, of_items(cx, sequence.dtype, [&items[..place], &items[place + 1..]].concat()))
+    let Some((items, place)) = located(cx, 1, false)? else { return set(cx, many(&sequence, sequence.item() - 1)) };
+    set(cx, of_items(sequence.dtype, [&items[..place], &items[place + 1..]].concat()))
 }
 
 pub(super) fn at(cx: &mut Context) -> Outcome {
@@ -98,12 +110,12 @@ pub(super) fn at(cx: &mut Context) -> Outcome {
 
 pub(super) fn length(cx: &mut Context) -> Outcome {
     give(cx, 0, [])?;
-    fill(cx, 0, [cx.fact(0)?.items.as_ref().map_or(Expr::UNKNOWN, |items| Expr::count(items.len()))])
+    fill(cx, 0, [cx.fact(0)?.item()])
 }
 
 pub(super) fn split(cx: &mut Context) -> Outcome {
     let source = cx.fact(0)?;
-    cx.set(0, many(&Fact::unranked(source.dtype)));
+    cx.set(0, many(&Fact::unranked(source.dtype), Expr::UNKNOWN));
     let dims = source.shape().ok_or(Stop::Unknown)?;
     let along = axis(cx, 0, dims.len())?;
     let keep = cx.has(1) || cx.int_or("keepdims", 1)? != 0;
@@ -111,7 +123,7 @@ pub(super) fn split(cx: &mut Context) -> Outcome {
         let middle = keep.then_some(length);
         Fact::tensor(source.dtype, dims[..along].iter().cloned().chain(middle).chain(dims[along + 1..].iter().cloned()))
     };
-    cx.set(0, many(&part(Expr::UNKNOWN)));
+    cx.set(0, many(&part(Expr::UNKNOWN), Expr::UNKNOWN));
     let size = &dims[along];
     let lengths: Dims = if cx.has(1) && !cx.shape(1)?.is_empty() {
         let lengths = cx.exprs(1)?;
@@ -122,13 +134,12 @@ pub(super) fn split(cx: &mut Context) -> Outcome {
     } else {
         let each = if cx.has(1) { cx.expr(1)? } else { Expr::ONE };
         cx.require(each.ge(1), || format!("parts of {each} are too short"))?;
-        if size.modulo(&each) == 0 {
-            cx.set(0, many(&part(each.clone())));
-        }
-        let parts = size.ceil_div(&each).as_int().filter(|parts| parts.unsigned_abs() <= cx.limits().folded_elements);
+        let (parts, even) = (size.ceil_div(&each), size.modulo(&each) == 0);
+        cx.set(0, many(&part(if even { each.clone() } else { Expr::UNKNOWN }), parts.clone()));
+        let parts = parts.as_int().filter(|&parts| parts <= MOST_LISTED as i64);
         (0..parts.ok_or(Stop::Unknown)?).map(|index| each.min(size - &each * index)).collect()
     };
-    set(cx, of_items(cx, source.dtype, lengths.into_iter().map(part).collect()))
+    set(cx, of_items(source.dtype, lengths.into_iter().map(part).collect()))
 }
 
 pub(super) fn concat(cx: &mut Context) -> Outcome {
@@ -145,7 +156,7 @@ pub(super) fn concat(cx: &mut Context) -> Outcome {
         None => {
             let mut dims = shape(&member(&sequence))?;
             let along = shared::axis(along, dims.len())?;
-            dims[along] = Expr::UNKNOWN;
+            dims[along] = &dims[along] * sequence.item();
             dims
         }
     };
@@ -160,13 +171,9 @@ pub(super) fn map(cx: &mut Context) -> Outcome {
         memory: None,
     };
     let returned = cx.run(cx.subgraph("body")?, &inputs.iter().map(operand).collect::<Vec<_>>(), false)?;
-    let length = cx.fact(0)?.items.as_ref().map(|items| items.len());
+    let length = cx.fact(0)?.item();
     for (index, output) in returned.iter().enumerate() {
-        let each = member(&from_any_round(&output.fact));
-        cx.set(
-            index,
-            length.map_or_else(|| many(&each), |length| of_items(cx, each.dtype, vec![each.clone(); length])),
-        );
+        cx.set(index, many(&member(&from_any_round(&output.fact)), length.clone()));
     }
     Ok(())
 }

@@ -97,7 +97,11 @@ pub(super) fn concat(cx: &mut Context) -> Outcome {
         return Ok(());
     }
     let sizes = room(cx, 0)?;
-    let arrays = parts.iter().map(|part| Array::or_blank(cx, part)).collect::<Outcome<Vec<_>>>()?;
+    let arrays = parts
+        .iter()
+        .filter(|part| part.numel() != 0)
+        .map(|part| Array::or_blank(cx, part))
+        .collect::<Outcome<Vec<_>>>()?;
     let rows = if count(&sizes) == 0 { 0 } else { count(&sizes[..along_axis]) };
     let row = |row: usize| {
         arrays.iter().flat_map(move |array| {

@@ -1,4 +1,4 @@
-"""Weights as read-only numpy views of the model's file. Nothing is read, and numpy is not imported, until one is used."""
+"""Weights as read-only numpy views of the model's file. Nothing is read, nor numpy imported, until one is used."""
 
 from __future__ import annotations
 

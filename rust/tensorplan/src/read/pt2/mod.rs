@@ -1,11 +1,17 @@
 //! `torch.export` archives, as PyTorch 2.5 to 2.14 write them. The graph is one JSON text in every layout; what
 //! differs is where it and the weights lie.
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) mod fuzz;
 mod graph;
 mod guards;
 mod provenance;
+#[cfg(any(test, feature = "fuzzing"))]
+mod sample;
 mod schema;
 mod symbols;
+#[cfg(test)]
+mod tests;
 mod weights;
 
 use bytes::Bytes;

@@ -1,36 +1,42 @@
 //! Attention, with and without a cache of keys and values. A cache has the dims batch, heads, length and head size.
 
-use super::{Row, agree, dims, mirror, positive, retype, shaped, share, typed_as};
+use super::{SAME, agree, count, mirror, shaped};
 use crate::error::err;
-use crate::ir::{DType, show_dims};
+use crate::ir::{DType, Fact, show_dims};
+use crate::ops::onnx::row::Class::Plain;
+use crate::ops::onnx::row::Type::{Is, Like, LikeOr, Open};
+use crate::ops::onnx::row::{Row, Type, row};
+use crate::ops::onnx::support::{dims, divided, same_shape};
 use crate::ops::{Alias, Context, Outcome, Stop};
 use crate::sym::Expr;
 
+/// The scores may have any float type.
+const WITH_SCORES: &[Type] = &[Like(0), Like(0), Like(0), Open];
+
 pub(super) const ROWS: &[Row] = &[
-    ("Attention DecoderMaskedSelfAttention", |cx| projected(cx, 0, 4)),
-    ("QAttention", |cx| projected(cx, 2, 8)),
-    ("MultiHeadAttention", |cx| multi_head(cx, 6, cx.has(8))),
-    ("DecoderMaskedMultiHeadAttention", |cx| multi_head(cx, 5, cx.flag("past_present_share_buffer")?)),
-    ("GroupQueryAttention", group_query),
-    ("SparseAttention", sparse),
-    ("PagedAttention", paged),
-    ("PackedAttention", packed),
-    ("PackedMultiHeadAttention", packed_multi_head),
-    ("LinearAttention", linear),
-    ("LongformerAttention", |cx| mirror(cx, 0, 0)),
-    ("RelativePositionBias", |cx| {
-        typed_as(cx, 0);
+    row("Attention DecoderMaskedSelfAttention", Plain, SAME, |cx| projected(cx, 4)),
+    row("QAttention", Plain, &[Like(2)], |cx| projected(cx, 8)),
+    row("MultiHeadAttention", Plain, WITH_SCORES, |cx| multi_head(cx, 6, cx.has(8))),
+    row("DecoderMaskedMultiHeadAttention", Plain, WITH_SCORES, |cx| {
+        multi_head(cx, 5, cx.flag("past_present_share_buffer")?)
+    }),
+    row("GroupQueryAttention", Plain, &[Like(0), LikeOr(3, &Like(0)), LikeOr(4, &Like(0)), Like(0)], group_query),
+    row("SparseAttention", Plain, SAME, sparse),
+    row("PagedAttention", Plain, &[Like(0), Like(3), Like(4)], paged),
+    row("PackedAttention", Plain, SAME, packed),
+    row("PackedMultiHeadAttention", Plain, SAME, packed_multi_head),
+    row("LinearAttention", Plain, &[Like(0), LikeOr(3, &Like(0))], linear),
+    row("LongformerAttention", Plain, SAME, same_shape),
+    row("RelativePositionBias", Plain, SAME, |cx| {
         let [_, heads] = dims(cx, 0)?;
         shaped(cx, 0, [Expr::ONE, heads, cx.expr(1)?, cx.expr(2)?])
     }),
-    ("GatedRelativePositionBias", |cx| {
-        typed_as(cx, 0);
+    row("GatedRelativePositionBias", Plain, SAME, |cx| {
         let [batch, length] = if cx.has(6) { dims(cx, 6)? } else { dims(cx, 0).map(|[b, s, _]| [b, s])? };
-        shaped(cx, 0, [batch, positive(cx, "num_heads")?, length.clone(), length])
+        shaped(cx, 0, [batch, count(cx, "num_heads")?, length.clone(), length])
     }),
-    ("RemovePadding", remove_padding),
-    ("RestorePadding", |cx| {
-        typed_as(cx, 0);
+    row("RemovePadding", Plain, &[Like(0), Is(DType::Int32)], remove_padding),
+    row("RestorePadding", Plain, SAME, |cx| {
         let ([_, hidden], [batch, length]) = (dims(cx, 0)?, dims(cx, 1)?);
         shaped(cx, 0, [batch, length, hidden])
     }),
@@ -49,7 +55,7 @@ fn projection(cx: &mut Context, width: &Expr) -> Outcome<[Expr; 2]> {
     let [rows, columns] = dims(cx, 1)?;
     agree(cx, "hidden size", width, &rows)?;
     if !cx.has("qkv_hidden_sizes") {
-        return share(cx, &columns, &3.into()).map(|third| [third.clone(), third]);
+        return divided(cx, &columns, 3).map(|third| [third.clone(), third]);
     }
     match &cx.exprs("qkv_hidden_sizes")?[..] {
         [_, keys, values] => Ok([keys.clone(), values.clone()]),
@@ -58,8 +64,7 @@ fn projection(cx: &mut Context, width: &Expr) -> Outcome<[Expr; 2]> {
 }
 
 /// Self-attention with its input projection. Keys and values are stacked in one cache.
-fn projected(cx: &mut Context, typed_like: usize, past: usize) -> Outcome {
-    typed_as(cx, typed_like);
+fn projected(cx: &mut Context, past: usize) -> Outcome {
     let shared = cx.has(past) && cx.flag("past_present_share_buffer")?;
     if shared {
         shares_buffer(cx, 1, past)?;
@@ -70,8 +75,8 @@ fn projected(cx: &mut Context, typed_like: usize, past: usize) -> Outcome {
     if shared {
         return Ok(());
     }
-    let heads = positive(cx, "num_heads")?;
-    let (head, mut total) = (share(cx, &keys, &heads)?, length);
+    let heads = count(cx, "num_heads")?;
+    let (head, mut total) = (divided(cx, &keys, &heads)?, length);
     if cx.has(past) {
         let [_, past_batch, _, before, _] = dims(cx, past)?;
         agree(cx, "batch size", &batch, &past_batch)?;
@@ -82,18 +87,15 @@ fn projected(cx: &mut Context, typed_like: usize, past: usize) -> Outcome {
 
 /// The keys of the cache are input `past`, its values the next, and the length in use the one after.
 fn multi_head(cx: &mut Context, past: usize, shared: bool) -> Outcome {
-    typed_as(cx, 0);
-    // The scores may have any float type.
-    retype(cx, 3, None);
     let shared = shared && cx.has(past);
     if shared {
         shares_buffer(cx, 1, past)?;
         shares_buffer(cx, 2, past + 1)?;
     }
-    let (heads, query) = (positive(cx, "num_heads")?, cx.shape(0)?);
+    let (heads, query) = (count(cx, "num_heads")?, cx.shape(0)?);
     let (batch, length, head) = match &query[..] {
         [batch, length, _, _, head] => (batch, length, head.clone()),
-        [batch, length, width] => (batch, length, share(cx, width, &(&heads * if cx.has(1) { 1 } else { 3 }))?),
+        [batch, length, width] => (batch, length, divided(cx, width, &(&heads * if cx.has(1) { 1 } else { 3 }))?),
         _ => return Err(err!(Shape, "the query has shape {}, but must have 3 or 5 dims", show_dims(&query)).into()),
     };
     let (mut total, value_head) = if cx.has(1) { new_keys(cx, &heads)? } else { (length.clone(), head.clone()) };
@@ -115,7 +117,7 @@ fn new_keys(cx: &mut Context, heads: &Expr) -> Outcome<(Expr, Expr)> {
     match &cx.shape(1)?[..] {
         [_, length, _] => {
             let [_, _, width] = dims(cx, 2)?;
-            Ok((length.clone(), share(cx, &width, heads)?))
+            Ok((length.clone(), divided(cx, &width, heads)?))
         }
         [_, _, length, _] => dims(cx, 2).map(|[_, _, _, head]| (length.clone(), head)),
         [_, length, _, _, head] => Ok((length.clone(), head.clone())),
@@ -131,29 +133,24 @@ fn given_or(cx: &mut Context, input: usize, least: Expr, most: Expr) -> Outcome<
 
 /// The number of query heads, of key heads, and their size. With no key, the query holds keys and values too.
 fn grouped_heads(cx: &mut Context, width: &Expr) -> Outcome<[Expr; 3]> {
-    let (heads, key_heads) = (positive(cx, "num_heads")?, positive(cx, "kv_num_heads")?);
-    let head = share(cx, width, &(&heads + &key_heads * if cx.has(1) { 0 } else { 2 }))?;
+    let (heads, key_heads) = (count(cx, "num_heads")?, count(cx, "kv_num_heads")?);
+    let head = divided(cx, width, &(&heads + &key_heads * if cx.has(1) { 0 } else { 2 }))?;
     Ok([heads, key_heads, head])
 }
 
 fn group_query(cx: &mut Context) -> Outcome {
-    typed_as(cx, 0);
-    // A quantised cache has a dtype of its own, and at four bits half the head size.
-    let quantised = cx.has(12) || cx.has(13);
-    for (result, past) in [(1, 3), (2, 4)] {
-        if cx.has(past) || quantised {
-            retype(cx, result, cx.dtype(past));
-        }
-    }
     let [batch, length, width] = dims(cx, 0)?;
     let [heads, key_heads, head] = grouped_heads(cx, &width)?;
     shaped(cx, 0, [&batch, &length, &(&heads * &head)])?;
     let added = if cx.has(1) { dims(cx, 1).map(|[_, added, _]| added)? } else { length.clone() };
     if !cx.has(3) {
         let total = Some(cx.expr(6)?).filter(Expr::is_known).unwrap_or(added);
-        let head = if quantised { Expr::UNKNOWN } else { head };
         for result in [1, 2] {
             shaped(cx, result, [&batch, &key_heads, &total, &head])?;
+            // A quantised cache has a dtype of its own, and at four bits half the head size.
+            if cx.has(12) || cx.has(13) {
+                cx.set(result, Fact::default());
+            }
         }
         return shaped(cx, 3, [batch, heads, length, total]);
     }
@@ -177,7 +174,6 @@ fn group_query(cx: &mut Context) -> Outcome {
 }
 
 fn sparse(cx: &mut Context) -> Outcome {
-    typed_as(cx, 0);
     shares_buffer(cx, 1, 3)?;
     shares_buffer(cx, 2, 4)?;
     let [batch, length, width] = dims(cx, 0)?;
@@ -186,19 +182,17 @@ fn sparse(cx: &mut Context) -> Outcome {
 }
 
 fn paged(cx: &mut Context) -> Outcome {
-    retype(cx, 0, cx.dtype(0));
     shares_buffer(cx, 1, 3)?;
     shares_buffer(cx, 2, 4)?;
     let [tokens, width] = dims(cx, 0)?;
     if cx.int_or("v_head_size", 0)? > 0 {
-        return shaped(cx, 0, [tokens, positive(cx, "num_heads")? * positive(cx, "v_head_size")?]);
+        return shaped(cx, 0, [tokens, count(cx, "num_heads")? * count(cx, "v_head_size")?]);
     }
     let [heads, _, head] = grouped_heads(cx, &width)?;
     shaped(cx, 0, [tokens, heads * head])
 }
 
 fn packed(cx: &mut Context) -> Outcome {
-    typed_as(cx, 0);
     let [tokens, width] = dims(cx, 0)?;
     let [_, values] = projection(cx, &width)?;
     shaped(cx, 0, [tokens, values])
@@ -208,17 +202,14 @@ fn packed_multi_head(cx: &mut Context) -> Outcome {
     if cx.has(2) {
         return mirror(cx, 0, 2);
     }
-    typed_as(cx, 0);
     let [tokens, heads, _, head] = dims(cx, 0)?;
     shaped(cx, 0, [tokens, heads * head])
 }
 
 fn linear(cx: &mut Context) -> Outcome {
-    retype(cx, 0, cx.dtype(0));
-    retype(cx, 1, cx.dtype(if cx.has(3) { 3 } else { 0 }));
-    let (heads, key_heads) = (positive(cx, "q_num_heads")?, positive(cx, "kv_num_heads")?);
+    let (heads, key_heads) = (count(cx, "q_num_heads")?, count(cx, "kv_num_heads")?);
     let ([batch, length, queries], [_, _, values]) = (dims(cx, 0)?, dims(cx, 2)?);
-    let (key_head, value_head) = (share(cx, &queries, &heads)?, share(cx, &values, &key_heads)?);
+    let (key_head, value_head) = (divided(cx, &queries, &heads)?, divided(cx, &values, &key_heads)?);
     shaped(cx, 0, [&batch, &length, &(heads.max(&key_heads) * &value_head)])?;
     if cx.flag("state_window")? {
         return Err(Stop::Unknown);
@@ -227,8 +218,6 @@ fn linear(cx: &mut Context) -> Outcome {
 }
 
 fn remove_padding(cx: &mut Context) -> Outcome {
-    super::typed(cx, Some(DType::Int32));
-    retype(cx, 0, cx.dtype(0));
     let [batch, length, hidden] = dims(cx, 0)?;
     let tokens = cx.data_dependent(0, &batch * &length);
     shaped(cx, 0, [tokens, hidden])?;

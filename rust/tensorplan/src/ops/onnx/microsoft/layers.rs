@@ -1,38 +1,58 @@
 //! Activations, normalisations, embeddings and their quantised forms.
 
-use super::{Row, agree, dims, mirror, retype, shaped, share, split_last, typed, typed_as};
+use super::{SAME, agree, mirror, shaped, split_last};
 use crate::ir::{DType, Dims};
-use crate::ops::onnx::dtype_of;
+use crate::ops::onnx::row::Class::{Elementwise, Plain};
+use crate::ops::onnx::row::Type::{Coded, Is, Like, LikeOr};
+use crate::ops::onnx::row::{Row, Type, row};
+use crate::ops::onnx::support::{dims, divided, same_shape};
+use crate::ops::onnx::{elementwise, index, resize};
 use crate::ops::{Context, Outcome, Stop, shared};
 use crate::sym::Expr;
 
+const FLOAT: Type = Is(DType::Float32);
+
+/// ONNX Runtime puts this in the standard's domain, though the standard does not have it.
+pub(super) const IN_STANDARD_DOMAIN: &[Row] = &[row(
+    "SimplifiedLayerNormalization",
+    Plain,
+    &[Like(1), Coded("stash_type", &FLOAT)],
+    elementwise::layer_normalization,
+)];
+
 pub(super) const ROWS: &[Row] = &[
-    ("Gelu QuickGelu ScaledSiLU BiasSoftmax BiasAdd GatedAdd GatedRMSNorm GroupNorm Inverse Trilu", same),
-    ("RotaryEmbedding MRotaryEmbedding MoE QMoE QLinearLeakyRelu QLinearSigmoid QLinearSoftmax", same),
-    ("BiasGelu FastGelu", |cx| {
-        same(cx)?;
+    row("Gelu", Elementwise, SAME, same_shape),
+    row(
+        "QuickGelu ScaledSiLU BiasSoftmax BiasAdd GatedAdd GatedRMSNorm GroupNorm Inverse Trilu",
+        Plain,
+        SAME,
+        same_shape,
+    ),
+    row("RotaryEmbedding MRotaryEmbedding MoE QMoE", Plain, SAME, same_shape),
+    row("QLinearLeakyRelu QLinearSigmoid QLinearSoftmax", Plain, SAME, same_shape),
+    row("BiasGelu FastGelu", Plain, SAME, |cx| {
+        same_shape(cx)?;
         if cx.has(1) { as_wide(cx, 1) } else { Ok(()) }
     }),
-    ("BiasSplitGelu", |cx| {
-        typed_as(cx, 0);
+    row("BiasSplitGelu", Plain, SAME, |cx| {
         let (rows, width) = split_last(cx, 0)?;
-        let half = share(cx, &width, &2.into())?;
+        let half = divided(cx, &width, 2)?;
         shaped(cx, 0, rows.into_iter().chain([half]))
     }),
-    ("SkipGroupNorm", |cx| same(cx).and_then(|()| mirror(cx, 1, 0))),
-    ("GemmaRotaryEmbedding", |cx| mirror(cx, 0, 1).and_then(|()| mirror(cx, 1, 3))),
-    ("NGramRepeatBlock", |cx| mirror(cx, 0, 1)),
-    ("SimplifiedLayerNormalization", simplified_norm),
-    ("SkipLayerNormalization SkipSimplifiedLayerNormalization", skip_norm),
-    ("EmbedLayerNormalization", |cx| embed_norm(cx, 2)),
-    ("QEmbedLayerNormalization", |cx| embed_norm(cx, 8)),
-    ("GatherBlockQuantized", gather_blocks),
-    ("QuantizeLinear", |cx| converted(cx, if cx.has(2) { cx.dtype(2) } else { Some(DType::UInt8) })),
-    ("DequantizeLinear", |cx| converted(cx, cx.dtype(1))),
-    ("QLinearAdd QLinearMul", |cx| broadcast(cx, 0, &[3])),
-    ("QLinearWhere", |cx| broadcast(cx, 1, &[0, 4])),
-    ("QLinearConcat", |cx| {
-        typed_as(cx, 1);
+    row("SkipGroupNorm", Plain, SAME, |cx| mirror(cx, 0, 0).and_then(|()| mirror(cx, 1, 0))),
+    row("GemmaRotaryEmbedding", Plain, &[Like(1)], |cx| mirror(cx, 0, 1).and_then(|()| mirror(cx, 1, 3))),
+    row("NGramRepeatBlock", Plain, &[Like(1)], |cx| mirror(cx, 0, 1)),
+    row("SkipLayerNormalization SkipSimplifiedLayerNormalization", Plain, &[Like(0), FLOAT, FLOAT, Like(0)], skip_norm),
+    row("EmbedLayerNormalization", Plain, &[Like(2), Is(DType::Int32), Like(2)], embed_norm),
+    row("QEmbedLayerNormalization", Plain, &[Like(8), Is(DType::Int32)], embed_norm),
+    row("GatherBlockQuantized", Plain, &[Like(2)], gather_blocks),
+    row("GatherND", Plain, SAME, index::gather_nd),
+    row("GridSample", Plain, SAME, resize::grid_sample),
+    row("QuantizeLinear", Plain, &[LikeOr(2, &Is(DType::UInt8))], same_shape),
+    row("DequantizeLinear", Plain, &[Like(1)], same_shape),
+    row("QLinearAdd QLinearMul", Plain, SAME, |cx| broadcast(cx, &[3])),
+    row("QLinearWhere", Plain, &[Like(1)], |cx| broadcast(cx, &[1, 4])),
+    row("QLinearConcat", Plain, &[Like(1)], |cx| {
         // Each tensor comes with its scale and zero point.
         let parts = (2..cx.positional().count()).step_by(3).map(|input| cx.shape(input));
         let (parts, axis) = (parts.collect::<Outcome<Vec<_>>>()?, cx.int("axis")?);
@@ -41,42 +61,22 @@ pub(super) const ROWS: &[Row] = &[
     }),
 ];
 
-fn same(cx: &mut Context) -> Outcome {
-    mirror(cx, 0, 0)
-}
-
 /// Requires that an input ends in the same size as the first.
 fn as_wide(cx: &mut Context, input: usize) -> Outcome {
     let ((_, width), (_, other)) = (split_last(cx, 0)?, split_last(cx, input)?);
     agree(cx, "hidden size", &width, &other)
 }
 
-fn converted(cx: &mut Context, dtype: Option<DType>) -> Outcome {
-    typed(cx, dtype);
-    shaped(cx, 0, cx.shape(0)?)
-}
-
-fn broadcast(cx: &mut Context, first: usize, others: &[usize]) -> Outcome {
-    typed_as(cx, first);
-    let mut shape = cx.shape(first)?;
+/// The first input broadcast with the others.
+fn broadcast(cx: &mut Context, others: &[usize]) -> Outcome {
+    let mut shape = cx.shape(0)?;
     for &other in others {
         shape = shared::broadcast(cx, &shape, &cx.shape(other)?)?;
     }
     shaped(cx, 0, shape)
 }
 
-fn simplified_norm(cx: &mut Context) -> Outcome {
-    typed_as(cx, 1);
-    retype(cx, 1, dtype_of(cx.int_or("stash_type", 1)?));
-    let mut shape = cx.shape(0)?;
-    shaped(cx, 0, &shape)?;
-    let first = shared::axis(cx.int_or("axis", -1)?, shape.len())?;
-    shape.iter_mut().skip(first).for_each(|dim| *dim = Expr::ONE);
-    shaped(cx, 1, shape)
-}
-
 fn skip_norm(cx: &mut Context) -> Outcome {
-    typed(cx, Some(DType::Float32));
     mirror(cx, 0, 0)?;
     mirror(cx, 3, 0)?;
     let (mut rows, _) = split_last(cx, 0)?;
@@ -86,9 +86,7 @@ fn skip_norm(cx: &mut Context) -> Outcome {
     as_wide(cx, 1)
 }
 
-fn embed_norm(cx: &mut Context, typed_like: usize) -> Outcome {
-    typed_as(cx, typed_like);
-    retype(cx, 1, Some(DType::Int32));
+fn embed_norm(cx: &mut Context) -> Outcome {
     let ([batch, length], [_, hidden]) = (dims(cx, 0)?, dims(cx, 2)?);
     shaped(cx, 0, [&batch, &length, &hidden])?;
     shaped(cx, 1, [&batch])?;
@@ -96,7 +94,6 @@ fn embed_norm(cx: &mut Context, typed_like: usize) -> Outcome {
 }
 
 fn gather_blocks(cx: &mut Context) -> Outcome {
-    typed_as(cx, 2);
     let (mut data, last) = split_last(cx, 0)?;
     // Only uint8 holds several values in an element; the narrower dtypes count values.
     let per_element = match (cx.dtype(0), cx.int_or("bits", 4)?) {

@@ -1,25 +1,30 @@
 //! Matrix products that are fused with something else, or quantised.
 
-use super::{Row, agree, dims, positive, shaped, split_last, typed, typed_as};
+use super::{SAME, agree, count, shaped, split_last};
 use crate::error::err;
-use crate::ir::{DType, Dims, show_dims};
+use crate::ir::{DType, Dims, Fact, show_dims};
+use crate::ops::onnx::linear;
+use crate::ops::onnx::row::Class::Plain;
+use crate::ops::onnx::row::Type::{Is, Like, LikeOr, Open};
+use crate::ops::onnx::row::{Row, row};
+use crate::ops::onnx::support::dims;
 use crate::ops::{Context, Outcome, shared};
 
 pub(super) const ROWS: &[Row] = &[
-    ("FusedMatMul FusedMatMulActivation TransposeMatMul GemmFastGelu DynamicQuantizeMatMul", |cx| {
-        matmul(cx, cx.dtype(0))
-    }),
-    ("MatMulIntegerToFloat", |cx| matmul(cx, cx.dtype(2))),
-    ("MatMulInteger16", |cx| {
+    row("FusedMatMul FusedMatMulActivation TransposeMatMul GemmFastGelu DynamicQuantizeMatMul", Plain, SAME, matmul),
+    row("MatMulIntegerToFloat", Plain, &[Like(2)], matmul),
+    row("MatMulInteger16", Plain, &[Open], |cx| {
         let unsigned = cx.dtype(0).zip(cx.dtype(1)).map(|(a, b)| a.is_unsigned() && b.is_unsigned());
-        matmul(cx, unsigned.map(|unsigned| if unsigned { DType::UInt32 } else { DType::Int32 }))
+        cx.set(0, Fact::unranked(unsigned.map(|unsigned| if unsigned { DType::UInt32 } else { DType::Int32 })));
+        matmul(cx)
     }),
-    ("MatMulNBits", |cx| blocked(cx, "K", "N")),
-    ("MatMulBnb4", |cx| if cx.int_or("transB", 1)? == 0 { blocked(cx, "N", "K") } else { blocked(cx, "K", "N") }),
-    ("FusedGemm", |cx| gemm(cx, 1, cx.dtype(0))),
-    ("QGemm", |cx| gemm(cx, 3, if cx.has(8) { cx.dtype(8) } else { Some(DType::Float32) })),
-    ("CDist", |cx| {
-        typed_as(cx, 0);
+    row("MatMulNBits", Plain, SAME, |cx| blocked(cx, "K", "N")),
+    row("MatMulBnb4", Plain, SAME, |cx| {
+        if cx.int_or("transB", 1)? == 0 { blocked(cx, "N", "K") } else { blocked(cx, "K", "N") }
+    }),
+    row("FusedGemm", Plain, SAME, linear::gemm),
+    row("QGemm", Plain, &[LikeOr(8, &Is(DType::Float32))], quantized_gemm),
+    row("CDist", Plain, SAME, |cx| {
         let ([rows, width], [columns, other]) = (dims(cx, 0)?, dims(cx, 1)?);
         agree(cx, "number of coordinates", &width, &other)?;
         shaped(cx, 0, [rows, columns])
@@ -42,8 +47,7 @@ fn operand(cx: &Context, input: usize, batch: &str, transposed: &str) -> Outcome
     Ok(shape)
 }
 
-fn matmul(cx: &mut Context, dtype: Option<DType>) -> Outcome {
-    typed(cx, dtype);
+fn matmul(cx: &mut Context) -> Outcome {
     let (a, b) = (operand(cx, 0, "transBatchA", "transA")?, operand(cx, 1, "transBatchB", "transB")?);
     let shape = shared::matmul(cx, &a, &b)?;
     shaped(cx, 0, shape)
@@ -51,15 +55,13 @@ fn matmul(cx: &mut Context, dtype: Option<DType>) -> Outcome {
 
 /// A product with a weight that is stored in blocks, and whose sizes are attributes.
 fn blocked(cx: &mut Context, inner: &str, outer: &str) -> Outcome {
-    typed_as(cx, 0);
     let (rows, width) = split_last(cx, 0)?;
-    agree(cx, "inner size", &width, &positive(cx, inner)?)?;
-    shaped(cx, 0, rows.into_iter().chain([positive(cx, outer)?]))
+    agree(cx, "inner size", &width, &count(cx, inner)?)?;
+    shaped(cx, 0, rows.into_iter().chain([count(cx, outer)?]))
 }
 
-fn gemm(cx: &mut Context, second: usize, dtype: Option<DType>) -> Outcome {
-    typed(cx, dtype);
-    let (mut a, mut b) = (dims::<2>(cx, 0)?, dims::<2>(cx, second)?);
+fn quantized_gemm(cx: &mut Context) -> Outcome {
+    let (mut a, mut b) = (dims::<2>(cx, 0)?, dims::<2>(cx, 3)?);
     a.rotate_left(cx.flag("transA")?.into());
     b.rotate_left(cx.flag("transB")?.into());
     let shape = shared::matmul(cx, &a, &b)?;

@@ -1,25 +1,29 @@
 //! Convolutions and pools that are fused, quantised, or have their channels last.
 
-use super::{Row, agree, dims, mirror, shaped, typed_as};
+use super::{SAME, agree, shaped};
 use crate::error::err;
 use crate::ir::{Dims, show_dims};
+use crate::ops::onnx::row::Class::Plain;
+use crate::ops::onnx::row::Type::Like;
+use crate::ops::onnx::row::{Row, row};
+use crate::ops::onnx::support::{assume, same_shape};
+use crate::ops::onnx::window;
 use crate::ops::shared::Window;
 use crate::ops::{Context, Outcome, Stop};
 use crate::sym::Expr;
 
 pub(super) const ROWS: &[Row] = &[
-    ("FusedConv", |cx| convolution(cx, 0, 1, false)),
-    ("NhwcConv NhwcFusedConv", |cx| convolution(cx, 0, 1, true)),
-    ("QLinearConv", |cx| convolution(cx, 7, 3, false)),
-    ("QLinearAveragePool MaxpoolWithMask", |cx| pool(cx, cx.flag("channels_last")?)),
-    ("NhwcMaxPool", |cx| pool(cx, true)),
-    ("QLinearGlobalAveragePool", |cx| {
-        typed_as(cx, 0);
+    row("FusedConv", Plain, SAME, |cx| window::conv(cx, 1)),
+    row("NhwcConv NhwcFusedConv", Plain, SAME, |cx| convolution(cx, 1, true)),
+    row("QLinearConv", Plain, &[Like(7)], |cx| convolution(cx, 3, false)),
+    row("QLinearAveragePool MaxpoolWithMask", Plain, SAME, |cx| pool(cx, cx.flag("channels_last")?)),
+    row("NhwcMaxPool", Plain, SAME, |cx| pool(cx, true)),
+    row("QLinearGlobalAveragePool", Plain, SAME, |cx| {
         let mut image = Image::of(cx, 0, cx.flag("channels_last")?)?;
         image.sizes.fill(Expr::ONE);
         image.give(cx)
     }),
-    ("CausalConvWithState", causal),
+    row("CausalConvWithState", Plain, SAME, causal),
 ];
 
 /// The shape of a batch of images, or of a convolution's filters.
@@ -76,7 +80,7 @@ fn slide(cx: &mut Context, sizes: &mut [Expr], kernel: &[Expr]) -> Outcome {
             "SAME_UPPER" | "SAME_LOWER" if window.dilation == 1 => size.ceil_div(&window.stride),
             // With a dilation, the kernels pad in another way than the standard says.
             "SAME_UPPER" | "SAME_LOWER" => Expr::UNKNOWN,
-            _ if ceil || cx.decide(room.ge(0), true).unwrap_or(false) => window.count(size, ceil),
+            _ if ceil || assume(cx, room.ge(0)) => window.count(size, ceil),
             // The division is C's, so a kernel that hangs over by less than a stride still has one place.
             _ => room.trunc_div(&window.stride) + 1,
         };
@@ -85,8 +89,7 @@ fn slide(cx: &mut Context, sizes: &mut [Expr], kernel: &[Expr]) -> Outcome {
 }
 
 /// With `all_last`, the filters too have their channels last.
-fn convolution(cx: &mut Context, typed_like: usize, weight: usize, all_last: bool) -> Outcome {
-    typed_as(cx, typed_like);
+fn convolution(cx: &mut Context, weight: usize, all_last: bool) -> Outcome {
     let mut image = Image::of(cx, 0, all_last || cx.flag("channels_last")?)?;
     // NhwcFusedConv has its filters in either order, by execution provider; `kernel_shape` holds for both.
     let mut filters = Image::of(cx, weight, all_last)?;
@@ -103,7 +106,6 @@ fn convolution(cx: &mut Context, typed_like: usize, weight: usize, all_last: boo
 }
 
 fn pool(cx: &mut Context, channels_last: bool) -> Outcome {
-    typed_as(cx, 0);
     let mut image = Image::of(cx, 0, channels_last)?;
     slide(cx, &mut image.sizes, &cx.exprs("kernel_shape")?)?;
     image.give(cx)
@@ -111,16 +113,10 @@ fn pool(cx: &mut Context, channels_last: bool) -> Outcome {
 
 /// Only the plain form: one spatial dim, and a state of just the inputs that the next step needs.
 fn causal(cx: &mut Context) -> Outcome {
-    typed_as(cx, 0);
     for extension in ["input_channels", "channels_last", "state_channels_last", "state_window", "state_length"] {
         if cx.flag(extension)? {
             return Err(Stop::Unknown);
         }
     }
-    mirror(cx, 0, 0)?;
-    if cx.int_or("ndim", 1)? != 1 {
-        return Err(Stop::Unknown);
-    }
-    let ([batch, channels, _], [_, _, kernel]) = (dims(cx, 0)?, dims(cx, 1)?);
-    shaped(cx, 1, [batch, channels, (kernel - 1) * cx.int_or("dilation", 1)?])
+    if cx.int_or("ndim", 1)? == 1 { window::causal_conv_with_state(cx) } else { same_shape(cx) }
 }

@@ -73,7 +73,7 @@ pub(crate) fn generate(data: &[u8]) -> Vec<u8> {
             break;
         }
     }
-    let (graph, weights) = (parts[0].to_string(), parts[1].to_string());
+    let (graph, weights) = (sample::spaced(&parts[0]), parts[1].to_string());
     sample::pack(graph.as_bytes(), weights.as_bytes(), sample::NO_CONSTANTS, source.arbitrary().unwrap_or(false))
 }
 

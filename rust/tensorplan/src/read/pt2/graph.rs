@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::abridge::Abridged;
 use super::provenance;
 use super::schema::{self, Argument, Named, Number, Subgraph};
 use super::symbols::Symbols;
@@ -19,7 +19,7 @@ pub(super) struct Translator<'a, 's> {
     builder: &'s mut GraphBuilder,
     symbols: &'s mut Symbols<'a>,
     /// The text that everything here borrows from.
-    json: &'a Bytes,
+    json: &'a Abridged<'a>,
     operators: FxHashMap<Cow<'a, str>, OpId>,
     parameter_names: FxHashMap<Cow<'a, str>, Arc<str>>,
 }
@@ -50,7 +50,7 @@ fn try_map<T, U>(items: &[T], mut each: impl FnMut(&T) -> Result<U>) -> Result<V
 }
 
 impl<'a, 's> Translator<'a, 's> {
-    pub(super) fn new(builder: &'s mut GraphBuilder, symbols: &'s mut Symbols<'a>, json: &'a Bytes) -> Self {
+    pub(super) fn new(builder: &'s mut GraphBuilder, symbols: &'s mut Symbols<'a>, json: &'a Abridged<'a>) -> Self {
         Self { builder, symbols, json, operators: FxHashMap::default(), parameter_names: FxHashMap::default() }
     }
 
@@ -132,9 +132,8 @@ impl<'a, 's> Translator<'a, 's> {
         })?;
         let first = outputs.iter().flatten().next().map(|&value| self.builder.graph()[value].name());
         let name = node.name.as_deref().filter(|&name| Some(name) != first).map(Arc::from);
-        let metadata = node.metadata.map_or(Metadata::None, |text| {
-            Metadata::Encoded(self.json.slice_ref(text.get().as_bytes()), provenance::decode)
-        });
+        let metadata =
+            node.metadata.map_or(Metadata::None, |text| Metadata::Encoded(self.json.keep(text), provenance::decode));
         self.builder.add_node(NewNode { op, name, arguments, outputs, metadata }).map(drop)
     }
 

@@ -1,6 +1,7 @@
 //! `torch.export` archives, as PyTorch 2.5 to 2.14 write them. The graph is one JSON text in every layout; what
 //! differs is where it and the weights lie.
 
+mod abridge;
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) mod fuzz;
 mod graph;
@@ -14,7 +15,7 @@ mod symbols;
 mod tests;
 mod weights;
 
-use bytes::Bytes;
+use abridge::Abridged;
 use graph::Translator;
 use guards::Guards;
 use schema::{ExportedProgram, ModuleCall, Version, Versioned};
@@ -70,14 +71,13 @@ fn check_version(&Version { major, minor }: &Version) -> Result<()> {
     Ok(())
 }
 
-fn parse_program(json: &[u8]) -> Result<ExportedProgram<'_>> {
-    let json = text(json)?;
-    match schema::parse::<ExportedProgram<'_>>(json) {
+fn parse_program<'a>(abridged: &'a str, whole: &str) -> Result<ExportedProgram<'a>> {
+    match schema::parse::<ExportedProgram<'_>>(abridged) {
         Ok(program) => check_version(&program.schema_version).map(|()| program),
         Err(error) => {
-            // Another version of the schema is the better explanation.
-            schema::parse(json).map_or(Ok(()), |found: Versioned| check_version(&found.schema_version))?;
-            Err(error)
+            // Another version of the schema is the better explanation, and a place must be one in the file's own text.
+            schema::parse(whole).map_or(Ok(()), |found: Versioned| check_version(&found.schema_version))?;
+            Err(schema::parse::<ExportedProgram<'_>>(whole).err().unwrap_or(error))
         }
     }
 }
@@ -119,12 +119,12 @@ fn split_calls(calls: Vec<ModuleCall>) -> (Option<Call>, Vec<String>) {
 
 fn translate<'a>(
     mut exported: ExportedProgram<'a>,
-    json: &'a Bytes,
+    json: &'a Abridged<'a>,
     found: Found<'_>,
     limits: &Limits,
 ) -> Result<Loaded> {
     let mut signature = std::mem::take(&mut exported.graph_module.signature);
-    let mut symbols = Symbols::new(&exported, &signature, limits)?;
+    let mut symbols = Symbols::new(&exported, json, &signature, limits)?;
     let module = exported.graph_module;
     let module_paths;
     (signature.call, module_paths) = split_calls(module.module_call_graph);
@@ -161,12 +161,14 @@ pub(super) fn read(archive: &Archive, program: Option<&str>, limits: &Limits) ->
     }
     let name = choose(archive, program)?;
     let (entry, json) = if archive.contains(OLD_GRAPH) {
-        (OLD_GRAPH.into(), schema::quote_bare_floats(&archive.read(OLD_GRAPH)?).into())
+        (OLD_GRAPH.into(), schema::quote_bare_floats(archive.read(OLD_GRAPH)?))
     } else {
         let entry = format!("models/{name}.json");
         archive.read(&entry).map(|json| (entry, json))?
     };
-    let exported = parse_program(&json).map_err(|error| error.at(&entry))?;
+    let whole = text(&json).map_err(|error| error.at(&entry))?;
+    let abridged = Abridged::new(&json, whole);
+    let exported = parse_program(&abridged.text, whole).map_err(|error| error.at(&entry))?;
     let found = find_weights(archive, name, limits)?;
-    translate(exported, &json, found, limits).map_err(|error| error.at(&entry))
+    translate(exported, &abridged, found, limits).map_err(|error| error.at(&entry))
 }

@@ -77,6 +77,16 @@ pub(super) fn weights_config() -> Value {
     json!({"config": {"w": {"path_name": "weight_0", "is_param": true, "use_pickle": false, "tensor_meta": meta}}})
 }
 
+/// JSON text as Python writes it, with a space after each comma and colon.
+pub(super) fn spaced(value: &Value) -> String {
+    let field = |(key, item): (&String, &Value)| format!("{}: {}", json!(key), spaced(item));
+    match value {
+        Value::Array(items) => format!("[{}]", items.iter().map(spaced).collect::<Vec<_>>().join(", ")),
+        Value::Object(fields) => format!("{{{}}}", fields.iter().map(field).collect::<Vec<_>>().join(", ")),
+        plain => plain.to_string(),
+    }
+}
+
 pub(super) const NO_CONSTANTS: &[u8] = br#"{"config": {}}"#;
 
 /// A valid zip around a graph and its two configs, with one blob of 64 bytes in each folder.

@@ -6,6 +6,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
+use bytes::Bytes;
 use serde::Deserialize;
 use serde::de::{self, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
@@ -378,8 +379,11 @@ fn numbered<T: Copy>(items: &[T], code: u32) -> Option<T> {
 }
 
 /// PyTorch 2.5 and 2.6 write `Infinity`, `-Infinity` and `NaN` bare, which is not JSON. Later releases quote them.
-pub(super) fn quote_bare_floats(json: &[u8]) -> Vec<u8> {
-    let (mut quoted, mut rest, mut in_string) = (Vec::with_capacity(json.len()), json, false);
+pub(super) fn quote_bare_floats(json: Bytes) -> Bytes {
+    if ["Infinity", "NaN"].iter().all(|word| memchr::memmem::find(&json, word.as_bytes()).is_none()) {
+        return json;
+    }
+    let (mut quoted, mut rest, mut in_string) = (Vec::with_capacity(json.len()), &json[..], false);
     while let Some(&byte) = rest.first() {
         let words: &[&[u8]] = if in_string { &[] } else { &[b"Infinity", b"-Infinity", b"NaN"] };
         let word = words.iter().find(|word| rest.starts_with(word));
@@ -392,5 +396,5 @@ pub(super) fn quote_bare_floats(json: &[u8]) -> Vec<u8> {
         in_string ^= byte == b'"';
         rest = after;
     }
-    quoted
+    quoted.into()
 }

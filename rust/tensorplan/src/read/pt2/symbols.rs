@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use serde_json::value::RawValue;
 
+use super::abridge::Abridged;
 use super::schema::{self, Bounds, ExportedProgram, Number, Symbolic, TensorMeta};
 use crate::error::{ErrorKind, Result, ensure};
 use crate::ir::{Dims, Fact, Layout, Signature};
@@ -16,6 +17,7 @@ use crate::read::InputSymbol;
 use crate::sym::{self, Expr, Origin, Range};
 
 pub(super) struct Symbols<'a> {
+    json: &'a Abridged<'a>,
     limits: Limits,
     recorded: FxHashMap<Box<str>, Range>,
     inputs: IndexMap<Box<str>, InputSymbol, FxBuildHasher>,
@@ -56,7 +58,12 @@ fn solve(expr: &Expr, target: i64) -> Option<i64> {
 }
 
 impl<'a> Symbols<'a> {
-    pub(super) fn new(program: &ExportedProgram<'a>, signature: &Signature, limits: &Limits) -> Result<Self> {
+    pub(super) fn new(
+        program: &ExportedProgram<'a>,
+        json: &'a Abridged<'a>,
+        signature: &Signature,
+        limits: &Limits,
+    ) -> Result<Self> {
         let mut recorded = FxHashMap::default();
         for (key, bounds) in program.range_constraints.iter() {
             let range = range_of(bounds);
@@ -64,13 +71,13 @@ impl<'a> Symbols<'a> {
             recorded.insert(key.into(), range);
         }
         let (inputs, expressions, tensors) = Default::default();
-        let mut symbols = Self { limits: *limits, recorded, inputs, expressions, tensors };
+        let mut symbols = Self { json, limits: *limits, recorded, inputs, expressions, tensors };
 
         let graph = &program.graph_module.graph;
         let passed: FxHashSet<&str> = signature.user_inputs().collect();
         let mut metas = FxHashMap::default();
         for (name, meta) in graph.tensor_values.iter().filter(|value| passed.contains(value.0)) {
-            metas.insert(name, schema::parse::<TensorMeta<'_>>(meta.get()).map_err(|error| error.at(name))?);
+            metas.insert(name, schema::parse::<TensorMeta<'_>>(json.restore(meta)).map_err(|error| error.at(name))?);
         }
         let integers: FxHashMap<_, _> = graph.sym_int_values.iter().filter(|value| passed.contains(value.0)).collect();
         let metas: Vec<_> = signature.user_inputs().filter_map(|name| metas.remove(name)).collect();
@@ -154,7 +161,7 @@ impl<'a> Symbols<'a> {
         if let Some(known) = self.tensors.get(text) {
             return Ok(known.clone());
         }
-        let meta: TensorMeta<'a> = schema::parse(text)?;
+        let meta: TensorMeta<'a> = schema::parse(self.json.restore(meta))?;
         let mut fact = Fact::tensor(schema::dtype(meta.dtype), self.dims(&meta.sizes)?);
         if schema::layout(meta.layout) == Some(Layout::Strided) {
             fact = fact.with_layout(self.dims(&meta.strides)?, self.expr(&meta.storage_offset)?);

@@ -10,7 +10,7 @@ use crate::{ErrorKind, Limits, Result};
 fn load(edit: impl FnOnce(&mut Value)) -> Result<Loaded> {
     let mut program = sample::program();
     edit(&mut program);
-    let (graph, weights) = (program.to_string(), sample::weights_config().to_string());
+    let (graph, weights) = (sample::spaced(&program), sample::weights_config().to_string());
     let archive = sample::pack(graph.as_bytes(), weights.as_bytes(), sample::NO_CONSTANTS, false);
     read_bytes(archive.into(), None, &Limits::default())
 }
@@ -224,8 +224,8 @@ fn a_guard_that_is_not_understood_is_a_warning() {
 
 #[test]
 fn bare_floats_are_quoted_outside_strings_only() {
-    let quoted = super::schema::quote_bare_floats(br#"[NaN, -Infinity, "a \" NaN\\", Infinity, -1]"#);
-    assert_eq!(quoted, br#"["NaN", "-Infinity", "a \" NaN\\", "Infinity", -1]"#);
+    let quoted = super::schema::quote_bare_floats(r#"[NaN, -Infinity, "a \" NaN\\", Infinity, -1]"#.into());
+    assert_eq!(quoted, r#"["NaN", "-Infinity", "a \" NaN\\", "Infinity", -1]"#);
 }
 
 #[test]

@@ -97,7 +97,12 @@ fn is_integer(cx: &Context, input: usize) -> bool {
 
 pub(super) fn div(cx: &mut Context) -> Outcome {
     let whole = is_integer(cx, 0) || is_integer(cx, 1);
-    binary(cx, |a, b| if whole { a.trunc_div(b) } else { a.true_div(b) })
+    binary(cx, |a, b| match b.as_int() {
+        _ if !whole => a.true_div(b),
+        // The places of a window, as exporters count them: below zero by too little to reach -1.
+        Some(by @ 1..) if (1 - by..0).contains(&a.range().min) => a.floor_div(by).max(0),
+        _ => a.trunc_div(b),
+    })
 }
 
 pub(super) fn modulo(cx: &mut Context) -> Outcome {

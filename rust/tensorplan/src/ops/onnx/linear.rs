@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::support::{agree, at_least, check_sizes, dims, give, inputs_from};
+use super::support::{agree, at_least, check_sizes, dims, give, inputs_from, of_rank};
 use crate::error::{Error, err};
 use crate::ir::{Dims, show_dims};
 use crate::ops::{Context, Outcome, Stop, shared};
@@ -20,11 +20,15 @@ fn transposed(cx: &Context, attribute: &str, [a, b]: [Expr; 2]) -> Outcome<[Expr
     Ok(if cx.flag(attribute)? { [b, a] } else { [a, b] })
 }
 
+/// Since opset 29 the left operand may have any rank.
 pub(super) fn gemm(cx: &mut Context) -> Outcome {
-    let [rows, left] = transposed(cx, "transA", dims(cx, 0)?)?;
     let [right, columns] = transposed(cx, "transB", dims(cx, 1)?)?;
-    agree(cx, (0, &left), (1, &right))?;
-    let dims = [rows, columns];
+    let mut dims = if cx.op().version < 29 { of_rank(cx, 0, 2)? } else { at_least(cx, 0, 1)? };
+    let last = dims.len() - 1;
+    if cx.flag("transA")? {
+        dims.swap(last.saturating_sub(1), last);
+    }
+    agree(cx, (0, &std::mem::replace(&mut dims[last], columns)), (1, &right))?;
     give(cx, 0, dims.clone())?;
     if cx.has(2) {
         shared::broadcast(cx, &dims, &cx.shape(2)?)?;

@@ -11,6 +11,7 @@ mod index;
 mod linear;
 mod microsoft;
 mod ml;
+mod preview;
 mod quantize;
 mod reduce;
 mod reshape;
@@ -28,19 +29,21 @@ pub(crate) use dtypes::{code_of, dtype_of};
 use super::Operator;
 use crate::ir::OpName;
 
-const ML: &str = "ai.onnx.ml";
+/// The domains of the standard beside `ai.onnx` itself.
+const DOMAINS: [(&str, &[row::Row]); 3] =
+    [("ai.onnx.ml", ml::ROWS), ("ai.onnx.preview", preview::ROWS), ("ai.onnx.preview.training", preview::TRAINING)];
 
 pub(super) fn lookup(op: &OpName) -> Option<Operator> {
-    match &*op.domain {
+    match DOMAINS.iter().find(|domain| *domain.0 == *op.domain) {
+        Some((_, rows)) => row::find(rows, &op.name),
         // ONNX Runtime registers a few operators of its own in the standard domain.
-        "" => row::find(table::ROWS, &op.name).or_else(|| microsoft::lookup(op)),
-        ML => row::find(ml::ROWS, &op.name),
-        _ => microsoft::lookup(op),
+        None if op.domain.is_empty() => row::find(table::ROWS, &op.name).or_else(|| microsoft::lookup(op)),
+        None => microsoft::lookup(op),
     }
 }
 
 pub(super) fn catalogue() -> Vec<(String, bool)> {
     let standard = row::names(table::ROWS).map(String::from);
-    let ml = row::names(ml::ROWS).map(|name| format!("{ML}.{name}"));
-    standard.chain(ml).map(|name| (name, true)).chain(microsoft::catalogue()).collect()
+    let others = DOMAINS.iter().flat_map(|(domain, rows)| row::names(rows).map(move |name| format!("{domain}.{name}")));
+    standard.chain(others).map(|name| (name, true)).chain(microsoft::catalogue()).collect()
 }

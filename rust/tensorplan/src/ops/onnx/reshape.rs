@@ -60,6 +60,10 @@ pub(super) fn reshape(cx: &mut Context) -> Outcome {
             }
         }
     }
+    for entry in target.iter_mut().filter(|entry| entry.range().max < 0 && entry.as_int().is_none()) {
+        cx.require(entry.equals(-1), || format!("{entry} is no size"))?;
+        *entry = Expr::int(-1);
+    }
     // Whatever one unknown entry holds, the number of elements fixes it.
     if target.iter().filter(|entry| entry.range().min < 1).count() == 1 && source.numel().is_known() {
         target.iter_mut().filter(|entry| entry.is_missing()).for_each(|entry| *entry = Expr::int(-1));

@@ -126,7 +126,13 @@ pub(super) fn pool(cx: &mut Context) -> Outcome {
     let ((mut dims, windows), padding, ceil) = (pooled(cx)?, padding(cx)?, cx.flag("ceil_mode")?);
     for (size, window) in dims[2..].iter_mut().zip(&windows) {
         if padding == Padding::Same {
-            *size = size.ceil_div(&window.stride);
+            // ONNX Runtime pads for the kernel as it is before dilation.
+            let (count, unpadded) = (size.ceil_div(&window.stride), window.span() - &window.kernel);
+
+            let slack = (&count - 1) * &window.stride - &unpadded;
+            let runtime = if ceil { slack.ceil_div(&window.stride) } else { slack.trunc_div(&window.stride) } + 1;
+            *size =
+                if unpadded == 0 { count } else { disputed(cx, "a dilated pool with SAME padding", &count, &runtime) };
             continue;
         }
         let (slack, count) = (slack(window, size), window.count(size, ceil));

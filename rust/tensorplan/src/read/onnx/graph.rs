@@ -236,7 +236,11 @@ impl<'a> Reader<'a> {
         for (position, message) in messages.iter().enumerate() {
             decode_into(&mut node, message).map_err(|error| error.at(format!("node {position}")))?;
             let outputs = results.by_ref().take(node.output.len()).collect();
-            let at = |error: crate::Error| error.at(describe(position, &node));
+            // A limit concerns the whole model, and that on depth would name a node at every level.
+            let at = |error: crate::Error| match error.kind() {
+                crate::ErrorKind::Limit => error,
+                _ => error.at(describe(position, &node)),
+            };
             let (op, arguments) = self.call(&node, scope).map_err(at)?;
             let name = (!node.name.is_empty()).then(|| String::from_utf8_lossy(&node.name).into());
             let metadata = Metadata::Encoded(message.clone(), provenance::of_node);

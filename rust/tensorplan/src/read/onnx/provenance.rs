@@ -57,3 +57,40 @@ fn paths_in_name(name: &str) -> Vec<String> {
     }
     paths
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn provenance(name: &'static str, entries: &[(&'static str, &'static str)]) -> Provenance {
+        let entries = entries.iter().map(|&(key, value)| proto::Entry { key: key.into(), value: value.into() });
+        let notes = proto::NodeNotes { name: name.into(), metadata_props: entries.collect(), ..Default::default() };
+        of_node(&notes.encode_to_vec())
+    }
+
+    #[test]
+    fn a_scoped_name_gives_the_module() {
+        for (name, path) in [
+            ("/encoder/layer.0/Add_1", "encoder.layer.0"),
+            ("/layer1/layer1.0/downsample/downsample.1/Conv", "layer1.0.downsample.1"),
+            ("/Add", ""),
+            ("node_Add_7", ""),
+        ] {
+            assert_eq!(provenance(name, &[]).module_path(), path);
+        }
+    }
+
+    #[test]
+    fn metadata_gives_modules_classes_and_the_stack() {
+        let entries = [
+            ("pkg.torch.onnx.class_hierarchy", "['Net', 'torch.nn.Linear', 'aten.linear.default']"),
+            ("pkg.torch.onnx.name_scopes", "['', 'layers.0', 'linear']"),
+            ("pkg.torch.onnx.stack_trace", "File \"net.py\", line 3"),
+            ("note", "kept"),
+        ];
+        let found = provenance("/ignored/Gemm", &entries);
+        assert_eq!(found.modules, [("".into(), "Net".into()), ("layers.0".into(), "torch.nn.Linear".into())]);
+        assert_eq!(found.stack_trace.as_deref(), Some("File \"net.py\", line 3"));
+        assert_eq!(found.other, [("note".into(), "kept".into())]);
+    }
+}

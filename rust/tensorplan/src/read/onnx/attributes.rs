@@ -72,6 +72,14 @@ fn kind_of(attribute: &proto::Attribute) -> i32 {
     set.into_iter().find(|(is_set, _)| *is_set).map_or(kind::UNDEFINED, |(_, kind)| kind)
 }
 
+fn holds_graphs(attribute: &proto::Attribute) -> bool {
+    matches!(kind_of(attribute), kind::GRAPH | kind::GRAPHS)
+}
+
+/// The bytes of IR that one byte of a graph counts as. Graphs that are passed to functions can double at every level,
+/// and no count is made of them beforehand.
+const GRAPH_GROWTH: usize = 256;
+
 fn list(items: &[Bytes], item: impl FnMut(&Bytes) -> Result<Arg>) -> Result<Arg> {
     items.iter().map(item).collect::<Result<_>>().map(Arg::List)
 }
@@ -94,15 +102,16 @@ impl Reader<'_> {
             if !in_place {
                 ensure!(scope.in_function(), Format, "attribute {name:?} is a reference, but is in no function");
                 let Some(bound) = Bindings::lookup(scope, &attribute.ref_attr_name) else { continue };
-                self.charge(bound.0.len())?;
                 (attribute, written_in) = (decode(bound.0)?, bound.1);
+                let growth = if holds_graphs(&attribute) { GRAPH_GROWTH } else { 1 };
+                self.charge(bound.0.len().saturating_mul(growth))?;
             }
             if scope.in_function() {
                 self.charge(
                     (attribute.ints.len() + attribute.floats.len() + attribute.strings.len()) * size_of::<Arg>(),
                 )?;
             }
-            if with_graphs || !matches!(kind_of(&attribute), kind::GRAPH | kind::GRAPHS) {
+            if with_graphs || !holds_graphs(&attribute) {
                 let arg = self.attribute(&attribute, name, written_in, in_place);
                 let arg = arg.map_err(|error| error.at(format!("attribute {name:?}")))?;
                 arguments.push(self.keyword(name, arg));

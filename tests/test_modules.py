@@ -65,6 +65,6 @@ def test_a_checkpoint_has_a_tree_made_from_its_names():
 
 def test_the_description_is_json():
     described = json.loads(json.dumps(describe_modules(tp.load(FIXTURES / "everything.pt").module)))
-    assert described["modules"]["stage"] == "__torch__.Block"
+    assert described["modules"]["blocks.0"] == "__torch__.Block" != described["modules"]["stage"]
     constants = described["classes"]["__torch__.Everything"]["constants"]
     assert (constants["window"], constants["where"]) == ([3, -1], "cpu")

@@ -34,6 +34,7 @@ def test_attributes_have_their_slots_kinds_and_values(root):
     expected |= {"table": {"a": 1.5}, "table.a": 1.5, "device": tp.Device("cuda:1"), "counter.step": 5, "span.0": 1}
     assert {path: root[path] for path in expected} == expected
     assert (root["mode"].name, root["mode"].type) == ("EXACT", root.type["mode"].type)
+    assert list(root.type["span"].type.fields) == ["start", "weight"]
 
 
 def test_constants(root):

@@ -79,10 +79,11 @@ impl GraphBuilder {
     /// A new value of the current block. It must become an input, a constant or a node's output.
     pub(crate) fn define(&mut self, name: &str) -> Result<ValueId> {
         let (block, name) = (self.current(), Arc::<str>::from(name));
+        let place = u32::try_from(self.block().values.len()).unwrap_or(u32::MAX);
         let Entry::Vacant(slot) = self.graph.blocks[block].by_name.entry(name.clone()) else {
             bail!(Graph, "{name:?} is defined twice");
         };
-        let value = Value { name, block, producer: None, declared: None, weight: None, constant: false };
+        let value = Value { name, block, slot: place, producer: None, declared: None, weight: None, constant: false };
         let id = *slot.insert(self.graph.values.push(value)?);
         self.block().values.push(id);
         Ok(id)

@@ -77,6 +77,8 @@ impl fmt::Display for OpName {
 pub struct Value {
     pub(crate) name: Arc<str>,
     pub(crate) block: BlockId,
+    /// Its place among the values of its block.
+    pub(crate) slot: u32,
     pub(crate) producer: Option<NodeId>,
     /// What the file says of it.
     pub(crate) declared: Option<Arc<Fact>>,

@@ -80,7 +80,7 @@ impl Analysis {
     }
 
     /// Takes what bounds it can from a condition on data-dependent sizes that the graph checks.
-    pub(super) fn learn(&mut self, condition: &Expr) {
+    pub(crate) fn learn(&mut self, condition: &Expr) {
         for part in condition.as_call(Func::And).unwrap_or(std::slice::from_ref(condition)) {
             let not_negative = match (part.as_call(Func::NotNegative), part.as_call(Func::IsZero)) {
                 (Some([x]), _) => vec![x.clone()],

@@ -60,7 +60,7 @@ impl Expr {
         self.equals(other).not()
     }
 
-    pub(super) fn not_negative(&self) -> Self {
+    pub(crate) fn not_negative(&self) -> Self {
         if self.is_float() || self.term().is_none() {
             return self.unary(Func::NotNegative);
         }

@@ -13,6 +13,12 @@ use crate::error::Result;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Register(u32);
 
+impl Register {
+    pub(crate) fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Instruction {
     Input(u32),
@@ -48,11 +54,6 @@ impl Registers {
 impl Tape {
     pub(crate) fn len(&self) -> usize {
         self.instructions.len()
-    }
-
-    /// The symbols that it reads.
-    pub(crate) fn inputs(&self) -> &[Arc<str>] {
-        &self.inputs
     }
 
     pub(crate) fn run(&self, value_of: impl Fn(&str) -> Option<i64>) -> Registers {

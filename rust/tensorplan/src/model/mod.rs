@@ -1,0 +1,217 @@
+//! [`Model`] ties a file's graph, signature and weights to the analyses and plans that can be made of them.
+//! A model never changes: what would change it gives a new one that shares the rest.
+
+mod assume;
+mod bindings;
+mod computation;
+mod dynamic;
+mod fit;
+mod interface;
+mod planning;
+mod program;
+mod single;
+mod solve;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+
+pub use bindings::{Bindings, Size};
+use computation::Computation;
+pub use dynamic::DynamicPlan;
+pub use fit::{Counted, Fit};
+pub use program::{ShapeProgram, Shapes};
+pub use single::{Call, CallEffects, Operand as CallOperand};
+
+use crate::class::Object;
+use crate::error::{Result, err};
+use crate::ir::{Graph, Signature, Weights};
+use crate::limits::Limits;
+use crate::read::{self, Format, Loaded};
+use crate::shapes::{Facts, Recorded};
+use crate::sym::Expr;
+
+/// How to open a file.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct LoadOptions {
+    /// Which program of an archive that holds several.
+    pub program: Option<String>,
+    /// Caps on what the file can make us do.
+    pub limits: Limits,
+}
+
+/// What a file holds beside its graph.
+struct Contents {
+    /// Without its program, which the computation has taken.
+    loaded: Loaded,
+    path: Option<PathBuf>,
+    module: OnceLock<Result<Object>>,
+}
+
+/// An open model. Clones share everything, and any number of threads may use one at once.
+#[derive(Clone)]
+pub struct Model {
+    contents: Arc<Contents>,
+    computation: Option<Arc<Computation>>,
+    limits: Limits,
+}
+
+impl Model {
+    /// Maps a file into memory and reads all but its weights. The format is read from the content.
+    /// The file must not be changed while the model or any of its weights is in use.
+    ///
+    /// # Errors
+    /// If the file cannot be read, is damaged, or is not a model.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(path, &LoadOptions::default())
+    }
+
+    /// [`Self::open`], with options.
+    ///
+    /// # Errors
+    /// As [`Self::open`], and if a limit is passed or the program is not there.
+    pub fn open_with(path: impl AsRef<Path>, options: &LoadOptions) -> Result<Self> {
+        let loaded = read::read_path(path.as_ref(), options.program.as_deref(), &options.limits)?;
+        Ok(Self::new(loaded, Some(path.as_ref().into()), options.limits))
+    }
+
+    /// Reads a model from memory, which it keeps and does not copy.
+    ///
+    /// # Errors
+    /// As [`Self::open_with`].
+    pub fn from_bytes(bytes: impl AsRef<[u8]> + Send + 'static, options: &LoadOptions) -> Result<Self> {
+        let loaded = read::read_bytes(Bytes::from_owner(bytes), options.program.as_deref(), &options.limits)?;
+        Ok(Self::new(loaded, None, options.limits))
+    }
+
+    pub(crate) fn new(mut loaded: Loaded, path: Option<PathBuf>, limits: Limits) -> Self {
+        let computation = loaded.program.take().map(|program| Arc::new(Computation::new(program, limits)));
+        Self { contents: Arc::new(Contents { loaded, path, module: OnceLock::new() }), computation, limits }
+    }
+
+    /// The kind of file that it came from.
+    pub fn format(&self) -> Format {
+        self.contents.loaded.format
+    }
+
+    /// The release that wrote the file, such as `torch 2.13.0`, or nothing.
+    pub fn producer(&self) -> &str {
+        &self.contents.loaded.producer
+    }
+
+    /// The file that it was opened from.
+    pub fn path(&self) -> Option<&Path> {
+        self.contents.path.as_deref()
+    }
+
+    /// What the reader could not use, such as a guard that it cannot parse.
+    pub fn warnings(&self) -> &[String] {
+        &self.contents.loaded.warnings
+    }
+
+    /// Its weights, by qualified name.
+    pub fn weights(&self) -> &Weights {
+        &self.contents.loaded.weights
+    }
+
+    /// The root of its tree of modules.
+    ///
+    /// # Errors
+    /// If the names in the file do not form a tree, or it is deeper than the limits allow.
+    pub fn module(&self) -> Result<&Object> {
+        let graph = self.computation.as_ref().map(|computation| &*computation.graph);
+        self.contents.module.get_or_init(|| self.contents.loaded.module_tree(graph, &self.limits)).as_ref().map_err(Clone::clone)
+    }
+
+    fn computation(&self) -> Result<&Arc<Computation>> {
+        self.computation.as_ref().ok_or_else(|| {
+            let holds = match self.format() {
+                Format::TorchScript => "a TorchScript archive: its classes and weights are read, but it has no graph that tensorplan reads",
+                _ => "a checkpoint: it has weights but no graph",
+            };
+            err!(Unsupported, "this is {holds}. Export one with torch.export.save(torch.export.export(module, args), \"model.pt2\")")
+        })
+    }
+
+    /// Its graph.
+    ///
+    /// # Errors
+    /// If the file has none that we read. The same holds for every method that needs the graph.
+    pub fn graph(&self) -> Result<&Graph> {
+        Ok(&self.computation()?.graph)
+    }
+
+    /// What each input and output of the graph is for.
+    ///
+    /// # Errors
+    /// If there is no graph.
+    pub fn signature(&self) -> Result<&Signature> {
+        Ok(&self.computation()?.signature)
+    }
+
+    /// Every value's symbolic shape, for input sizes from 1 up.
+    ///
+    /// # Errors
+    /// If shapes cannot agree.
+    pub fn facts(&self) -> Result<Facts> {
+        self.computation()?.facts(Recorded::Used)
+    }
+
+    /// [`Self::facts`] by the rules alone, ignoring every shape in the file but those of inputs and weights.
+    ///
+    /// # Errors
+    /// If shapes cannot agree.
+    pub fn inferred_facts(&self) -> Result<Facts> {
+        self.computation()?.facts(Recorded::Ignored)
+    }
+
+    /// The fact of any value, those of subgraphs too, as [`Self::facts`] finds it.
+    ///
+    /// # Errors
+    /// If shapes cannot agree, or the value is not this model's.
+    pub fn fact(&self, value: crate::ValueId) -> Result<&crate::Fact> {
+        let fact = self.computation()?.symbolic()?.1.facts.get(value);
+        fact.map(|fact| &**fact).ok_or_else(|| err!(NotFound, "the value is not this model's"))
+    }
+
+    /// The inputs of the graph, weights too, that its nodes may write, whether or not the signature says so.
+    ///
+    /// # Errors
+    /// If shapes cannot agree.
+    pub fn written_inputs(&self) -> Result<Vec<crate::ValueId>> {
+        let computation = self.computation()?;
+        let job = crate::plan::Job { analysis: &computation.symbolic()?.1, signature: &computation.signature, options: &Default::default() };
+        Ok(crate::plan::written_inputs(job))
+    }
+
+    /// An expression with each symbol shown as the input axis that it stands for.
+    pub fn show(&self, expr: &Expr) -> String {
+        self.computation.as_ref().map_or_else(|| expr.to_string(), |computation| computation.interface.symbols.show(expr))
+    }
+
+    /// A copy of `original`, the ONNX file of this model, with the shapes in `facts` filled in; and the files of
+    /// external data that the copy needs beside it.
+    ///
+    /// # Errors
+    /// If this is not an ONNX model, or `original` is not its file.
+    #[cfg(feature = "onnx")]
+    pub fn onnx_with_shapes(&self, original: impl AsRef<[u8]> + Send + 'static, facts: &Facts) -> Result<(Vec<u8>, Vec<String>)> {
+        crate::error::ensure!(self.format() == Format::Onnx, Usage, "only an ONNX model can be written with its shapes");
+        let (original, computation) = (Bytes::from_owner(original), self.computation()?);
+        let root = computation.graph.root();
+        let wanted = facts.iter().filter(|(name, _)| root.find(name).is_some_and(|value| computation.graph[value].weight.is_none()));
+        let rows: Vec<_> = wanted.map(|(name, entry)| (name, &*entry.fact)).collect();
+        let name_of = |symbol: &crate::Symbol| Some(computation.interface.symbols.label(symbol)).filter(|label| !label.contains(".shape[")).unwrap_or_else(|| symbol.name().into());
+        Ok((read::onnx::with_shapes(&original, &rows, &name_of)?, read::onnx::external_files(&original)?))
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let nodes = self.graph().map_or(0, |graph| graph.root().nodes.len());
+        write!(f, "Model({}, {nodes} nodes, {} weights)", self.format().name(), self.weights().len())
+    }
+}

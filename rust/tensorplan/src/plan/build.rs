@@ -1,0 +1,136 @@
+//! A plan at one size: subgraphs first, then the order, then the offsets.
+
+use rustc_hash::FxHashMap;
+
+use super::rooms::{Memory, Room};
+use super::write::{AtSizes, Solved, Timeline, block_plan, document};
+use super::{BlockPlan, BoundSizes, Footprint, Job, Plan, Resident};
+use crate::error::{Result, ensure, err, listing};
+use crate::ir::BlockId;
+use crate::ops::{Alias, Assumption};
+use crate::order::{self, Policy, Problem, Schedule};
+use crate::pack::{self, Item};
+use crate::sym::Expr;
+
+pub(crate) fn plan(job: Job, sizes: BoundSizes) -> Result<Plan> {
+    let memory = Memory::new(job, BlockId::ROOT)?;
+    let root = solve(job, &memory)?;
+    Ok(Plan::new(document(job, &memory, root, sizes, &mut Expr::clone)))
+}
+
+fn room_bytes(job: Job, room: &Room, size: &Expr) -> Result<u64> {
+    let name = || room.values.first().map_or("scratch", |&value| job.graph()[value].name());
+    size.fault().map_or(Ok(()), |error| Err(error.at(name())))?;
+    let unbound = || listing(size.symbols().into_iter().map(|symbol| format!("--dim {}=N", symbol.name())));
+    let bytes = size.as_int().ok_or_else(|| err!(Binding, "{} takes {size} bytes: pass {}", name(), unbound()))?;
+    u64::try_from(bytes).map_err(|_| err!(Shape, "{} has a negative size", name()))
+}
+
+/// The plans of a block's subgraphs, and for each room its bytes and the least that they could be.
+fn measure(job: Job, memory: &Memory) -> Result<(Vec<BlockPlan>, Vec<[u64; 2]>)> {
+    let (mut subgraphs, mut sizes) = (Vec::new(), Vec::with_capacity(memory.rooms.len()));
+    for room in &memory.rooms {
+        let (own, mut inner) = (room_bytes(job, room, &room.bytes)?, [0, 0]);
+        for subgraph in &room.subgraphs {
+            let plan = solve(job, subgraph)?;
+            inner = [inner[0].max(plan.arena_bytes), inner[1].max(plan.lower_bound_bytes)];
+            subgraphs.push(plan);
+        }
+        sizes.push(inner.map(|bytes| bytes.saturating_add(own)));
+    }
+    Ok((subgraphs, sizes))
+}
+
+/// Orders a block as the options say. A user's priorities are for the top level; subgraphs then keep the file's order.
+pub(super) fn schedule(job: Job, memory: &Memory, problem: &Problem) -> Result<Schedule> {
+    let (graph, options) = (job.graph(), job.options);
+    let policy = match &options.order {
+        Policy::Priority(_) if memory.block != BlockId::ROOT => Policy::File,
+        Policy::Priority(by_position) => {
+            let (given, nodes) = (by_position.len(), problem.nodes);
+            ensure!(given == nodes, Usage, "there are {given} priorities for {nodes} nodes");
+            Policy::Priority(graph.root().sorted.iter().map(|&node| by_position[graph[node].position()]).collect())
+        }
+        policy => policy.clone(),
+    };
+    // Thousands of small subgraphs must not each get a whole model's budget.
+    let share = if memory.block == BlockId::ROOT { 1.0 } else { (problem.nodes as f64 / graph.nodes.len().max(1) as f64).min(1.0) };
+    order::schedule(problem, &policy, options.effort * share, &options.watch)
+}
+
+pub(super) fn pack_options(job: Job, memory: &Memory) -> pack::Options {
+    let share = if memory.block == BlockId::ROOT { 1.0 } else { 1.0 / job.graph().blocks.len() as f64 };
+    pack::Options { effort: job.options.effort * share, watch: job.options.watch.clone(), in_plan: true, ..Default::default() }
+}
+
+fn solve(job: Job, memory: &Memory) -> Result<BlockPlan> {
+    let (subgraphs, sizes) = measure(job, memory)?;
+    let problem = memory.problem(job, &sizes)?;
+    let schedule = schedule(job, memory, &problem)?;
+    let bytes: Vec<u64> = sizes.iter().map(|size| size[0]).collect();
+    let carried: u64 = bytes[..memory.carried].iter().sum();
+    let mut options = pack_options(job, memory);
+    let mut attempt = |order: Vec<u32>| -> Result<_> {
+        let timeline = Timeline::new(memory, &problem, order);
+        let item = |(&(lower, upper), &head): (&(u32, u32), &u32)| Item::new(lower.into(), upper.into(), bytes[head as usize]);
+        let packing = pack::pack(&timeline.chains.iter().zip(&timeline.heads).map(item).collect::<Vec<_>>(), &options)?;
+        options.effort /= 2.0;
+        Ok((packing, timeline))
+    };
+    let mut best = attempt(schedule.order)?;
+    // Orders of equal peak pack differently.
+    for order in schedule.alternatives.into_iter().take(3) {
+        if best.0.height > schedule.peak + carried {
+            best = std::cmp::min_by_key(best, attempt(order)?, |tried| tried.0.height);
+        }
+    }
+    let (packing, timeline) = best;
+    let offsets: Vec<u64> = timeline.chain_of.iter().map(|&chain| packing.offsets[chain as usize]).collect();
+    let lower_bound = schedule.lower_bound + carried;
+    Ok(block_plan(job, Solved { memory, timeline: &timeline, offsets: &offsets, bytes: &bytes, lower_bound, subgraphs }, &mut Expr::clone))
+}
+
+/// Writes out a plan with the user's order and offsets, safe or not. `offsets` has one entry for each buffer, under the
+/// name of any tensor in it, or for scratch under its node's position.
+pub(crate) fn from_offsets(job: Job, sizes: BoundSizes, order: &[u32], offsets: &[(String, u64)]) -> Result<Plan> {
+    let (graph, memory) = (job.graph(), Memory::new(job, BlockId::ROOT)?);
+    let (subgraphs, measured) = measure(job, &memory)?;
+    let mut problem = memory.problem(job, &measured)?;
+    let mut rank_of: FxHashMap<u32, u32> = (0..).zip(&graph.root().sorted).map(|(rank, &node)| (graph[node].position, rank)).collect();
+    let ranks: Option<Vec<u32>> = order.iter().map(|position| rank_of.remove(position)).collect();
+    let ranks = ranks.filter(|_| rank_of.is_empty()).ok_or_else(|| err!(Plan, "the order must hold each of the {} nodes once", problem.nodes))?;
+
+    let given: FxHashMap<&str, u64> = offsets.iter().map(|(name, offset)| (&**name, *offset)).collect();
+    let offset = |room: &Room| {
+        let scratch = room.node.map(|node| graph[node].position.to_string());
+        let names = || room.values.iter().map(|&value| graph[value].name()).chain(scratch.as_deref());
+        let mut found = names().filter_map(|name| given.get(name).copied());
+        let first = found.next().ok_or_else(|| err!(Plan, "no offset is given for the buffer of {}", listing(names())))?;
+        ensure!(found.all(|other| other == first), Plan, "{} are one buffer, but are given different offsets", listing(names()));
+        Ok(first)
+    };
+    let offsets: Vec<u64> = memory.rooms.iter().map(offset).collect::<Result<_>>()?;
+    let lower_bound = order::lower_bound(&problem, &(0..problem.nodes as u32).collect::<Vec<_>>(), 0.0);
+    for (index, buffer) in problem.buffers.iter_mut().enumerate() {
+        buffer.donors.retain(|donor| offsets[*donor as usize] == offsets[index]);
+    }
+    let (timeline, bytes) = (Timeline::new(&memory, &problem, ranks), measured.iter().map(|size| size[0]).collect::<Vec<_>>());
+    let solved = Solved { memory: &memory, timeline: &timeline, offsets: &offsets, bytes: &bytes, lower_bound, subgraphs };
+    let root = block_plan(job, solved, &mut Expr::clone);
+    Ok(Plan::new(document(job, &memory, root, sizes, &mut Expr::clone)))
+}
+
+/// For an analysis over a range of sizes: a function from the least that each size can be to the least that each part
+/// of the footprint can be. There is none where buffers come and go with the size.
+pub(crate) fn floor<'a>(job: Job<'a>) -> Option<impl Fn(AtSizes) -> Option<Footprint> + 'a> {
+    let varying = |(_, effects): (_, &crate::ops::Effects)| effects.aliases.iter().any(|alias| matches!(alias, Alias::Sometimes(_) | Alias::Maybe(_)));
+    let conditional = job.analysis.guards.values().any(|guard| guard.why == Assumption::Simplifying);
+    let memory = Memory::new(job, BlockId::ROOT).ok().filter(|_| !conditional && !job.analysis.effects.iter().any(varying))?;
+    let resident = Resident::new(job, &memory);
+    Some(move |least: AtSizes| {
+        let sizes: Vec<[u64; 2]> = memory.rooms.iter().map(|room| [least(&room.bytes).as_int().unwrap_or(0).max(0) as u64; 2]).collect();
+        let problem = memory.problem(job, &sizes).ok()?;
+        let arena = order::lower_bound(&problem, &(0..problem.nodes as u32).collect::<Vec<_>>(), 1.0);
+        Some(resident.footprint(arena, least))
+    })
+}

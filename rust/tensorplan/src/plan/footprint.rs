@@ -1,0 +1,129 @@
+//! All the memory that a call keeps resident, each storage counted once under all its names.
+
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
+
+use super::rooms::{Memory, bytes_needed};
+use super::write::AtSizes;
+use super::{Job, Place, mutations};
+use crate::ir::{Arg, Fact, InputRole, ValueId};
+use crate::ops::Alias;
+use crate::sym::Expr;
+
+/// One storage that the graph writes and that outlives a call.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct State {
+    /// Its names: qualified for weights, and the graph's for the caller's inputs.
+    pub names: Vec<String>,
+    /// Its size.
+    pub bytes: u64,
+}
+
+/// Resident bytes by what they are for. Kernel workspace, code and allocator overhead are the runtime's, and not here.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Footprint {
+    /// Weights and constants that are only read; tied ones once.
+    pub weights: u64,
+    /// Results that are computed from weights at load.
+    pub precomputed: u64,
+    /// Whatever the graph writes among its inputs and weights.
+    pub state: u64,
+    /// The caller's inputs that are only read.
+    pub inputs: u64,
+    /// Outputs in the caller's memory. The other outputs are in the arena.
+    pub outputs: u64,
+    /// The arena.
+    pub arena: u64,
+    /// The sum of all the above.
+    pub total: u64,
+    /// Not in the total: weights without data that nothing reads and that look like another which is read. A meta export
+    /// does not record ties, and these are taken for second names.
+    pub presumed_tied: u64,
+    /// The storages that make up `state`.
+    pub states: Vec<State>,
+}
+
+/// The footprint outside the arena, as expressions.
+#[derive(Default)]
+pub(crate) struct Resident {
+    pub weights: Vec<Expr>,
+    pub precomputed: Vec<Expr>,
+    pub states: Vec<(Vec<String>, Expr)>,
+    pub inputs: Vec<Expr>,
+    pub outputs: Vec<Expr>,
+    presumed_tied: Vec<Expr>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Key {
+    Blob(usize),
+    Own(ValueId),
+}
+
+impl Resident {
+    pub(super) fn new(job: Job, memory: &Memory) -> Self {
+        let (graph, analysis, mut this) = (job.graph(), job.analysis, Self::default());
+        let declared = mutations(graph, job.signature).into_iter().map(|pair| pair.0);
+        let written: FxHashSet<ValueId> = memory.written.iter().copied().chain(declared).collect();
+        let mut read = vec![false; graph.values.len()];
+        let used = graph.root().nodes.iter().flat_map(|&node| graph[node].inputs.iter().copied());
+        used.chain(graph.root().output_values()).for_each(|value| read[value.index()] = true);
+
+        let mut storages = IndexMap::<Key, Vec<(ValueId, &str)>, FxBuildHasher>::default();
+        let named = graph.root().inputs.iter().zip(job.signature.inputs()).filter_map(|(input, spec)| match &spec.role {
+            InputRole::Weight(_, name) => Some((input.as_value()?, &**name)),
+            _ => input.as_value().map(|value| (value, graph[value].name())),
+        });
+        let inner = graph.blocks.iter().flat_map(|(_, block)| &block.constants).map(|&value| (value, graph[value].name()));
+        for (value, name) in named.chain(inner) {
+            let blob = graph[value].weight().and_then(|weight| weight.storage_key());
+            storages.entry(blob.map_or(Key::Own(value), Key::Blob)).or_default().push((value, name));
+        }
+
+        let blank = |value: ValueId| graph[value].weight().filter(|weight| !weight.has_data()).map(|weight| (weight.dtype(), weight.shape()));
+        let mut twins = FxHashMap::<_, u32>::default();
+        graph.root().input_values().filter(|value| read[value.index()]).filter_map(blank).for_each(|look| *twins.entry(look).or_default() += 1);
+        for names in storages.values() {
+            let value = names[0].0;
+            let bytes = match graph[value].weight() {
+                Some(weight) if weight.has_data() => Expr::int(weight.storage().len() as i64),
+                Some(weight) => bytes_needed(analysis, &Fact::of_tensor(weight), false),
+                None => bytes_needed(analysis, &analysis.facts[value], false),
+            };
+            let twin = blank(value).filter(|_| !read[value.index()]).and_then(|look| twins.get_mut(&look)).filter(|left| **left > 0);
+            if names.iter().any(|name| written.contains(&name.0)) {
+                this.states.push((names.iter().map(|name| name.1.into()).collect(), bytes));
+            } else if let Some(left) = twin {
+                *left -= 1;
+                this.presumed_tied.push(bytes);
+            } else if graph[value].weight.is_some() {
+                this.weights.push(bytes);
+            } else {
+                this.inputs.push(bytes);
+            }
+        }
+        for (_, node) in graph.nodes.iter().filter(|(id, _)| analysis.effects[*id].aliases.contains(&Alias::Constant)) {
+            let tensors = node.arguments.iter().filter_map(|argument| if let Arg::Tensor(tensor) = &argument.arg { Some(tensor) } else { None });
+            this.weights.extend(tensors.map(|tensor| Expr::int(tensor.storage().len() as i64)));
+        }
+        for (place, bytes) in &memory.apart {
+            if *place == Place::Output { &mut this.outputs } else { &mut this.precomputed }.push(bytes.clone());
+        }
+        this
+    }
+
+    /// A storage of unknown size counts as nothing.
+    pub(crate) fn footprint(&self, arena: u64, at: AtSizes) -> Footprint {
+        let mut bytes = |size: &Expr| at(size).as_int().and_then(|size| u64::try_from(size).ok()).unwrap_or(0);
+        let states: Vec<_> = self.states.iter().map(|(names, size)| State { names: names.clone(), bytes: bytes(size) }).collect();
+        let state = states.iter().map(|state| state.bytes).fold(0, u64::saturating_add);
+        let parts = [&self.weights, &self.precomputed, &self.inputs, &self.outputs, &self.presumed_tied];
+        let [weights, precomputed, inputs, outputs, presumed_tied] = parts.map(|part| part.iter().map(&mut bytes).fold(0, u64::saturating_add));
+        let total = [weights, precomputed, state, inputs, outputs].into_iter().fold(arena, u64::saturating_add);
+        Footprint { weights, precomputed, state, inputs, outputs, arena, total, presumed_tied, states }
+    }
+}

@@ -1,0 +1,66 @@
+//! From facts and effects to a plan: storages, ordering edges and buffers, then an order and offsets for one size or
+//! for a range of sizes. The verifier replays a plan and shares none of this.
+
+mod build;
+mod document;
+mod edges;
+mod footprint;
+mod options;
+mod ranged;
+mod rooms;
+mod runtime;
+mod storages;
+mod verify;
+mod write;
+
+pub(crate) use build::{floor, from_offsets, plan};
+pub use document::{BlockPlan, BoundSizes, Buffer, Place, Placement, Plan, SubgraphPlan};
+pub(crate) use document::{Document, check_version};
+pub use footprint::{Footprint, State};
+pub(crate) use footprint::Resident;
+pub use options::{PlanOptions, WeightNodes};
+pub(crate) use ranged::{Choices, Ranged};
+pub(crate) use verify::{planned_copies, verify};
+
+use crate::ir::{Graph, InputRole, OutputRole, Signature, ValueId};
+use crate::shapes::Analysis;
+
+/// What a plan is made from.
+#[derive(Clone, Copy)]
+pub(crate) struct Job<'a> {
+    pub analysis: &'a Analysis,
+    pub signature: &'a Signature,
+    pub options: &'a PlanOptions,
+}
+
+impl<'a> Job<'a> {
+    fn graph(&self) -> &'a Graph {
+        &self.analysis.graph
+    }
+}
+
+/// Each mutation that the signature declares: the input that changes, and the output that is its new value.
+pub(crate) fn mutations(graph: &Graph, signature: &Signature) -> Vec<(ValueId, ValueId)> {
+    let root = graph.root();
+    let weights = std::cell::LazyCell::new(|| {
+        let pairs = signature.inputs().iter().zip(&root.inputs).filter_map(|(spec, input)| match &spec.role {
+            InputRole::Weight(_, name) => Some((&**name, input.as_value()?)),
+            _ => None,
+        });
+        pairs.collect::<rustc_hash::FxHashMap<_, _>>()
+    });
+    let pairs = signature.outputs().iter().zip(&root.outputs).filter_map(|(spec, output)| {
+        let state = match &spec.role {
+            OutputRole::BufferMutation(name) | OutputRole::ParameterMutation(name) => *weights.get(&**name)?,
+            OutputRole::UserInputMutation(name) => root.find(name).filter(|&input| graph[input].producer.is_none())?,
+            _ => return None,
+        };
+        Some((state, output.as_value()?))
+    });
+    pairs.collect()
+}
+
+/// The graph's inputs that some node may write.
+pub(crate) fn written_inputs(job: Job) -> Vec<ValueId> {
+    storages::Storages::new(job, crate::ir::BlockId::ROOT).written_inputs()
+}

@@ -1,0 +1,224 @@
+//! One plan for a range of sizes: a fixed order, and offsets that are a straight line of adds and maxima.
+//!
+//! Buffers have a ranking from bottom to top, and each starts at the highest end among the lower ones that are live with
+//! it. That keeps every such pair apart at any size. The top level has a few rankings, and the lowest one is used.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::build::{pack_options, schedule};
+use super::rooms::{Memory, Room};
+use super::write::{AtSizes, Solved, Timeline, block_plan, document};
+use super::{BlockPlan, BoundSizes, Job, Plan, PlanOptions};
+use crate::error::{Result, ensure, err};
+use crate::ir::{BlockId, Signature};
+use crate::order::{self, Policy, Problem};
+use crate::pack::{Stacking, stackings};
+use crate::shapes::{Analysis, SymbolValues};
+use crate::sym::{Expr, Func, Register, Registers, Tape, TapeBuilder};
+
+/// What the searches chose for one block. It names nodes and buffers as the file does, and all else follows from it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Choices {
+    order: Vec<u32>,
+    /// Buffers from bottom to top: by their first tensor's name, or for scratch by `#` and the node's position.
+    rankings: Vec<Vec<String>>,
+    subgraphs: Vec<Choices>,
+}
+
+struct Layout {
+    /// By room.
+    offsets: Vec<Register>,
+    height: Register,
+}
+
+struct Compiled {
+    timeline: Timeline,
+    /// By room.
+    bytes: Vec<Register>,
+    layouts: Vec<Layout>,
+    subgraphs: Vec<Compiled>,
+}
+
+pub(crate) struct Ranged {
+    analysis: Analysis,
+    signature: Arc<Signature>,
+    options: PlanOptions,
+    memory: Memory,
+    compiled: Compiled,
+    tape: Tape,
+    choices: Choices,
+}
+
+fn room_name(job: Job, room: &Room) -> String {
+    match (room.values.first(), room.node) {
+        (Some(&value), _) => job.graph()[value].name().into(),
+        (None, node) => format!("#{}", node.map_or(0, |node| job.graph()[node].position)),
+    }
+}
+
+/// The order whose worst peak over the samples is nearest to the best that any candidate has there.
+fn choose_order(job: Job, memory: &Memory, samples: &[Vec<u64>]) -> Result<Vec<u32>> {
+    let problem = |sizes: &Vec<u64>| memory.problem(job, &sizes.iter().map(|&bytes| [bytes; 2]).collect::<Vec<_>>());
+    let problems: Vec<Problem> = samples.iter().map(problem).collect::<Result<_>>()?;
+    let peaks = |order: &[u32]| problems.iter().map(|problem| order::lifetimes(problem, order).peak()).collect::<Vec<_>>();
+    let mut tried: Vec<(Vec<u32>, Vec<u64>)> = Vec::new();
+    let searching = job.options.order == Policy::Memory;
+    for (sample, problem) in problems.iter().enumerate().rev().take(if searching { usize::MAX } else { 1 }) {
+        let best = tried.iter().min_by_key(|tried| tried.1[sample]);
+        if tried.len() < 6 && best.is_none_or(|best| order::lower_bound(problem, &best.0, 0.0) < best.1[sample]) {
+            let order = schedule(job, memory, problem)?.order;
+            let found = peaks(&order);
+            tried.push((order, found));
+        }
+    }
+    let least: Vec<u64> = (0..problems.len()).map(|sample| tried.iter().map(|tried| tried.1[sample]).min().unwrap_or(0).max(1)).collect();
+    let worst = |peaks: &[u64]| peaks.iter().zip(&least).map(|(&peak, &least)| (u128::from(peak) << 20) / u128::from(least)).max();
+    tried.into_iter().min_by_key(|tried| worst(&tried.1)).map(|best| best.0).ok_or_else(|| err!(Binding, "no size in the ranges is valid"))
+}
+
+/// Searches one block. Gives its choices, and its height at each sample.
+fn search(job: Job, memory: &Memory, points: &[SymbolValues]) -> Result<(Choices, Vec<u64>)> {
+    let (graph, mut choices) = (job.graph(), Choices::default());
+    let mut samples = vec![Vec::with_capacity(memory.rooms.len()); points.len()];
+    let mut known: FxHashMap<&Expr, Vec<u64>> = FxHashMap::default();
+    for room in &memory.rooms {
+        let mut inner = vec![0; points.len()];
+        for subgraph in &room.subgraphs {
+            let (chosen, heights) = search(job, subgraph, points)?;
+            inner.iter_mut().zip(heights).for_each(|(most, height)| *most = height.max(*most));
+            choices.subgraphs.push(chosen);
+        }
+        let at = |point: &SymbolValues| point.apply(&room.bytes).as_int().unwrap_or(i64::MAX).max(0) as u64;
+        let own = known.entry(&room.bytes).or_insert_with(|| points.iter().map(at).collect());
+        samples.iter_mut().zip(own.iter().zip(inner)).for_each(|(sizes, (own, inner))| sizes.push(own.saturating_add(inner)));
+    }
+    let order = choose_order(job, memory, &samples)?;
+    let timeline = Timeline::new(memory, &memory.problem(job, &vec![[0; 2]; memory.rooms.len()])?, order);
+    let samples: Vec<Vec<u64>> = samples.iter().map(|sizes| timeline.heads.iter().map(|&head| sizes[head as usize]).collect()).collect();
+    let mut found = stackings(&timeline.chains, &samples, &pack_options(job, memory))?;
+    found.truncate(if memory.block == BlockId::ROOT { usize::MAX } else { 1 });
+    let height = |sizes: &Vec<u64>| {
+        let offsets = found.first().map_or(Ok(Vec::new()), |stacking| stacking.offsets(sizes))?;
+        Ok(offsets.iter().zip(sizes).map(|(offset, size)| offset.saturating_add(*size)).max().unwrap_or(0))
+    };
+    let heights = samples.iter().map(height).collect::<Result<_>>()?;
+    let name = |&chain: &u32| room_name(job, &memory.rooms[timeline.heads[chain as usize] as usize]);
+    choices.rankings = found.iter().map(|stacking| stacking.ranking.iter().map(name).collect()).collect();
+    choices.order = timeline.order.iter().map(|&rank| graph[graph[memory.block].sorted[rank as usize]].position).collect();
+    Ok((choices, heights))
+}
+
+/// The saved order as ranks. Should a later release know of an ordering edge that it breaks, it is mended as little as
+/// the edges allow.
+fn restore_order(job: Job, memory: &Memory, positions: &[u32]) -> Result<Vec<u32>> {
+    let (graph, block) = (job.graph(), &job.graph()[memory.block]);
+    let mut steps = vec![None; block.nodes.len()];
+    (0_u32..).zip(positions).for_each(|(step, &position)| steps.get_mut(position as usize).into_iter().for_each(|slot| *slot = Some(step)));
+    let steps: Option<Vec<u32>> = block.sorted.iter().map(|&node| steps[graph[node].position()]).collect();
+    let steps = steps.filter(|steps| steps.len() == positions.len()).ok_or_else(|| err!(Plan, "the order must hold each node once"))?;
+    let edges: Vec<_> = memory.edges.iter().map(|&(from, to)| (steps[from as usize], steps[to as usize])).collect();
+    let sorted = order::sort_edges(steps.len(), &edges).map_err(|_| err!(Plan, "the nodes cannot be ordered"))?;
+    let mut rank_at = vec![0; steps.len()];
+    (0..).zip(&steps).for_each(|(rank, &step)| rank_at[step as usize] = rank);
+    Ok(sorted.into_iter().map(|step| rank_at[step as usize]).collect())
+}
+
+fn compile(job: Job, memory: &Memory, choices: &Choices, tape: &mut TapeBuilder) -> Result<Compiled> {
+    let (mut subgraphs, mut bytes) = (Vec::<Compiled>::new(), Vec::new());
+    for room in &memory.rooms {
+        let first = subgraphs.len();
+        for subgraph in &room.subgraphs {
+            let chosen = choices.subgraphs.get(subgraphs.len()).ok_or_else(|| err!(Plan, "a subgraph has no plan"))?;
+            subgraphs.push(compile(job, subgraph, chosen, tape)?);
+        }
+        let inner = tape.reduce(Func::Max, subgraphs[first..].iter().map(|inner| inner.layouts[0].height).collect(), 0);
+        let own = tape.add(&room.bytes.max(0));
+        bytes.push(tape.apply(Func::Add, own, inner));
+    }
+    let order = restore_order(job, memory, &choices.order)?;
+    let timeline = Timeline::new(memory, &memory.problem(job, &vec![[0; 2]; memory.rooms.len()])?, order);
+    let names: Vec<String> = timeline.heads.iter().map(|&head| room_name(job, &memory.rooms[head as usize])).collect();
+    let mut layouts = Vec::new();
+    for saved in choices.rankings.iter().take(if memory.block == BlockId::ROOT { 16 } else { 1 }) {
+        // A buffer that the ranking does not name goes on top, which is as safe as any other place.
+        let level: FxHashMap<&str, usize> = saved.iter().map(String::as_str).zip(0..).collect();
+        let mut ranking: Vec<u32> = (0..names.len() as u32).collect();
+        ranking.sort_by_cached_key(|&chain| level.get(&*names[chain as usize]).copied().unwrap_or(usize::MAX));
+        let stacking = Stacking::from_ranking(&timeline.chains, ranking)?;
+        let (mut starts, mut ends) = (vec![tape.int(0); names.len()], vec![tape.int(0); names.len()]);
+        for chain in stacking.ranking.iter().map(|&chain| chain as usize) {
+            starts[chain] = tape.reduce(Func::Max, stacking.below[chain].iter().map(|&lower| ends[lower as usize]).collect(), 0);
+            ends[chain] = tape.apply(Func::Add, starts[chain], bytes[timeline.heads[chain] as usize]);
+        }
+        let offsets = timeline.chain_of.iter().map(|&chain| starts[chain as usize]).collect();
+        layouts.push(Layout { offsets, height: tape.reduce(Func::Max, ends, 0) });
+    }
+    ensure!(!layouts.is_empty(), Plan, "the buffers have no ranking");
+    Ok(Compiled { timeline, bytes, layouts, subgraphs })
+}
+
+impl Ranged {
+    /// Searches at the sample `points`, unless `saved` has the result. Gives nothing but the node at fault where a
+    /// result that is written later is a view at only some of the sizes.
+    pub(crate) fn new(
+        analysis: Analysis,
+        signature: Arc<Signature>,
+        options: &PlanOptions,
+        points: &[SymbolValues],
+        saved: Option<&Choices>,
+    ) -> Result<Result<Self, String>> {
+        let job = Job { analysis: &analysis, signature: &signature, options };
+        let memory = Memory::new(job, BlockId::ROOT)?;
+        if let Some(value) = memory.undecided.filter(|&value| !analysis.facts[value].numel().is_data_dependent()) {
+            return Ok(Err(job.graph()[value].producer.map(|node| job.graph().describe(node)).unwrap_or_default()));
+        }
+        let choices = saved.cloned().map_or_else(|| search(job, &memory, points).map(|found| found.0), Ok)?;
+        let mut tape = TapeBuilder::default();
+        let compiled = compile(job, &memory, &choices, &mut tape)?;
+        let options = PlanOptions { watch: Default::default(), ..options.clone() };
+        Ok(Ok(Self { analysis, signature, options, memory, compiled, tape: tape.finish(), choices }))
+    }
+
+    pub(crate) fn analysis(&self) -> &Analysis {
+        &self.analysis
+    }
+
+    pub(crate) fn choices(&self) -> &Choices {
+        &self.choices
+    }
+
+    /// `sizes` is called only if the plan's details are asked for.
+    pub(crate) fn resolve(self: &Arc<Self>, symbols: SymbolValues, sizes: impl FnOnce() -> BoundSizes + Send + 'static) -> Result<Plan> {
+        let registers = self.tape.run(|name| symbols.int(name));
+        // A height is an error if any size or offset below it is.
+        let heights = self.compiled.layouts.iter().map(|layout| registers.int(layout.height)).collect::<Result<Vec<_>>>()?;
+        let (best, height) = heights.into_iter().enumerate().min_by_key(|pair| pair.1).unwrap_or_default();
+        let offsets = read(&registers, &self.compiled.layouts[best].offsets).collect();
+        let this = self.clone();
+        Ok(Plan::deferred(height as u64, offsets, move || {
+            let job = Job { analysis: &this.analysis, signature: &this.signature, options: &this.options };
+            let mut known = FxHashMap::<Expr, Expr>::default();
+            let at = &mut |expr: &Expr| known.entry(expr.clone()).or_insert_with(|| symbols.apply(expr)).clone();
+            let root = write(job, &this.memory, &this.compiled, best, &registers, at);
+            document(job, &this.memory, root, sizes(), at)
+        }))
+    }
+}
+
+fn read<'a>(registers: &'a Registers, wanted: &'a [Register]) -> impl Iterator<Item = u64> + 'a {
+    wanted.iter().map(|&register| registers.int(register).unwrap_or(0) as u64)
+}
+
+fn write(job: Job, memory: &Memory, compiled: &Compiled, layout: usize, registers: &Registers, at: AtSizes) -> BlockPlan {
+    let inner = memory.rooms.iter().flat_map(|room| &room.subgraphs).zip(&compiled.subgraphs);
+    let subgraphs = inner.map(|(memory, compiled)| write(job, memory, compiled, 0, registers, at)).collect();
+    let bytes: Vec<u64> = read(registers, &compiled.bytes).collect();
+    let offsets: Vec<u64> = read(registers, &compiled.layouts[layout].offsets).collect();
+    let sizes = memory.rooms.iter().zip(&bytes).map(|(room, &bytes)| [bytes, if room.subgraphs.is_empty() { bytes } else { 0 }]);
+    let problem = memory.problem(job, &sizes.collect::<Vec<_>>());
+    let lower_bound = problem.map_or(0, |problem| order::lower_bound(&problem, &compiled.timeline.order, 0.0));
+    block_plan(job, Solved { memory, timeline: &compiled.timeline, offsets: &offsets, bytes: &bytes, lower_bound, subgraphs }, at)
+}

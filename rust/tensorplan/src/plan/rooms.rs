@@ -1,0 +1,264 @@
+//! The memory that a block needs, before any order is chosen: one *room* for each buffer, with its size as an
+//! expression, the nodes that keep it alive, and the rooms that it could take over in place.
+
+use smallvec::SmallVec;
+
+use super::runtime::{Moved, moved};
+use super::storages::Storages;
+use super::{Job, Place};
+use crate::error::{Error, Result, err};
+use crate::ir::{BlockId, Dialect, Fact, NodeId, ValueId, ValueKind, layout};
+use crate::ops::Alias;
+use crate::order::{self, Problem};
+use crate::shapes::Analysis;
+use crate::sym::Expr;
+
+/// A storage that this many nodes may read through possible aliases simply stays to the end, so that a long chain of
+/// unknown operators costs linear time.
+const MOST_INHERITED_READERS: usize = 256;
+
+#[derive(Default)]
+pub(super) struct Room {
+    /// Aligned. For scratch it is the workspace, which lies above the subgraphs' arena.
+    pub bytes: Expr,
+    pub values: SmallVec<[ValueId; 2]>,
+    /// For scratch, its node and the subgraphs that share it.
+    pub node: Option<NodeId>,
+    pub subgraphs: Vec<Memory>,
+    /// The rank of its node, its readers and so on. Its bytes are filled in for each size.
+    pub life: order::Buffer,
+    pub copied: bool,
+}
+
+/// Where a value is.
+#[derive(Clone, Copy)]
+pub(super) struct Home {
+    pub place: Place,
+    pub storage: ValueId,
+    pub room: Option<u32>,
+    pub copy: bool,
+    pub may_alias: bool,
+}
+
+pub(super) struct Memory {
+    pub block: BlockId,
+    pub edges: Vec<(u32, u32)>,
+    pub rooms: Vec<Room>,
+    /// The first rooms hold a subgraph's carried inputs, and are live throughout.
+    pub carried: usize,
+    /// By slot.
+    pub homes: Vec<Option<Home>>,
+    /// The storages outside the arena that cost memory, with their bytes.
+    pub apart: Vec<(Place, Expr)>,
+    pub weight_only: Vec<u32>,
+    /// The inputs that the block may write.
+    pub written: Vec<ValueId>,
+    /// A result, here or in a subgraph, that is a view at some sizes only and is written later.
+    pub undecided: Option<ValueId>,
+}
+
+/// The bytes from the start of a value's storage to its end, whatever the data is; unknown if there is no bound.
+pub(super) fn bytes_needed(analysis: &Analysis, fact: &Fact, may_alias: bool) -> Expr {
+    match (fact.kind, fact.dtype, &fact.items) {
+        (ValueKind::Tensor, Some(dtype), _) => {
+            let extent = layout::extent(fact);
+            let start = if fact.offset.is_known() && extent != 0 { fact.offset.clone() } else { Expr::ZERO };
+            let mut elements = analysis.at_most(&(start + extent));
+            if may_alias {
+                elements = elements.max(analysis.at_most(&fact.numel()));
+            }
+            layout::bytes_of(&elements, dtype)
+        }
+        (ValueKind::Sequence, _, Some(items)) => items.iter().map(|item| bytes_needed(analysis, item, true)).sum(),
+        _ => Expr::UNKNOWN,
+    }
+}
+
+fn unknown_shape(analysis: &Analysis, value: ValueId) -> Error {
+    let graph = &analysis.graph;
+    let (name, fact) = (graph[value].name(), &analysis.facts[value]);
+    match analysis.lost.get(&value) {
+        Some(&node) if !analysis.effects[node].known => {
+            err!(Shape, "{name} is {fact}, since {} is an unknown operator: describe it with --ops, or set the shape with assume()", graph.describe(node))
+        }
+        Some(&node) => err!(Shape, "{name} is {fact}: at these sizes its shape cannot be worked out at {}; set it with assume()", graph.describe(node)),
+        None => err!(Shape, "the input {name} is {fact}: pass --shape {name}=..."),
+    }
+}
+
+impl Memory {
+    pub(super) fn new(job: Job, block: BlockId) -> Result<Self> {
+        let storages = Storages::new(job, block);
+        let mut edges = super::edges::edges(&storages);
+        let moved = if block == BlockId::ROOT { moved(&storages, &mut edges)? } else { Moved::default() };
+        let mut memory = Self {
+            block,
+            edges,
+            rooms: Vec::new(),
+            carried: 0,
+            homes: vec![None; storages.slots()],
+            apart: Vec::new(),
+            weight_only: Vec::new(),
+            written: storages.written_inputs(),
+            undecided: storages.undecided,
+        };
+        for input in storages.block.input_values().chain(storages.block.constants.iter().copied()) {
+            let place = if job.analysis.carried.contains(&input) { Place::Arena } else { Place::Input };
+            memory.settle(&storages, input, (place, input), 0)?;
+        }
+        memory.carried = memory.rooms.len();
+        for (rank, id, node, effects) in storages.nodes() {
+            for result in node.results() {
+                let place = if storages.alias(result) == Some(&Alias::Constant) { Place::Constant } else { Place::Arena };
+                memory.settle(&storages, result, moved.places.get(&result).copied().unwrap_or((place, result)), rank)?;
+            }
+            let workspace = job.options.workspace(storages.graph, id);
+            if !effects.runs.is_empty() || (workspace > 0 && moved.weight_only.binary_search(&rank).is_err()) {
+                let subgraphs: Vec<_> = effects.runs.iter().map(|&inner| Self::new(job, inner)).collect::<Result<_>>()?;
+                memory.undecided = memory.undecided.or(subgraphs.iter().find_map(|inner| inner.undecided));
+                let (bytes, life) = (Expr::int(workspace as i64), order::Buffer { producer: rank, ..Default::default() });
+                memory.rooms.push(Room { bytes, node: Some(id), subgraphs, life, ..Room::default() });
+            }
+        }
+        memory.find_readers(&storages);
+        if job.options.in_place {
+            memory.find_donors(&storages);
+        }
+        let alignment = job.options.alignment as i64;
+        memory.rooms.iter_mut().for_each(|room| room.bytes = room.bytes.ceil_div(alignment) * alignment);
+        memory.count_apart(&storages, &moved);
+        memory.weight_only = moved.weight_only;
+        Ok(memory)
+    }
+
+    /// Gives a value its home: its root's, or `wanted` if it is a root itself.
+    fn settle(&mut self, storages: &Storages, value: ValueId, wanted: (Place, ValueId), rank: u32) -> Result<()> {
+        let (analysis, graph) = (storages.job.analysis, storages.graph);
+        let (fact, root, alias) = (&analysis.facts[value], storages.root(value), storages.alias(value));
+        if matches!(fact.kind, ValueKind::Scalar | ValueKind::Opaque) {
+            return Ok(());
+        }
+        let (copy, may_alias) = (matches!(alias, Some(Alias::Sometimes(_))), matches!(alias, Some(Alias::Maybe(_))));
+        let mut home = Home { place: wanted.0, storage: wanted.1, room: None, copy, may_alias };
+        if root != value {
+            let outer = Home { place: Place::Input, storage: root, ..home };
+            home = self.homes[storages.slot(root)].map_or(outer, |base| Home { copy, may_alias, ..base });
+        }
+        if !fact.is_complete() {
+            // A loop may carry a tensor of a rank that is not known. Anywhere else a plan would be a guess.
+            if self.block == BlockId::ROOT || fact.dtype.is_none() {
+                return Err(unknown_shape(analysis, value));
+            }
+        }
+        let effects = graph[value].producer.map(|node| &analysis.effects[node]);
+        // `resize_`, an `out=` call or a subgraph can give a view that reaches past its root.
+        let may_grow = effects.is_some_and(|effects| !effects.writes.is_empty() || !effects.runs.is_empty());
+        if home.place == Place::Arena && (root == value || may_grow) {
+            let bytes = bytes_needed(analysis, fact, may_alias);
+            bytes.fault().map_or(Ok(()), |error| Err(error.at(graph[value].name())))?;
+            match home.room {
+                Some(room) if bytes.is_known() => self.rooms[room as usize].bytes = self.rooms[room as usize].bytes.max(bytes),
+                Some(_) => {}
+                None if !bytes.is_known() => home.place = Place::Unbounded,
+                None => {
+                    home.room = Some(self.rooms.len() as u32);
+                    let copied = copy || effects.is_some_and(|effects| effects.copies);
+                    let life = order::Buffer { producer: rank, ..Default::default() };
+                    self.rooms.push(Room { bytes, life, copied, ..Room::default() });
+                }
+            }
+        }
+        home.room.inspect(|&room| self.rooms[room as usize].values.push(value));
+        self.homes[storages.slot(value)] = Some(home);
+        Ok(())
+    }
+
+    fn room_of(&self, storages: &Storages, value: ValueId) -> Option<usize> {
+        Some(self.homes[storages.slot(value)]?.room? as usize)
+    }
+
+    fn find_readers(&mut self, storages: &Storages) {
+        let mut lives = vec![(SmallVec::<[u32; 4]>::new(), false); storages.slots()];
+        let at = |value: ValueId| storages.slot(storages.root(value));
+        storages.block.output_values().for_each(|output| lives[at(output)].1 = true);
+        // Backwards, so that a result has all its readers by the time that what it may alias inherits them.
+        for (rank, _, node, effects) in storages.nodes().rev() {
+            for result in node.results() {
+                let Some(Alias::Maybe(bases)) = storages.alias(result) else { continue };
+                let (readers, output) = lives[at(result)].clone();
+                for &base in bases {
+                    let life = &mut lives[at(base)];
+                    life.1 |= output || readers.len() > MOST_INHERITED_READERS;
+                    life.0.extend_from_slice(if life.1 { &[] } else { &readers });
+                }
+            }
+            node.inputs.iter().filter(|_| !effects.metadata_only).for_each(|&input| lives[at(input)].0.push(rank));
+        }
+        for room in &mut self.rooms {
+            if let Some(&owner) = room.values.first() {
+                (room.life.readers, room.life.output) = std::mem::take(&mut lives[storages.slot(owner)]);
+            }
+        }
+    }
+
+    fn find_donors(&mut self, storages: &Storages) {
+        let (job, facts) = (storages.job, &storages.job.analysis.facts);
+        let row_major = storages.graph.dialect == Dialect::Onnx;
+        for (_, id, node, effects) in storages.nodes() {
+            let mut results = node.results();
+            let Some(result) = results.next() else { continue };
+            // Batch norm in inference has two more results, which are empty.
+            let single = results.all(|other| facts[other].numel() == 0);
+            let plain = effects.known && effects.runs.is_empty() && storages.alias(result) == Some(&Alias::Fresh);
+            let allowed = single && plain && job.options.may_overwrite(storages.graph, id, effects.elementwise);
+            let Some(room) = self.room_of(storages, result).filter(|_| allowed) else { continue };
+            let made = &facts[result];
+            let laid_alike = |read: &Fact| {
+                let same_elements = read.shape == made.shape && read.dtype.map(|dtype| dtype.bits()) == made.dtype.map(|dtype| dtype.bits());
+                same_elements && (row_major || (read.offset == 0 && made.offset == 0 && layout::same_strides(read, made)))
+            };
+            if !made.is_tensor() || !made.is_complete() || layout::extent(made) != made.numel() {
+                continue;
+            }
+            for &input in node.inputs.iter().filter(|&&input| storages.is_alone(input)) {
+                let Some(donor) = self.room_of(storages, input).filter(|&donor| donor >= self.carried) else { continue };
+                let mut operands = node.inputs.iter().filter(|&&other| storages.class(other) == storages.class(input));
+                let fits = self.rooms[donor].bytes == self.rooms[room].bytes && operands.all(|&other| laid_alike(&facts[other]));
+                let donors = &mut self.rooms[room].life.donors;
+                let donor = (donor - self.carried) as u32;
+                if fits && !donors.contains(&donor) && donors.len() < 8 {
+                    donors.push(donor);
+                }
+            }
+        }
+    }
+
+    /// Of the results that are computed at load, only those that a later call reads are kept.
+    fn count_apart(&mut self, storages: &Storages, moved: &Moved) {
+        if moved.places.is_empty() {
+            return;
+        }
+        let mut read = vec![false; storages.slots()];
+        for (_, _, node, effects) in storages.nodes().filter(|node| moved.weight_only.binary_search(&node.0).is_err()) {
+            node.inputs.iter().filter(|_| !effects.metadata_only).for_each(|&input| read[storages.class(input)] = true);
+        }
+        let analysis = storages.job.analysis;
+        for &value in &storages.block.values {
+            match moved.places.get(&value) {
+                Some(&(place, _)) if place == Place::Output || (place == Place::Load && read[storages.class(value)]) => {
+                    self.apart.push((place, bytes_needed(analysis, &analysis.facts[value], false)));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// The scheduler's view, given each room's bytes and the least that it could be. Carried rooms are left out.
+    pub(super) fn problem(&self, job: Job, sizes: &[[u64; 2]]) -> Result<Problem> {
+        let total = sizes.iter().try_fold(0_i64, |total, size| total.checked_add_unsigned(size[0]));
+        total.ok_or_else(|| err!(Overflow, "at these sizes the tensors' bytes overflow 64 bits"))?;
+        let rooms = self.rooms.iter().zip(sizes).skip(self.carried);
+        let buffers = rooms.map(|(room, &[bytes, least_bytes])| order::Buffer { bytes, least_bytes, ..room.life.clone() });
+        Ok(Problem { nodes: job.graph()[self.block].nodes.len(), edges: self.edges.clone(), buffers: buffers.collect() })
+    }
+}

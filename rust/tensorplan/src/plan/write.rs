@@ -1,0 +1,142 @@
+//! Lifetimes under a chosen order, and the written form of a block's plan once its offsets are known.
+
+use std::sync::Arc;
+
+use super::document::{Document, FORMAT_VERSION, Sizes};
+use super::rooms::Memory;
+use super::{BlockPlan, BoundSizes, Buffer, Job, Place, Placement, PlanOptions, Resident, SubgraphPlan};
+use crate::ir::{Dialect, ValueId, layout};
+use crate::order::{self, Problem};
+use crate::sym::Expr;
+
+/// When each room is live under one order. Rooms that take each other over in place form a *chain*, packed as one.
+pub(super) struct Timeline {
+    /// Ranks.
+    pub order: Vec<u32>,
+    /// By room: its first and last step, the room that it overwrites, and its chain.
+    spans: Vec<(u32, u32)>,
+    reuses: Vec<Option<u32>>,
+    pub chain_of: Vec<u32>,
+    /// By chain: its half-open lifetime, and its first room.
+    pub chains: Vec<(u32, u32)>,
+    pub heads: Vec<u32>,
+}
+
+impl Timeline {
+    pub(super) fn new(memory: &Memory, problem: &Problem, order: Vec<u32>) -> Self {
+        let lifetimes = order::lifetimes(problem, &order);
+        let throughout = (0, (order.len() as u32).saturating_sub(1));
+        let spans: Vec<_> = std::iter::repeat_n(throughout, memory.carried).chain(lifetimes.spans).collect();
+        let donors = lifetimes.reuses.into_iter().map(|donor| Some(donor? + memory.carried as u32));
+        let reuses: Vec<_> = std::iter::repeat_n(None, memory.carried).chain(donors).collect();
+        let (mut chain_of, mut chains, mut heads) = (Vec::<u32>::new(), Vec::new(), Vec::new());
+        for (room, (&(first, last), donor)) in (0..).zip(spans.iter().zip(&reuses)) {
+            // A donor's node comes earlier in the file, and so does its room.
+            let chain = donor.map_or(chains.len() as u32, |donor| chain_of[donor as usize]);
+            if donor.is_none() {
+                chains.push((first, last + 1));
+                heads.push(room);
+            }
+            chains[chain as usize].1 = last + 1;
+            chain_of.push(chain);
+        }
+        Self { order, spans, reuses, chain_of, chains, heads }
+    }
+}
+
+/// A block with its order and offsets chosen.
+pub(super) struct Solved<'a> {
+    pub memory: &'a Memory,
+    pub timeline: &'a Timeline,
+    /// By room.
+    pub offsets: &'a [u64],
+    pub bytes: &'a [u64],
+    pub lower_bound: u64,
+    /// The plans of its subgraphs, in the order of their rooms.
+    pub subgraphs: Vec<BlockPlan>,
+}
+
+/// Gives an expression at the sizes of the plan.
+pub(super) type AtSizes<'a> = &'a mut dyn FnMut(&Expr) -> Expr;
+
+fn placement(job: Job, memory: &Memory, value: ValueId, at: AtSizes) -> Option<Placement> {
+    let (analysis, graph) = (job.analysis, job.graph());
+    let (fact, home) = (&analysis.facts[value], memory.homes[graph[value].slot as usize]?);
+    let (dtype, shape) = (fact.dtype.filter(|_| fact.is_tensor())?, fact.shape()?);
+    let mut ints = |dims: &[Expr]| Sizes(dims.iter().map(|dim| at(dim).as_int().unwrap_or(-1)).collect());
+    let most = || shape.iter().map(|dim| analysis.at_most(dim)).collect::<Vec<_>>();
+    let max_shape = shape.iter().any(Expr::is_data_dependent).then(|| Box::new(ints(&most())));
+    let (strides, start) = match graph.dialect {
+        Dialect::Onnx => (Some(ints(&layout::contiguous_strides(shape))), Expr::ZERO),
+        Dialect::Aten if fact.offset.is_missing() && home.storage == value => (fact.strides().map(&mut ints), Expr::ZERO),
+        Dialect::Aten => (fact.strides().map(&mut ints), fact.offset.clone()),
+    };
+    Some(Placement {
+        dtype,
+        shape: ints(shape),
+        max_shape,
+        strides,
+        place: Some(home.place),
+        storage: Some(graph[home.storage].name.clone()),
+        byte_offset: layout::bytes_of(&at(&start), dtype).as_int().and_then(|bytes| bytes.try_into().ok()),
+        copy: home.copy,
+        may_alias: home.may_alias,
+        buffer: home.room,
+    })
+}
+
+pub(super) fn block_plan(job: Job, solved: Solved, at: AtSizes) -> BlockPlan {
+    let Solved { memory, timeline, offsets, bytes, lower_bound, subgraphs } = solved;
+    let (graph, block) = (job.graph(), &job.graph()[memory.block]);
+    let name = |value: ValueId| graph[value].name.clone();
+    let position = |&rank: &u32| graph[block.sorted[rank as usize]].position;
+    let buffers = memory.rooms.iter().enumerate().map(|(index, room)| Buffer {
+        offset: offsets[index],
+        bytes: bytes[index],
+        values: room.values.iter().copied().map(name).collect(),
+        node: room.node.map(|node| graph[node].position),
+        reuses: timeline.reuses[index],
+        first: timeline.spans[index].0,
+        last: timeline.spans[index].1,
+        output: room.life.output,
+        copied: room.copied,
+    });
+    let places = memory.rooms.iter().flat_map(|room| room.subgraphs.iter().filter_map(|inner| {
+        let node = &graph[room.node?];
+        Some((node.position, node.subgraphs.iter().position(|&block| block == inner.block)? as u32))
+    }));
+    let unbounded = |value: &ValueId| {
+        let varies = || job.analysis.facts[*value].static_shape().is_none();
+        memory.homes[graph[*value].slot as usize].is_some_and(|home| home.place == Place::Unbounded && (home.storage == *value || varies()))
+    };
+    let mut plan = BlockPlan {
+        order: timeline.order.iter().map(position).collect(),
+        arena_bytes: offsets.iter().zip(bytes).map(|(offset, bytes)| offset.saturating_add(*bytes)).max().unwrap_or(0),
+        peak_bytes: 0,
+        lower_bound_bytes: lower_bound,
+        buffers: buffers.collect(),
+        values: Default::default(),
+        unbounded: block.values.iter().copied().filter(unbounded).map(name).collect(),
+        weight_only_nodes: memory.weight_only.iter().map(position).collect(),
+        subgraphs: places.zip(subgraphs).map(|((node, index), plan)| SubgraphPlan { node, index, plan }).collect(),
+    };
+    plan.values.reserve(block.values.len());
+    plan.values.extend(block.values.iter().filter_map(|&value| Some((name(value), placement(job, memory, value, at)?))));
+    plan.peak_bytes = plan.live_bytes().into_iter().max().unwrap_or(bytes.iter().sum());
+    plan
+}
+
+pub(super) fn document(job: Job, memory: &Memory, root: BlockPlan, sizes: BoundSizes, at: AtSizes) -> Document {
+    let graph = job.graph();
+    let mut warnings: Vec<String> = job.analysis.warnings.iter().cloned().collect();
+    let declared_only = graph.root().values.iter().filter(|&&value| {
+        graph[value].producer.is_some() && job.analysis.sources[value] == crate::shapes::Source::Declared
+    });
+    if graph.dialect == Dialect::Onnx && declared_only.clone().next().is_some() {
+        let names = crate::error::listing(declared_only.map(|&value| Arc::clone(&graph[value].name)));
+        warnings.push(format!("only the file's annotations give the shapes of {names}"));
+    }
+    let footprint = Resident::new(job, memory).footprint(root.arena_bytes, at);
+    let options = PlanOptions { watch: Default::default(), order: Default::default(), ..job.options.clone() };
+    Document { format_version: FORMAT_VERSION, root, options, sizes, footprint, warnings }
+}

@@ -1,5 +1,7 @@
 """Everything that tensorplan raises. Each class stands for one kind of the core crate's errors."""
 
+from collections.abc import Sequence
+
 
 class Error(Exception):
     """The base of everything that tensorplan raises."""
@@ -22,7 +24,9 @@ class GraphError(Error):
 
 
 class CycleError(GraphError):
-    """A graph has a cycle. The message names its members."""
+    """A graph has a cycle. The message names its members, and `toposort` also lists them."""
+
+    members: Sequence[int] = ()
 
 
 class ShapeError(Error):

@@ -1,0 +1,192 @@
+"""Opening a model, and everything that can be asked of one."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Unpack
+
+from tensorplan._classes import Object
+from tensorplan._core import model as _native
+from tensorplan._core.graph import Expr, Fact, Facts, Graph
+from tensorplan._errors import PlanError, UsageError
+from tensorplan._files import StrPath
+from tensorplan._options import Dims, Limits, PlanOptions, Shapes, native_limits, native_options
+from tensorplan._plan import Buffer, DynamicPlan, Fit, Footprint, Placement, Plan
+from tensorplan._program import ShapeProgram
+from tensorplan._text import parse_bytes
+from tensorplan._weights import Signature, Weights
+
+__all__ = ["Buffer", "DynamicPlan", "Fit", "Footprint", "Limits", "Model", "Placement", "Plan", "PlanOptions", "ShapeProgram", "load", "verify"]
+
+_PARTS = ("weights", "state", "inputs", "outputs")
+
+
+class Model:
+    """An open model. It never changes, and any number of threads may use it at once. `load` makes one."""
+
+    def __init__(self, native: _native.Model) -> None:
+        self._native = native
+
+    @property
+    def format(self) -> str:
+        """`pt2`, `onnx`, `torchscript` or `checkpoint`."""
+        return self._native.format()
+
+    @property
+    def producer(self) -> str:
+        """The release that wrote the file, or nothing."""
+        return self._native.producer()
+
+    @property
+    def path(self) -> Path | None:
+        path = self._native.path()
+        return None if path is None else Path(path)
+
+    @property
+    def warnings(self) -> list[str]:
+        """What the reader could not use, such as a guard that it cannot parse."""
+        return self._native.warnings()
+
+    @cached_property
+    def weights(self) -> Weights:
+        """Read-only numpy views of the file, by qualified name."""
+        return self._native.weights()
+
+    @cached_property
+    def signature(self) -> Signature | None:
+        """What each input and output of the graph is for. A file without a graph has none."""
+        return self._native.signature()
+
+    @cached_property
+    def module(self) -> Object:
+        """The root of the tree of modules."""
+        return self._native.module()
+
+    @property
+    def graph(self) -> Graph:
+        return self._native.graph()
+
+    @property
+    def written_inputs(self) -> list[str]:
+        """The graph's inputs, weights too, that its nodes may write, whether or not the signature says so."""
+        return self._native.written_inputs()
+
+    def show(self, dim: int | Expr | None) -> str:
+        """A dim as people read it, with each symbol shown as the input axis that it stands for."""
+        return self._native.show(dim)
+
+    def facts(self, *, recorded: bool = True) -> Facts:
+        """Every value's symbolic shape. Without `recorded`, only the shapes of inputs and weights are the file's."""
+        return self._native.facts(recorded)
+
+    def assume(
+        self,
+        name: str,
+        dtype: Any = None,
+        shape: Sequence[int | str | Expr | None] | None = None,
+        value: Any = None,
+    ) -> "Model":
+        """A model in which a value has this dtype, shape or contents, whatever the file and the rules say.
+
+        A dim that is None stays as it was. An input may be given new symbols, which makes a fixed dim symbolic.
+        """
+        contents = None
+        if value is not None:
+            import numpy as np
+
+            array = np.asarray(value, dtype=object)
+            contents, shape = array.ravel().tolist(), array.shape if shape is None and array.ndim else shape
+        return Model(self._native.assume(name, Fact(dtype, shape, contents=contents)))
+
+    def shape_program(self, nodes: range | None = None) -> ShapeProgram:
+        """The shape program of the whole graph, or of the nodes at a range of positions."""
+        if nodes is not None and not (isinstance(nodes, range) and nodes.step == 1 and 0 <= nodes.start <= nodes.stop < 2**32):
+            raise UsageError(f"nodes must be a range of positions with step 1, not {nodes!r}")
+        return ShapeProgram(self._native.shape_program(None if nodes is None else (nodes.start, nodes.stop)))
+
+    def plan(
+        self, shapes: Shapes | None = None, *, dims: Dims | None = None, bounds: Dims | None = None, **options: Unpack[PlanOptions]
+    ) -> Plan:
+        """An execution order and an arena at these sizes.
+
+        `dims` gives variables and symbols their values, and `bounds` the most that data-dependent sizes will be. Sizes
+        that are neither given nor implied by the guards are the example's.
+        """
+        native = native_options(self.graph, options)
+        return Plan(self._native.plan((shapes, dims, bounds), native, options.get("progress")), self)
+
+    def plan_from(
+        self,
+        positions: Iterable[int],
+        offsets: Mapping[str, int] | Mapping[str | int, int],
+        /,
+        shapes: Shapes | None = None,
+        *,
+        dims: Dims | None = None,
+        bounds: Dims | None = None,
+        **options: Unpack[PlanOptions],
+    ) -> Plan:
+        """A plan with an order and offsets of your own, for `verify` to judge.
+
+        The order lists nodes by their `positions` in the file. Each buffer needs an offset under the name of one of its
+        tensors; scratch, under its node's position.
+        """
+        native, named = native_options(self.graph, options), [(str(name), at) for name, at in offsets.items()]
+        try:
+            return Plan(self._native.plan_from((shapes, dims, bounds), native, list(positions), named), self)
+        except (OverflowError, TypeError) as error:
+            raise PlanError(f"positions and offsets must be whole numbers from 0 up: {error}") from error
+
+    def dynamic_plan(
+        self, shapes: Shapes | None = None, *, dims: Dims | None = None, bounds: Dims | None = None, **options: Unpack[PlanOptions]
+    ) -> DynamicPlan:
+        """One plan for all sizes in the ranges among `shapes` and `dims`."""
+        native = native_options(self.graph, options)
+        return DynamicPlan(self._native.dynamic_plan((shapes, dims, bounds), native, options.get("progress")), self)
+
+    def fit(
+        self,
+        budget: int | str,
+        shapes: Shapes,
+        *,
+        dims: Dims | None = None,
+        bounds: Dims | None = None,
+        count: Iterable[str] = (),
+        **options: Unpack[PlanOptions],
+    ) -> Fit:
+        """The largest value of the one open variable in `shapes` at which the model fits the budget.
+
+        The arena always counts. `count` adds any of `weights`, `state`, `inputs` and `outputs`, or `all` of them.
+        """
+        parts = {count} if isinstance(count, str) else set(count)
+        if unknown := sorted(parts - {"all", "arena", *_PARTS}):
+            raise UsageError(f"{unknown[0]!r} cannot be counted; the parts are {', '.join(_PARTS)} and all")
+        counted = [part in parts or "all" in parts for part in _PARTS]
+        native, sizes = native_options(self.graph, options), (shapes, dims, bounds)
+        variable, size, used, proved, plan = self._native.fit(parse_bytes(budget), sizes, counted, native, options.get("progress"))
+        return Fit(variable, size, used, proved, Plan(plan, self))
+
+    def __repr__(self) -> str:
+        return repr(self._native)
+
+
+def load(source: StrPath | bytes | bytearray | memoryview, name: str | None = None, *, limits: Limits | None = None) -> Model:
+    """Open a model from a path or from its bytes. The format is read from the content, and no weight is read.
+
+    `name` picks one program of an archive that holds several. A file must not change while its model is in use.
+    """
+    if isinstance(source, bytes | bytearray | memoryview):
+        return Model(_native.Model.from_bytes(bytes(source), name, native_limits(limits)))
+    if not isinstance(source, str | os.PathLike):
+        raise UsageError(f"a model is loaded from a path or from bytes, not from {type(source).__name__}")
+    return Model(_native.Model.open(os.fspath(source), name, native_limits(limits)))
+
+
+def verify(model: Model, plan: Plan | str | Mapping[str, Any]) -> None:
+    """Replay a plan, or its JSON, against the model. Raises `PlanError`, naming the nodes or buffers at fault."""
+    if isinstance(plan, Mapping):
+        import json
+
+        plan = json.dumps(plan)
+    model._native.verify((Plan.from_json(plan) if isinstance(plan, str) else plan)._native)

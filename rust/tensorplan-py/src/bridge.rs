@@ -45,3 +45,16 @@ pub fn watched<T: Send>(
     let result = py.detach(|| search(watch));
     raised.lock().ok().and_then(|mut raised| raised.take()).map_or_else(|| result.raise(), Err)
 }
+
+/// A `UsageError`.
+pub fn usage(message: impl std::fmt::Display) -> PyErr {
+    to_py_err(&Error::new(tensorplan::ErrorKind::Usage, message.to_string()))
+}
+
+/// A Python or numpy integer, with our own error for anything else.
+pub fn integer(object: &Bound<'_, PyAny>) -> PyResult<i64> {
+    object.extract().map_err(|_: PyErr| match object.is_instance_of::<pyo3::types::PyInt>() {
+        true => to_py_err(&Error::new(tensorplan::ErrorKind::Overflow, "a size overflows 64 bits")),
+        false => usage(format!("{object:?} is not an integer")),
+    })
+}

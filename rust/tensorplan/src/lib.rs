@@ -7,9 +7,9 @@ mod ir;
 mod limits;
 mod model;
 mod ops;
-mod plan;
 pub mod order;
 pub mod pack;
+mod plan;
 mod read;
 #[cfg(test)]
 mod seeded;
@@ -20,9 +20,13 @@ mod watch;
 pub use error::{Error, ErrorKind, Result};
 pub use ir::*;
 pub use limits::Limits;
+pub use model::{
+    Bindings, Call, CallEffects, CallOperand, Counted, DynamicPlan, Fit, LoadOptions, Model, ShapeProgram, Shapes, Size,
+};
+pub use plan::{
+    BlockPlan, BoundSizes, Buffer, Footprint, Place, Placement, Plan, PlanOptions, State, SubgraphPlan, WeightNodes,
+};
 pub use read::Format;
 pub use shapes::{Entry, Facts, Source};
-pub use model::*;
-pub use plan::{BlockPlan, BoundSizes, Buffer, Footprint, Place, Placement, Plan, PlanOptions, State, SubgraphPlan, WeightNodes};
 pub use sym::{Expr, Symbol};
 pub use watch::{Progress, Watch};

@@ -100,6 +100,28 @@ pub enum Arg {
 }
 
 impl Arg {
+    /// The literal of a kind (`dtype`, `layout`, `memory_format`, `device` or `operator`) with that name.
+    ///
+    /// # Errors
+    /// If there is none.
+    pub fn named(kind: &str, name: &str) -> crate::Result<Self> {
+        use Layout::{Mkldnn, SparseBsc, SparseBsr, SparseCoo, SparseCsc, SparseCsr, Strided};
+        use MemoryFormat::{ChannelsLast, ChannelsLast3d, Contiguous, Preserve};
+        let layouts = [Strided, SparseCoo, SparseCsr, SparseCsc, SparseBsr, SparseBsc, Mkldnn];
+        let formats = [Contiguous, ChannelsLast, ChannelsLast3d, Preserve];
+        let device = |kind: &str, index| Self::Device(Box::new(Device { kind: kind.into(), index }));
+        let found = match (kind, name.split_once(':')) {
+            ("dtype", _) => Some(Self::DType(name.parse()?)),
+            ("layout", _) => layouts.into_iter().find(|layout| layout.name() == name).map(Self::Layout),
+            ("memory_format", _) => formats.into_iter().find(|format| format.name() == name).map(Self::MemoryFormat),
+            ("device", None) => Some(device(name, None)),
+            ("device", Some((kind, index))) => index.parse().ok().map(|index| device(kind, Some(index))),
+            ("operator", _) => Some(Self::Operator(name.into())),
+            _ => None,
+        };
+        found.ok_or_else(|| crate::error::err!(Usage, "there is no {kind} called {name:?}"))
+    }
+
     /// The value, if it is one.
     pub fn as_value(&self) -> Option<ValueId> {
         if let Self::Value(value) = self { Some(*value) } else { None }

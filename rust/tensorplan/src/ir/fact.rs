@@ -91,6 +91,12 @@ impl Fact {
         self
     }
 
+    /// The same tensor with these strides and this storage offset, both in elements.
+    #[must_use]
+    pub fn with_strides(self, strides: impl IntoIterator<Item = Expr>, offset: Expr) -> Self {
+        self.with_layout(strides.into_iter().collect(), offset)
+    }
+
     pub(crate) fn with_layout(self, strides: Dims, offset: Expr) -> Self {
         Self { strides: Some(strides), offset, ..self }
     }

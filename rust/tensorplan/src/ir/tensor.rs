@@ -118,6 +118,14 @@ impl Tensor {
         Self::new(dtype, shape, &strides, 0, storage)
     }
 
+    /// A row-major tensor of these little-endian bytes, which it keeps and does not copy.
+    ///
+    /// # Errors
+    /// If they are too few for the shape.
+    pub fn from_bytes(dtype: DType, shape: &[i64], bytes: impl AsRef<[u8]> + Send + 'static) -> Result<Self> {
+        Self::dense(dtype, shape, Storage::new(Bytes::from_owner(bytes), None))
+    }
+
     /// The element type.
     pub fn dtype(&self) -> DType {
         self.dtype

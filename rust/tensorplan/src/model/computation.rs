@@ -4,9 +4,9 @@ use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 
+use super::Bindings;
 use super::interface::{Input, Interface};
 use super::solve::{Goal, Solution};
-use super::Bindings;
 use crate::error::{Result, ensure};
 use crate::ir::{Dims, Fact, Graph, InputRole, OpId, Signature, Table, ValueId};
 use crate::limits::Limits;
@@ -35,18 +35,34 @@ impl Computation {
             match (&spec.role, input.as_value()) {
                 (InputRole::Constant(name), _) => constants.push((name.clone(), input.clone())),
                 (InputRole::User, Some(value)) => {
-                    inputs.push(Input { name: graph[value].name.clone(), value, fact: graph[value].declared.clone().unwrap_or_default() });
+                    inputs.push(Input {
+                        name: graph[value].name.clone(),
+                        value,
+                        fact: graph[value].declared.clone().unwrap_or_default(),
+                    });
                 }
                 _ => {}
             }
         }
         let described = symbols.into_iter().filter_map(|input| {
             let name = input.symbol.as_symbol()?.name.clone();
-            Some((name, Described { symbol: input.symbol, label: input.label.unwrap_or_default(), example: input.example }))
+            Some((
+                name,
+                Described { symbol: input.symbol, label: input.label.unwrap_or_default(), example: input.example },
+            ))
         });
         let interface = Interface::new(inputs, constants, Symbols(described.collect()), guards);
         let (registry, assumed, operators, symbolic) = Default::default();
-        Self { graph: Arc::new(graph), signature: Arc::new(signature), interface, registry, assumed, limits, operators, symbolic }
+        Self {
+            graph: Arc::new(graph),
+            signature: Arc::new(signature),
+            interface,
+            registry,
+            assumed,
+            limits,
+            operators,
+            symbolic,
+        }
     }
 
     /// A copy to change, which has forgotten what was worked out.
@@ -71,15 +87,32 @@ impl Computation {
         self.analyse_with(solution, Recorded::Used, &FxHashMap::default())
     }
 
-    pub(super) fn analyse_with(&self, solution: &Solution, recorded: Recorded, copies: &FxHashMap<ValueId, Dims>) -> Result<Analysis> {
+    pub(super) fn analyse_with(
+        &self,
+        solution: &Solution,
+        recorded: Recorded,
+        copies: &FxHashMap<ValueId, Dims>,
+    ) -> Result<Analysis> {
         let (graph, registry) = (&self.graph, &self.registry);
-        let operators = self.operators.get_or_init(|| graph.ops.iter().map(|(_, op)| registry.resolve(graph.dialect, op)).collect());
+        let operators = self
+            .operators
+            .get_or_init(|| graph.ops.iter().map(|(_, op)| registry.resolve(graph.dialect, op)).collect());
         let mut assumed = std::borrow::Cow::Borrowed(&self.assumed);
         for (value, given) in &solution.facts {
             let fact = assumed.to_mut().entry(*value).or_default();
-            (fact.shape, fact.contents) = (given.shape.clone().or(fact.shape.take()), given.contents.clone().or(fact.contents.take()));
+            (fact.shape, fact.contents) =
+                (given.shape.clone().or(fact.shape.take()), given.contents.clone().or(fact.contents.take()));
         }
-        let setup = Setup { graph, registry, operators, limits: &self.limits, recorded, symbols: &solution.values, assumed: &assumed, copies };
+        let setup = Setup {
+            graph,
+            registry,
+            operators,
+            limits: &self.limits,
+            recorded,
+            symbols: &solution.values,
+            assumed: &assumed,
+            copies,
+        };
         let mut analysis = analyse(&setup)?;
         solution.bounds.iter().try_for_each(|(name, most)| bound(&mut analysis, name, most))?;
         Ok(analysis)
@@ -87,7 +120,10 @@ impl Computation {
 
     /// The analysis with every size a symbol.
     pub(super) fn symbolic(&self) -> Result<&(Solution, Analysis)> {
-        let work = || self.solve(&Bindings::new(), Goal::Symbols).and_then(|solution| Ok((solution.clone(), self.analyse(&solution)?)));
+        let work = || {
+            self.solve(&Bindings::new(), Goal::Symbols)
+                .and_then(|solution| Ok((solution.clone(), self.analyse(&solution)?)))
+        };
         self.symbolic.get_or_init(work).as_ref().map_err(Clone::clone)
     }
 
@@ -96,7 +132,8 @@ impl Computation {
         let analysis = match recorded {
             Recorded::Used => &self.symbolic()?.1,
             Recorded::Ignored => {
-                own = self.analyse_with(&self.solve(&Bindings::new(), Goal::Symbols)?, recorded, &FxHashMap::default())?;
+                own =
+                    self.analyse_with(&self.solve(&Bindings::new(), Goal::Symbols)?, recorded, &FxHashMap::default())?;
                 &own
             }
         };
@@ -120,13 +157,17 @@ fn bound(analysis: &mut Analysis, name: &str, most: &Expr) -> Result<()> {
         let item = (!fact.is_tensor()).then(|| fact.item());
         for dim in fact.shape().unwrap_or_default().iter().chain(&item).filter(|dim| dim.is_data_dependent()) {
             let by_value = graph[value].name() == name;
-            found.extend(dim.symbols().into_iter().filter(|symbol| symbol.name() == name).map(|symbol| Expr::ranged(symbol.name.clone(), symbol.range, symbol.origin)));
+            found.extend(dim.symbols().into_iter().filter(|symbol| symbol.name() == name).map(Expr::from));
             found.extend(by_value.then(|| dim.clone()));
         }
     }
     // At some sizes it may have become a number, as the count of nonzeros of an empty tensor does.
     let is_value = graph.values.iter().any(|(_, value)| value.name() == name);
-    ensure!(is_value || !found.is_empty(), Binding, "{name:?} is neither a data-dependent size nor a value; `tensorplan shapes` lists them");
+    ensure!(
+        is_value || !found.is_empty(),
+        Binding,
+        "{name:?} is neither a data-dependent size nor a value; `tensorplan shapes` lists them"
+    );
     found.iter().for_each(|dim| analysis.learn(&(most - dim).not_negative()));
     Ok(())
 }

@@ -53,7 +53,9 @@ pub struct DynamicPlan {
 /// stay the same in every release, so it takes in nothing that is inferred.
 fn fingerprint(graph: &Graph) -> String {
     let mut hash = 0xcbf2_9ce4_8422_2325_u64;
-    let mut feed = |bytes: &[u8]| bytes.iter().chain(&[0xff]).for_each(|&byte| hash = (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+    let mut feed = |bytes: &[u8]| {
+        bytes.iter().chain(&[0xff]).for_each(|&byte| hash = (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+    };
     for input in graph.root().input_values().map(|input| &graph[input]) {
         feed(input.name.as_bytes());
         feed(input.declared.as_ref().and_then(|fact| fact.dtype).map_or("", |dtype| dtype.name()).as_bytes());
@@ -79,9 +81,16 @@ fn fingerprint(graph: &Graph) -> String {
 }
 
 fn within(whole: &Solution, extent: &Extent) -> Solution {
-    let narrowed = SymbolValues(extent.iter().map(|(name, (min, max))| (name.clone(), symbol_in(name, Range::new(*min, *max)))).collect());
+    let narrowed = SymbolValues(
+        extent.iter().map(|(name, (min, max))| (name.clone(), symbol_in(name, Range::new(*min, *max)))).collect(),
+    );
     let mut solution = whole.clone();
-    let exprs = solution.values.0.values_mut().chain(solution.bounds.iter_mut().map(|bound| &mut bound.1)).chain(&mut solution.conditions);
+    let exprs = solution
+        .values
+        .0
+        .values_mut()
+        .chain(solution.bounds.iter_mut().map(|bound| &mut bound.1))
+        .chain(&mut solution.conditions);
     exprs.for_each(|expr| *expr = narrowed.apply(expr));
     solution
 }
@@ -93,7 +102,11 @@ fn samples(extent: &Extent) -> Vec<SymbolValues> {
     let steps = (2..=9_usize).rev().find(|steps| steps.saturating_pow(open) <= MOST_SAMPLES).unwrap_or(2);
     let at = |(min, max): (i64, i64), step: usize| {
         let bits = max.abs_diff(min).saturating_add(1).ilog2() as usize;
-        if step + 1 == steps { max } else { min.saturating_add((1 << (bits * step).div_ceil(steps - 1).min(62)) - 1).min(max) }
+        if step + 1 == steps {
+            max
+        } else {
+            min.saturating_add((1 << (bits * step).div_ceil(steps - 1).min(62)) - 1).min(max)
+        }
     };
     let count = steps.saturating_pow(open).min(MOST_SAMPLES);
     let point = |index: usize| {
@@ -101,7 +114,13 @@ fn samples(extent: &Extent) -> Vec<SymbolValues> {
         let value = |(name, range): &(Arc<str>, (i64, i64))| {
             let step = if index + 1 == count { steps - 1 } else { digits % steps };
             // With more symbols than the samples can cross, the later ones follow the earlier.
-            digits = if range.0 == range.1 { digits } else if digits >= steps || count < MOST_SAMPLES { digits / steps } else { index };
+            digits = if range.0 == range.1 {
+                digits
+            } else if digits >= steps || count < MOST_SAMPLES {
+                digits / steps
+            } else {
+                index
+            };
             (name.clone(), Expr::int(at(*range, step)))
         };
         SymbolValues(extent.iter().map(value).collect())
@@ -116,8 +135,19 @@ impl DynamicPlan {
         let computation = model.computation()?.clone();
         options.check(&computation.graph)?;
         let whole = computation.solve(ranges, Goal::Ranges)?;
-        let needed = |name: &str| computation.interface.inputs.iter().any(|input| input.numbers().iter().any(|dim| whole.values.apply(dim).symbols().iter().any(|symbol| symbol.name() == name)));
-        let open = whole.values.0.iter().filter(|(name, value)| value.as_symbol().is_some_and(|symbol| symbol.name == **name) && needed(name));
+        let needed = |name: &str| {
+            computation.interface.inputs.iter().any(|input| {
+                input
+                    .numbers()
+                    .iter()
+                    .any(|dim| whole.values.apply(dim).symbols().iter().any(|symbol| symbol.name() == name))
+            })
+        };
+        let open = whole
+            .values
+            .0
+            .iter()
+            .filter(|(name, value)| value.as_symbol().is_some_and(|symbol| symbol.name == **name) && needed(name));
         let extent = open.map(|(name, value)| (name.clone(), (value.range().min, value.range().max))).collect();
         let options = PlanOptions { watch: Default::default(), ..options.clone() };
         Ok((Self { computation, ranges: ranges.clone(), options, whole, regions: Arc::new([]) }, extent))
@@ -130,9 +160,14 @@ impl DynamicPlan {
             return Err(computation.interface.refusal(broken, &solution.values, "the model"));
         }
         let analysis = computation.analyse(&solution)?;
-        let mut guesses = analysis.guards.iter().filter(|guard| guard.1.why == Assumption::Simplifying).map(|guard| guard.0);
+        let mut guesses =
+            analysis.guards.iter().filter(|guard| guard.1.why == Assumption::Simplifying).map(|guard| guard.0);
         let points = samples(extent);
-        ensure!(firm || !guesses.any(|guess| points.iter().any(|point| point.apply(guess) == 0)), Shape, "shapes change within the ranges");
+        ensure!(
+            firm || !guesses.any(|guess| points.iter().any(|point| point.apply(guess) == 0)),
+            Shape,
+            "shapes change within the ranges"
+        );
         let ranged = Ranged::new(analysis, computation.signature.clone(), options, &points, saved)?;
         let ranged = ranged.map_err(|node| err!(Unsupported, "{node} gives a view at some of these sizes and a copy at others, and one of the two is written later: plan narrower ranges"))?;
         Ok(Region { extent: extent.clone(), solution, ranged: Arc::new(ranged) })
@@ -148,8 +183,13 @@ impl DynamicPlan {
         let Some(region) = self.regions.iter().find(|region| covers(&region.solution.values, &solution.values)) else {
             let outside = |(name, planned): (&Arc<str>, &Expr)| {
                 let (label, value) = (&computation.interface.symbols.0.get(name)?.label, solution.values.int(name)?);
-                let planned = if planned.as_symbol().is_some() { planned.range() } else { solution.values.apply(planned).range() };
-                (!planned.contains(value)).then(|| format!("{label} is {value}, but the plan is for {} to {}", planned.min, planned.max))
+                let planned = if planned.as_symbol().is_some() {
+                    planned.range()
+                } else {
+                    solution.values.apply(planned).range()
+                };
+                (!planned.contains(value))
+                    .then(|| format!("{label} is {value}, but the plan is for {} to {}", planned.min, planned.max))
             };
             let reason = self.whole.values.0.iter().find_map(outside);
             bail!(Binding, "{}", reason.unwrap_or_else(|| "the model does not run at these sizes".into()));
@@ -157,18 +197,30 @@ impl DynamicPlan {
         let guards = region.ranged.analysis().guards.iter().map(|(condition, guard)| (condition, Some(guard)));
         for (condition, guard) in guards.chain(region.solution.conditions.iter().map(|condition| (condition, None))) {
             if solution.values.apply(condition) != 1 {
-                let node = guard.filter(|guard| guard.why == Assumption::Required).map(|guard| computation.graph.describe(guard.node));
-                return Err(computation.interface.refusal(condition, &solution.values, node.as_deref().unwrap_or("this plan")));
+                let node = guard
+                    .filter(|guard| guard.why == Assumption::Required)
+                    .map(|guard| computation.graph.describe(guard.node));
+                return Err(computation.interface.refusal(
+                    condition,
+                    &solution.values,
+                    node.as_deref().unwrap_or("this plan"),
+                ));
             }
         }
-        solution.bounds = region.solution.bounds.iter().map(|(name, most)| (name.clone(), solution.values.apply(most))).collect();
+        solution.bounds =
+            region.solution.bounds.iter().map(|(name, most)| (name.clone(), solution.values.apply(most))).collect();
         solution.facts.clone_from(&region.solution.facts);
         region.ranged.resolve(solution.values.clone(), move || computation.interface.bound_sizes(&solution))
     }
 
     /// Each open size, as people name it, with its least and greatest value.
     pub fn ranges(&self) -> Vec<(String, std::ops::RangeInclusive<i64>)> {
-        let open = self.whole.values.0.iter().filter_map(|(name, value)| Some((value.as_symbol().filter(|symbol| symbol.name == *name)?, value)));
+        let open = self
+            .whole
+            .values
+            .0
+            .iter()
+            .filter_map(|(name, value)| Some((value.as_symbol().filter(|symbol| symbol.name == *name)?, value)));
         open.map(|(symbol, value)| (self.computation.interface.symbols.label(symbol), value.bounds())).collect()
     }
 
@@ -180,7 +232,11 @@ impl DynamicPlan {
             model: fingerprint(&self.computation.graph),
             ranges: self.ranges.clone(),
             options: self.options.clone(),
-            regions: self.regions.iter().map(|region| (region.extent.clone(), region.ranged.choices().clone())).collect(),
+            regions: self
+                .regions
+                .iter()
+                .map(|region| (region.extent.clone(), region.ranged.choices().clone()))
+                .collect(),
         };
         serde_json::to_string(&saved).unwrap_or_default()
     }
@@ -195,21 +251,31 @@ impl Model {
         let (mut plan, extent) = DynamicPlan::start(self, ranges, options)?;
         let (mut regions, mut open, mut refusals) = (Vec::new(), vec![extent], Vec::new());
         while let Some(extent) = open.pop() {
-            ensure!(regions.len() + refusals.len() < MOST_REGIONS, Unsupported, "too many sizes change the plan at 0 or 1: start their ranges at 2");
+            ensure!(
+                regions.len() + refusals.len() < MOST_REGIONS,
+                Unsupported,
+                "too many sizes change the plan at 0 or 1: start their ranges at 2"
+            );
             let straddles = |end: i64| extent.iter().position(|(_, (min, max))| *min == end && *max > end);
             let split = straddles(0).or(straddles(1));
             // An empty tensor is a view of anything, so size 0 is always a region of its own.
             let attempt = straddles(0).is_none().then(|| plan.region(&extent, options, None, split.is_none()));
             match (attempt, split) {
                 (Some(Ok(region)), _) => regions.push(region),
-                (Some(Err(error)), _) if !matches!(error.kind(), ErrorKind::Shape | ErrorKind::Binding | ErrorKind::Unsupported) => return Err(error),
+                (Some(Err(error)), _)
+                    if !matches!(error.kind(), ErrorKind::Shape | ErrorKind::Binding | ErrorKind::Unsupported) =>
+                {
+                    return Err(error);
+                }
                 (_, Some(index)) => {
                     let (mut low, mut high) = (extent.clone(), extent);
                     (low[index].1.1, high[index].1.0) = (low[index].1.0, low[index].1.0 + 1);
                     open.extend([low, high]);
                 }
                 // The model may not run at 0 or 1, but it must in the region with the largest sizes, which comes first.
-                (Some(Err(error)), None) if error.kind() == ErrorKind::Unsupported || regions.is_empty() => return Err(error),
+                (Some(Err(error)), None) if error.kind() == ErrorKind::Unsupported || regions.is_empty() => {
+                    return Err(error);
+                }
                 (attempt, None) => refusals.push(attempt),
             }
         }
@@ -226,10 +292,22 @@ impl Model {
         ensure!(saved.model == fingerprint(self.graph()?), Plan, "the dynamic plan was made for another model");
         let damaged = |error: Error| err!(Plan, "the dynamic plan does not fit this model: {error}");
         let (mut plan, whole) = DynamicPlan::start(self, &saved.ranges, &saved.options).map_err(damaged)?;
-        ensure!((1..=MOST_REGIONS).contains(&saved.regions.len()), Plan, "the dynamic plan has {} regions", saved.regions.len());
+        ensure!(
+            (1..=MOST_REGIONS).contains(&saved.regions.len()),
+            Plan,
+            "the dynamic plan has {} regions",
+            saved.regions.len()
+        );
         let region = |(extent, choices): &(Extent, Choices)| {
-            let inside = |(name, (min, max)): &(Arc<str>, (i64, i64))| whole.iter().any(|(other, (least, most))| name == other && least <= min && min <= max && max <= most);
-            ensure!(extent.iter().all(inside), Plan, "a region of {} lies outside its ranges", listing(extent.iter().map(|range| &range.0)));
+            let inside = |(name, (min, max)): &(Arc<str>, (i64, i64))| {
+                whole.iter().any(|(other, (least, most))| name == other && least <= min && min <= max && max <= most)
+            };
+            ensure!(
+                extent.iter().all(inside),
+                Plan,
+                "a region of {} lies outside its ranges",
+                listing(extent.iter().map(|range| &range.0))
+            );
             plan.region(extent, &saved.options, Some(choices), true)
         };
         plan.regions = saved.regions.iter().map(region).collect::<Result<_>>().map_err(damaged)?;
@@ -239,7 +317,10 @@ impl Model {
 
 impl std::fmt::Debug for DynamicPlan {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let ranges = self.ranges().into_iter().map(|(name, range)| format!("{} from {} to {}", name.escape_debug(), range.start(), range.end()));
+        let ranges = self
+            .ranges()
+            .into_iter()
+            .map(|(name, range)| format!("{} from {} to {}", name.escape_debug(), range.start(), range.end()));
         write!(f, "DynamicPlan({})", listing(ranges))
     }
 }

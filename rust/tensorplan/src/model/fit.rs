@@ -39,7 +39,13 @@ impl Counted {
 
     fn beside_arena(self, footprint: &Footprint) -> u64 {
         let Footprint { weights, precomputed, state, inputs, outputs, .. } = *footprint;
-        let parts = [(self.weights, weights), (self.weights, precomputed), (self.state, state), (self.inputs, inputs), (self.outputs, outputs)];
+        let parts = [
+            (self.weights, weights),
+            (self.weights, precomputed),
+            (self.state, state),
+            (self.inputs, inputs),
+            (self.outputs, outputs),
+        ];
         parts.into_iter().filter(|part| part.0).fold(0, |sum, part| part.1.saturating_add(sum))
     }
 }
@@ -90,20 +96,31 @@ impl Search<'_> {
                 return Ok(Err(()));
             }
             let outcome = match self.solve(size) {
-                Ok(solution) if size > 1 && self.required.iter().any(|guard| solution.values.apply(guard) == 0) => continue,
-                Ok(solution) => self.model.plan_solved(&solution, self.options, plan::plan).inspect_err(|_| failures += 1),
+                Ok(solution) if size > 1 && self.required.iter().any(|guard| solution.values.apply(guard) == 0) => {
+                    continue;
+                }
+                Ok(solution) => {
+                    self.model.plan_solved(&solution, self.options, plan::plan).inspect_err(|_| failures += 1)
+                }
                 Err(error) => Err(error),
             };
             match outcome {
                 Ok(plan) => {
                     let unbounded = listing(plan.unbounded());
-                    ensure!(plan.unbounded().len() == 0, Shape, "no budget is sure to hold {unbounded}, whose size depends on data: pass --bound NAME=N");
+                    ensure!(
+                        plan.unbounded().len() == 0,
+                        Shape,
+                        "no budget is sure to hold {unbounded}, whose size depends on data: pass --bound NAME=N"
+                    );
                     let beside = self.counted.beside_arena(plan.footprint());
-                    let (bytes, least) = (beside.saturating_add(plan.arena_bytes()), beside.saturating_add(plan.lower_bound_bytes()));
+                    let (bytes, least) =
+                        (beside.saturating_add(plan.arena_bytes()), beside.saturating_add(plan.lower_bound_bytes()));
                     self.options.watch.report("fit", self.planned.len() as f64 / 64.0, bytes, self.budget)?;
                     self.planned.insert(size, (bytes, least, Some(plan).filter(|_| bytes <= self.budget)));
                 }
-                Err(error) if error.kind() == ErrorKind::Overflow => _ = self.planned.insert(size, (u64::MAX, u64::MAX, None)),
+                Err(error) if error.kind() == ErrorKind::Overflow => {
+                    _ = self.planned.insert(size, (u64::MAX, u64::MAX, None))
+                }
                 Err(error) if matches!(error.kind(), ErrorKind::Binding | ErrorKind::Shape) => {
                     self.refusal.get_or_insert(error);
                     continue;
@@ -160,18 +177,31 @@ impl Search<'_> {
 
     /// The largest size that a bound for all sizes from there up does not rule out, if there is such a bound.
     fn ceiling(&self, ranged: &Solution, analysis: &Analysis, range: Range) -> Option<i64> {
-        let floor = plan::floor(Job { analysis, signature: &self.model.computation().ok()?.signature, options: self.options })?;
-        let variable = ranged.values.0.get(self.model.computation().ok()?.interface.symbols.find(&self.variable).map_or(self.variable.clone(), |own| own.symbol.to_string()).as_str())?;
+        let floor =
+            plan::floor(Job { analysis, signature: &self.model.computation().ok()?.signature, options: self.options })?;
+        let variable = ranged.values.0.get(
+            self.model
+                .computation()
+                .ok()?
+                .interface
+                .symbols
+                .find(&self.variable)
+                .map_or(self.variable.clone(), |own| own.symbol.to_string())
+                .as_str(),
+        )?;
         let [symbol] = variable.symbols()[..] else { return None };
         let ruled_out = |from: i64| {
             let rest = symbol_in(&symbol.name, Range::new(from, symbol.range.max));
             let mut known = rustc_hash::FxHashMap::<Expr, Expr>::default();
-            let least = |size: &Expr| match size.substitute(&|other| (other.name == symbol.name).then(|| rest.clone())) {
+            let least = |size: &Expr| match size.substitute(&|other| (other.name == symbol.name).then(|| rest.clone()))
+            {
                 size if size.fault().is_some() => Expr::int(i64::MAX),
                 size => Expr::int(size.range().min.max(0)),
             };
             let footprint = floor(&mut |size| known.entry(size.clone()).or_insert_with(|| least(size)).clone());
-            footprint.is_none_or(|footprint| self.counted.beside_arena(&footprint).saturating_add(footprint.arena) > self.budget)
+            footprint.is_none_or(|footprint| {
+                self.counted.beside_arena(&footprint).saturating_add(footprint.arena) > self.budget
+            })
         };
         let (mut open, mut closed) = (symbol.range.min.saturating_sub(1), symbol.range.max);
         if !ruled_out(closed) {
@@ -182,7 +212,8 @@ impl Search<'_> {
             *(if ruled_out(middle) { &mut closed } else { &mut open }) = middle;
         }
         // The variable's values while the symbol is below that.
-        let below = variable.substitute(&|_| Some(symbol_in(&symbol.name, Range::new(symbol.range.min.min(open), open))));
+        let below =
+            variable.substitute(&|_| Some(symbol_in(&symbol.name, Range::new(symbol.range.min.min(open), open))));
         let rises = variable.substitute(&|_| Some(symbol.range.min.into())) == variable.range().min;
         rises.then(|| below.range().max.min(range.max))
     }
@@ -191,12 +222,18 @@ impl Search<'_> {
 /// The one name in the sizes that nothing gives a value.
 fn open_variable(model: &Model, bindings: &Bindings) -> Result<String> {
     let (computation, mut names) = (model.computation()?, indexmap::IndexSet::new());
-    let sizes = bindings.shapes.iter().flat_map(|shape| &shape.1).chain(bindings.values.iter().chain(&bindings.dims).map(|pair| &pair.1));
+    let sizes = bindings
+        .shapes
+        .iter()
+        .flat_map(|shape| &shape.1)
+        .chain(bindings.values.iter().chain(&bindings.dims).map(|pair| &pair.1));
     for size in sizes {
         match size {
             Size::Text(text) if computation.interface.symbols.find(text).is_some() => _ = names.insert(text.clone()),
             Size::Text(text) => {
-                let parsed = parse(text, &computation.limits, &mut |name| Ok(names.insert(name.to_string())).map(|_| Expr::symbol(name)));
+                let parsed = parse(text, &computation.limits, &mut |name| {
+                    Ok(names.insert(name.to_string())).map(|_| Expr::symbol(name))
+                });
                 parsed.map_err(|error| crate::error::err!(Usage, "{text:?} is not a size: {error}"))?;
             }
             _ => {}
@@ -205,8 +242,14 @@ fn open_variable(model: &Model, bindings: &Bindings) -> Result<String> {
     names.retain(|name| !bindings.dims.iter().any(|dim| dim.0 == *name));
     match (names.pop(), names.is_empty()) {
         (Some(name), true) => Ok(name),
-        (None, _) => bail!(Usage, "no size is left open: write a variable for the one to find, as in --shape input_ids=B,2048"),
-        (Some(name), false) => bail!(Usage, "{} and {name} are all unbound, but only one size can be searched: give the others with --dim", listing(names)),
+        (None, _) => {
+            bail!(Usage, "no size is left open: write a variable for the one to find, as in --shape input_ids=B,2048")
+        }
+        (Some(name), false) => bail!(
+            Usage,
+            "{} and {name} are all unbound, but only one size can be searched: give the others with --dim",
+            listing(names)
+        ),
     }
 }
 
@@ -221,23 +264,32 @@ impl Model {
         options.check(&computation.graph)?;
         let from = |least: i64| computation.solve(&bindings.clone().dim(&variable, least..=i64::MAX), Goal::Ranges);
         let name = computation.interface.symbols.find(&variable).map_or(variable.clone(), |own| own.symbol.to_string());
-        let range = from(1)?.values.0.get(name.as_str()).map_or(Range::SIZE, Expr::range).intersect(Range::new(1, i64::MAX));
+        let range =
+            from(1)?.values.0.get(name.as_str()).map_or(Range::SIZE, Expr::range).intersect(Range::new(1, i64::MAX));
         // From 2 up, since at 1 views and ranks change.
         let ranged = from(2).and_then(|solution| Ok((computation.analyse(&solution)?, solution))).ok();
-        let guards = ranged.iter().flat_map(|ranged| &ranged.0.guards).take_while(|guard| guard.1.why == crate::ops::Assumption::Required);
+        let guards = ranged
+            .iter()
+            .flat_map(|ranged| &ranged.0.guards)
+            .take_while(|guard| guard.1.why == crate::ops::Assumption::Required);
         let (required, planned) = (guards.map(|guard| guard.0.clone()).collect(), BTreeMap::new());
-        let mut search = Search { model: self, bindings, variable, options, counted, budget, required, planned, refusal: None };
+        let mut search =
+            Search { model: self, bindings, variable, options, counted, budget, required, planned, refusal: None };
         let ceiling = ranged.and_then(|(analysis, solution)| search.ceiling(&solution, &analysis, range));
         let most = ceiling.unwrap_or(range.max).max(range.min);
         search.descend(range.min, most, ceiling.is_some())?;
         let proved = search.climb(range.min, most)?;
-        if let Some((size, (bytes, _, Some(plan)))) = search.best().and_then(|best| search.planned.remove_entry(&best)) {
+        if let Some((size, (bytes, _, Some(plan)))) = search.best().and_then(|best| search.planned.remove_entry(&best))
+        {
             return Ok(Fit { variable: search.variable, size, bytes, proved, plan });
         }
         match (search.first_valid(range.min..=range.max)?, search.refusal) {
             (Ok(Some(size)), _) => {
                 let (variable, bytes) = (search.variable, search.planned[&size].0);
-                bail!(NoFit, "nothing fits in {budget} bytes: the smallest valid size, {variable} = {size}, needs {bytes} bytes")
+                bail!(
+                    NoFit,
+                    "nothing fits in {budget} bytes: the smallest valid size, {variable} = {size}, needs {bytes} bytes"
+                )
             }
             (_, Some(refusal)) => Err(refusal.at(format!("no valid value of {} was found", search.variable))),
             _ => bail!(Binding, "no valid value of {} was found", search.variable),

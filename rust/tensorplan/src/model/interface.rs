@@ -43,23 +43,37 @@ pub(super) struct Interface {
 
 impl Interface {
     /// A symbol with an empty label is named after the first input axis that it stands for.
-    pub(super) fn new(inputs: Vec<Input>, constants: Vec<(Arc<str>, Arg)>, mut symbols: Symbols, guards: Vec<Expr>) -> Self {
+    pub(super) fn new(
+        inputs: Vec<Input>,
+        constants: Vec<(Arc<str>, Arg)>,
+        mut symbols: Symbols,
+        guards: Vec<Expr>,
+    ) -> Self {
         for derived in [false, true] {
             for input in &inputs {
-                for (axis, dim) in input.numbers().iter().enumerate().filter(|(_, dim)| derived || dim.as_symbol().is_some()) {
+                for (axis, dim) in
+                    input.numbers().iter().enumerate().filter(|(_, dim)| derived || dim.as_symbol().is_some())
+                {
                     let [symbol] = dim.symbols()[..] else { continue };
                     let described = symbols.0.get_mut(&symbol.name).filter(|described| described.label.is_empty());
                     if let Some((described, (scale, rest))) = described.zip(dim.linear_in(symbol.name())) {
-                        described.label = (Expr::symbol("axis") - rest).floor_div(scale).show(&|_| input.axis_name(axis));
+                        described.label =
+                            (Expr::symbol("axis") - rest).floor_div(scale).show(&|_| input.axis_name(axis));
                     }
                 }
             }
         }
-        symbols.0.iter_mut().filter(|entry| entry.1.label.is_empty()).for_each(|(name, described)| described.label = name.to_string());
+        symbols
+            .0
+            .iter_mut()
+            .filter(|entry| entry.1.label.is_empty())
+            .for_each(|(name, described)| described.label = name.to_string());
         let parts = guards.iter().flat_map(|guard| guard.as_call(Func::And).unwrap_or(std::slice::from_ref(guard)));
-        let not_negative: rustc_hash::FxHashSet<&Expr> = parts.clone().filter_map(|part| part.as_call(Func::NotNegative)?.first()).collect();
+        let not_negative: rustc_hash::FxHashSet<&Expr> =
+            parts.clone().filter_map(|part| part.as_call(Func::NotNegative)?.first()).collect();
         let equalities = parts.filter_map(|part| {
-            let both_ways = part.as_call(Func::NotNegative).filter(|sides| sides.iter().all(|side| not_negative.contains(&-side)));
+            let both_ways =
+                part.as_call(Func::NotNegative).filter(|sides| sides.iter().all(|side| not_negative.contains(&-side)));
             part.as_call(Func::IsZero).or(both_ways)?.first().filter(|gap| !gap.is_float()).cloned()
         });
         Self { equalities: equalities.collect(), inputs, constants, symbols: Arc::new(symbols), guards }
@@ -67,7 +81,11 @@ impl Interface {
 
     /// The symbols that are dims of tensors, as opposed to integer inputs and strides.
     pub(super) fn is_size(&self, name: &str) -> bool {
-        let mut dims = self.inputs.iter().filter(|input| input.fact.is_tensor()).flat_map(|input| input.fact.shape().unwrap_or_default());
+        let mut dims = self
+            .inputs
+            .iter()
+            .filter(|input| input.fact.is_tensor())
+            .flat_map(|input| input.fact.shape().unwrap_or_default());
         dims.any(|dim| dim.symbols().iter().any(|symbol| symbol.name() == name))
     }
 
@@ -92,7 +110,8 @@ impl Interface {
             }));
         }
         culprits.extend(unseen.into_iter().filter_map(|name| Some(format!("{name} is {}", values.0.get(name)?))));
-        if let Some(error) = values.apply(condition).fault().filter(|error| error.kind() == crate::ErrorKind::Overflow) {
+        if let Some(error) = values.apply(condition).fault().filter(|error| error.kind() == crate::ErrorKind::Overflow)
+        {
             return error.at(culprits.join(" and "));
         }
         err!(Binding, "{}, but {needer} needs {}", culprits.join(" and "), self.symbols.show(condition))

@@ -123,16 +123,25 @@ impl Model {
     /// If the names in the file do not form a tree, or it is deeper than the limits allow.
     pub fn module(&self) -> Result<&Object> {
         let graph = self.computation.as_ref().map(|computation| &*computation.graph);
-        self.contents.module.get_or_init(|| self.contents.loaded.module_tree(graph, &self.limits)).as_ref().map_err(Clone::clone)
+        self.contents
+            .module
+            .get_or_init(|| self.contents.loaded.module_tree(graph, &self.limits))
+            .as_ref()
+            .map_err(Clone::clone)
     }
 
     fn computation(&self) -> Result<&Arc<Computation>> {
         self.computation.as_ref().ok_or_else(|| {
             let holds = match self.format() {
-                Format::TorchScript => "a TorchScript archive: its classes and weights are read, but it has no graph that tensorplan reads",
+                Format::TorchScript => {
+                    "a TorchScript archive: its classes and weights are read, but it has no graph that tensorplan reads"
+                }
                 _ => "a checkpoint: it has weights but no graph",
             };
-            err!(Unsupported, "this is {holds}. Export one with torch.export.save(torch.export.export(module, args), \"model.pt2\")")
+            err!(
+                Unsupported,
+                "this is {holds}. Export one with torch.export.save(torch.export.export(module, args), \"model.pt2\")"
+            )
         })
     }
 
@@ -183,13 +192,19 @@ impl Model {
     /// If shapes cannot agree.
     pub fn written_inputs(&self) -> Result<Vec<crate::ValueId>> {
         let computation = self.computation()?;
-        let job = crate::plan::Job { analysis: &computation.symbolic()?.1, signature: &computation.signature, options: &Default::default() };
+        let job = crate::plan::Job {
+            analysis: &computation.symbolic()?.1,
+            signature: &computation.signature,
+            options: &Default::default(),
+        };
         Ok(crate::plan::written_inputs(job))
     }
 
     /// An expression with each symbol shown as the input axis that it stands for.
     pub fn show(&self, expr: &Expr) -> String {
-        self.computation.as_ref().map_or_else(|| expr.to_string(), |computation| computation.interface.symbols.show(expr))
+        self.computation
+            .as_ref()
+            .map_or_else(|| expr.to_string(), |computation| computation.interface.symbols.show(expr))
     }
 
     /// A copy of `original`, the ONNX file of this model, with the shapes in `facts` filled in; and the files of
@@ -198,13 +213,27 @@ impl Model {
     /// # Errors
     /// If this is not an ONNX model, or `original` is not its file.
     #[cfg(feature = "onnx")]
-    pub fn onnx_with_shapes(&self, original: impl AsRef<[u8]> + Send + 'static, facts: &Facts) -> Result<(Vec<u8>, Vec<String>)> {
-        crate::error::ensure!(self.format() == Format::Onnx, Usage, "only an ONNX model can be written with its shapes");
+    pub fn onnx_with_shapes(
+        &self,
+        original: impl AsRef<[u8]> + Send + 'static,
+        facts: &Facts,
+    ) -> Result<(Vec<u8>, Vec<String>)> {
+        crate::error::ensure!(
+            self.format() == Format::Onnx,
+            Usage,
+            "only an ONNX model can be written with its shapes"
+        );
         let (original, computation) = (Bytes::from_owner(original), self.computation()?);
         let root = computation.graph.root();
-        let wanted = facts.iter().filter(|(name, _)| root.find(name).is_some_and(|value| computation.graph[value].weight.is_none()));
+        let wanted = facts
+            .iter()
+            .filter(|(name, _)| root.find(name).is_some_and(|value| computation.graph[value].weight.is_none()));
         let rows: Vec<_> = wanted.map(|(name, entry)| (name, &*entry.fact)).collect();
-        let name_of = |symbol: &crate::Symbol| Some(computation.interface.symbols.label(symbol)).filter(|label| !label.contains(".shape[")).unwrap_or_else(|| symbol.name().into());
+        let name_of = |symbol: &crate::Symbol| {
+            Some(computation.interface.symbols.label(symbol))
+                .filter(|label| !label.contains(".shape["))
+                .unwrap_or_else(|| symbol.name().into())
+        };
         Ok((read::onnx::with_shapes(&original, &rows, &name_of)?, read::onnx::external_files(&original)?))
     }
 }

@@ -15,12 +15,20 @@ impl Model {
         self.plan_solved(&self.computation()?.solve(bindings, Goal::Numbers)?, options, plan::plan)
     }
 
-    pub(super) fn plan_solved(&self, solution: &Solution, options: &PlanOptions, make: impl FnOnce(Job, BoundSizes) -> Result<Plan>) -> Result<Plan> {
+    pub(super) fn plan_solved(
+        &self,
+        solution: &Solution,
+        options: &PlanOptions,
+        make: impl FnOnce(Job, BoundSizes) -> Result<Plan>,
+    ) -> Result<Plan> {
         let computation = self.computation()?;
         options.check(&computation.graph)?;
         let mut analysis = computation.analyse(solution)?;
         analysis.warnings.extend(self.warnings().iter().cloned());
-        make(Job { analysis: &analysis, signature: &computation.signature, options }, computation.interface.bound_sizes(solution))
+        make(
+            Job { analysis: &analysis, signature: &computation.signature, options },
+            computation.interface.bound_sizes(solution),
+        )
     }
 
     /// A plan with an order and offsets of the caller's own, for [`Self::verify`] to judge. Nodes are named by their
@@ -29,7 +37,13 @@ impl Model {
     ///
     /// # Errors
     /// As [`Self::plan`], and if the order is no permutation or an offset is missing.
-    pub fn plan_from(&self, bindings: &Bindings, options: &PlanOptions, order: &[u32], offsets: &[(String, u64)]) -> Result<Plan> {
+    pub fn plan_from(
+        &self,
+        bindings: &Bindings,
+        options: &PlanOptions,
+        order: &[u32],
+        offsets: &[(String, u64)],
+    ) -> Result<Plan> {
         let solution = self.computation()?.solve(bindings, Goal::Numbers)?;
         self.plan_solved(&solution, options, |job, sizes| plan::from_offsets(job, sizes, order, offsets))
     }
@@ -48,8 +62,10 @@ impl Model {
             }
         }
         // Shapes and integers fix most symbols, whatever a release calls them. The rest are in strides.
-        let in_strides = |name: &&str| computation.interface.symbols.0.contains_key(*name) && !computation.interface.is_size(name);
-        bindings = sizes.dims().filter(|dim| in_strides(&dim.0)).fold(bindings, |all, (name, value)| all.dim(name, value));
+        let in_strides =
+            |name: &&str| computation.interface.symbols.0.contains_key(*name) && !computation.interface.is_size(name);
+        bindings =
+            sizes.dims().filter(|dim| in_strides(&dim.0)).fold(bindings, |all, (name, value)| all.dim(name, value));
         bindings = sizes.ints.iter().fold(bindings, |all, (name, value)| all.value(name, *value));
         bindings = sizes.bounds.iter().fold(bindings, |all, (name, most)| all.bound(name, *most));
         let foreign = |error: Error| Error::new(ErrorKind::Plan, format!("the plan is not for this model: {error}"));

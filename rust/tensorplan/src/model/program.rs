@@ -37,7 +37,9 @@ pub struct ShapeProgram {
 /// Whether numbers for all symbols are among those that an analysis of `general` stands for.
 pub(super) fn covers(general: &SymbolValues, numbers: &SymbolValues) -> bool {
     general.0.iter().all(|(name, stands_for)| match numbers.int(name) {
-        Some(value) if stands_for.as_symbol().is_some_and(|symbol| symbol.name == *name) => stands_for.range().contains(value),
+        Some(value) if stands_for.as_symbol().is_some_and(|symbol| symbol.name == *name) => {
+            stands_for.range().contains(value)
+        }
         Some(value) => numbers.apply(stands_for) == value,
         None => true,
     })
@@ -63,24 +65,35 @@ impl Model {
         let whole = self.computation()?;
         let (graph, analysis) = (&whole.graph, &whole.symbolic()?.1);
         let count = graph.root().nodes.len();
-        ensure!(nodes.start <= nodes.end && nodes.end <= count, Usage, "the graph has nodes 0 to {count}, not {nodes:?}");
+        ensure!(
+            nodes.start <= nodes.end && nodes.end <= count,
+            Usage,
+            "the graph has nodes 0 to {count}, not {nodes:?}"
+        );
         let chosen: &[NodeId] = &graph.root().nodes[nodes.clone()];
-        let is_outer = |&value: &ValueId| graph[value].producer.is_none_or(|node| !nodes.contains(&graph[node].position()));
-        let outer: IndexSet<ValueId> = chosen.iter().flat_map(|&node| graph[node].inputs.iter().copied()).filter(is_outer).collect();
+        let is_outer =
+            |&value: &ValueId| graph[value].producer.is_none_or(|node| !nodes.contains(&graph[node].position()));
+        let outer: IndexSet<ValueId> =
+            chosen.iter().flat_map(|&node| graph[node].inputs.iter().copied()).filter(is_outer).collect();
 
         // Each distinct size of an outer value becomes a symbol of its own, unless it already is one.
         let (mut part, mut renamed) = (whole.fork(), IndexMap::<Expr, Expr>::new());
-        let mut rename = |size: &Expr| match size.as_symbol().and_then(|symbol| whole.interface.symbols.0.get(&symbol.name)) {
-            _ if size.term().is_none() => size.clone(),
-            own => {
-                let fresh = own.map_or_else(|| Expr::symbol(&format!("outer{}", renamed.len())), |own| own.symbol.clone());
-                renamed.entry(size.clone()).or_insert(fresh).clone()
-            }
-        };
+        let mut rename =
+            |size: &Expr| match size.as_symbol().and_then(|symbol| whole.interface.symbols.0.get(&symbol.name)) {
+                _ if size.term().is_none() => size.clone(),
+                own => {
+                    let fresh =
+                        own.map_or_else(|| Expr::symbol(&format!("outer{}", renamed.len())), |own| own.symbol.clone());
+                    renamed.entry(size.clone()).or_insert(fresh).clone()
+                }
+            };
         let mut inputs = Vec::new();
         for &value in &outer {
             let old = &analysis.facts[value];
-            let mut fact = Fact { shape: old.shape().map(|dims| dims.iter().map(&mut rename).collect()), ..Fact::of_kind(old.kind) };
+            let mut fact = Fact {
+                shape: old.shape().map(|dims| dims.iter().map(&mut rename).collect()),
+                ..Fact::of_kind(old.kind)
+            };
             if !old.is_tensor() {
                 fact = fact.with_contents([rename(&old.item())]);
             }
@@ -93,7 +106,10 @@ impl Model {
         let mut symbols = crate::shapes::Symbols::clone(&whole.interface.symbols);
         symbols.0.values_mut().for_each(|described| described.example = None);
         for symbol in renamed.values() {
-            symbols.0.insert(symbol.to_string().into(), Described { symbol: symbol.clone(), label: String::new(), example: None });
+            symbols.0.insert(
+                symbol.to_string().into(),
+                Described { symbol: symbol.clone(), label: String::new(), example: None },
+            );
         }
         part.interface = Interface::new(inputs, Vec::new(), symbols, whole.interface.guards.clone());
         let results = chosen.iter().flat_map(|&node| graph[node].results()).collect();
@@ -102,7 +118,12 @@ impl Model {
 }
 
 impl ShapeProgram {
-    fn build(computation: Arc<Computation>, nodes: Range<usize>, mut values: Vec<ValueId>, fixed: Bindings) -> Result<Self> {
+    fn build(
+        computation: Arc<Computation>,
+        nodes: Range<usize>,
+        mut values: Vec<ValueId>,
+        fixed: Bindings,
+    ) -> Result<Self> {
         let own: (Solution, Analysis);
         let (solution, analysis) = if fixed == Bindings::new() {
             computation.symbolic()?
@@ -113,11 +134,25 @@ impl ShapeProgram {
         };
         let (graph, mut tape) = (&computation.graph, TapeBuilder::default());
         let whole = nodes.len() == graph.root().nodes.len();
-        let counts = |guard: &Guard| whole || guard.why == Assumption::Simplifying || (graph[guard.node].block == crate::BlockId::ROOT && nodes.contains(&graph[guard.node].position()));
-        let guards = analysis.guards.iter().filter(|guard| counts(guard.1)).map(|(condition, guard)| (tape.add(condition), condition.clone(), *guard)).collect();
+        let counts = |guard: &Guard| {
+            whole
+                || guard.why == Assumption::Simplifying
+                || (graph[guard.node].block == crate::BlockId::ROOT && nodes.contains(&graph[guard.node].position()))
+        };
+        let guards = analysis
+            .guards
+            .iter()
+            .filter(|guard| counts(guard.1))
+            .map(|(condition, guard)| (tape.add(condition), condition.clone(), *guard))
+            .collect();
         values.retain(|&value| analysis.facts[value].is_tensor());
-        let mut register = |dim: &Expr| tape.add(if dim.is_known() && !dim.is_data_dependent() { dim } else { &Expr::UNKNOWN });
-        let outputs = values.iter().map(|&value| Some(analysis.facts[value].shape()?.iter().map(&mut register).collect())).collect();
+        let mut register = |dim: &Expr| {
+            tape.add(&if dim.is_known() && !dim.is_data_dependent() { dim.clone() } else { Expr::UNKNOWN })
+        };
+        let outputs = values
+            .iter()
+            .map(|&value| Some(analysis.facts[value].shape()?.iter().map(&mut register).collect()))
+            .collect();
         let built_for = solution.values.clone();
         Ok(Self { nodes, values, fixed, built_for, tape: tape.finish(), guards, outputs, computation })
     }
@@ -143,12 +178,19 @@ impl ShapeProgram {
                     ensure!(size.range().max >= 0, Shape, "at these sizes a dim would be {size}");
                     size.fault().map_or(Ok(size.as_int()), Err)
                 };
-                let shape = |dims: &Option<Vec<Register>>| dims.as_ref().map(|dims| dims.iter().map(dim).collect()).transpose();
-                names.zip(&self.outputs).map(|(name, dims)| Ok((name.clone(), shape(dims).map_err(|error: crate::Error| error.at(name))?))).collect()
+                let shape =
+                    |dims: &Option<Vec<Register>>| dims.as_ref().map(|dims| dims.iter().map(dim).collect()).transpose();
+                names
+                    .zip(&self.outputs)
+                    .map(|(name, dims)| Ok((name.clone(), shape(dims).map_err(|error: crate::Error| error.at(name))?)))
+                    .collect()
             }
             _ => {
                 let analysis = computation.analyse(&solution)?;
-                let shapes = self.values.iter().map(|&value| Some(analysis.facts[value].shape()?.iter().map(Expr::as_int).collect()));
+                let shapes = self
+                    .values
+                    .iter()
+                    .map(|&value| Some(analysis.facts[value].shape()?.iter().map(Expr::as_int).collect()));
                 Ok(names.zip(shapes).collect())
             }
         }
@@ -177,15 +219,19 @@ impl ShapeProgram {
     /// Each tensor that it gives, with the instruction whose result each dim is; none if the rank is unknown.
     pub fn outputs(&self) -> impl Iterator<Item = (&str, Option<Vec<usize>>)> {
         let names = self.values.iter().map(|&value| self.computation.graph[value].name());
-        names.zip(self.outputs.iter().map(|dims| Some(dims.as_ref()?.iter().map(|register| register.index()).collect())))
+        names
+            .zip(self.outputs.iter().map(|dims| Some(dims.as_ref()?.iter().map(|register| register.index()).collect())))
     }
 }
 
 impl fmt::Display for ShapeProgram {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.inputs().try_for_each(|(name, dims)| writeln!(f, "take {}: {}", name.escape_debug(), crate::ir::show_dims(&dims)))?;
+        self.inputs().try_for_each(|(name, dims)| {
+            writeln!(f, "take {}: {}", name.escape_debug(), crate::ir::show_dims(&dims))
+        })?;
         let interface = &self.computation.interface;
-        let ranges = interface.symbols.0.values().flat_map(Interface::range_guards).filter(|guard| guard.term().is_some());
+        let ranges =
+            interface.symbols.0.values().flat_map(Interface::range_guards).filter(|guard| guard.term().is_some());
         ranges.chain(interface.guards.iter().cloned()).try_for_each(|guard| writeln!(f, "given {guard}"))?;
         write!(f, "{}", self.tape)?;
         self.guards.iter().try_for_each(|(register, condition, _)| writeln!(f, "check {register}  # {condition}"))?;

@@ -71,9 +71,15 @@ impl OpName {
     pub(crate) fn from_text(text: &str, opset: Option<i64>) -> (Dialect, Self) {
         let text = Self::plain(text);
         let (domain, name) = text.rsplit_once('.').unwrap_or(("", &text));
-        let torch_overload = domain.rsplit('.').next().is_some_and(|packet| domain.contains('.') && !["microsoft", "ml", "onnx"].contains(&packet));
+        let torch_overload = domain
+            .rsplit('.')
+            .next()
+            .is_some_and(|packet| domain.contains('.') && !["microsoft", "ml", "onnx"].contains(&packet));
         match opset.is_some() || (name.starts_with(char::is_uppercase) && !torch_overload) {
-            true => (Dialect::Onnx, Self::new(domain, name, opset.unwrap_or(if domain.is_empty() { NEWEST_OPSET } else { 1 }))),
+            true => (
+                Dialect::Onnx,
+                Self::new(domain, name, opset.unwrap_or(if domain.is_empty() { NEWEST_OPSET } else { 1 })),
+            ),
             false => (Dialect::Aten, Self::from_torch(&text)),
         }
     }
@@ -109,15 +115,29 @@ impl Call {
         let mut builder = GraphBuilder::new(dialect, &limits);
         let mut arguments = Vec::new();
         for (name, operand) in &self.arguments {
-            arguments.push(Argument { name: name.as_str().into(), arg: add_operand(&mut builder, operand)?, keyword: !name.is_empty() });
+            arguments.push(Argument {
+                name: name.as_str().into(),
+                arg: add_operand(&mut builder, operand)?,
+                keyword: !name.is_empty(),
+            });
         }
-        let results = (0..self.outputs).map(|index| builder.define(&format!("result{index}"))).collect::<Result<Vec<_>>>()?;
+        let results =
+            (0..self.outputs).map(|index| builder.define(&format!("result{index}"))).collect::<Result<Vec<_>>>()?;
         let (op, outputs) = (builder.operator(op)?, results.iter().copied().map(Some).collect());
         let node = builder.add_node(NewNode { op, name: None, arguments, outputs, metadata: Metadata::None })?;
         let graph = Arc::new(builder.finish(Vec::new())?);
         let operators = graph.ops.iter().map(|(_, op)| registry.resolve(dialect, op)).collect();
         let (symbols, assumed, copies) = (&SymbolValues::default(), &FxHashMap::default(), &FxHashMap::default());
-        let setup = Setup { graph: &graph, registry: &registry, operators: &operators, limits: &limits, recorded: Recorded::Ignored, symbols, assumed, copies };
+        let setup = Setup {
+            graph: &graph,
+            registry: &registry,
+            operators: &operators,
+            limits: &limits,
+            recorded: Recorded::Ignored,
+            symbols,
+            assumed,
+            copies,
+        };
         let analysis = analyse(&setup)?;
         let places = |values: &[ValueId]| values.iter().map(|value| value.index()).collect();
         let effects = &analysis.effects[node];
@@ -150,7 +170,9 @@ fn add_operand(builder: &mut GraphBuilder, operand: &Operand) -> Result<Arg> {
         }
         Operand::List(items) => Arg::List(items.iter().map(|item| add_operand(builder, item)).collect::<Result<_>>()?),
         Operand::Fact(fact) => {
-            let from_one = |symbol: &crate::Symbol| Some(Expr::ranged(symbol.name.clone(), Range::new(1, i64::MAX).intersect(symbol.range), Origin::Input));
+            let from_one = |symbol: &crate::Symbol| {
+                Some(Expr::ranged(symbol.name.clone(), Range::new(1, i64::MAX).intersect(symbol.range), Origin::Input))
+            };
             let mut fact = fact.map(&mut |expr| expr.substitute(&from_one));
             match builder.graph().dialect {
                 Dialect::Aten if fact.strides.is_none() && fact.is_tensor() => fact = fact.contiguous(),

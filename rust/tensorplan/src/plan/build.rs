@@ -54,13 +54,22 @@ pub(super) fn schedule(job: Job, memory: &Memory, problem: &Problem) -> Result<S
         policy => policy.clone(),
     };
     // Thousands of small subgraphs must not each get a whole model's budget.
-    let share = if memory.block == BlockId::ROOT { 1.0 } else { (problem.nodes as f64 / graph.nodes.len().max(1) as f64).min(1.0) };
+    let share = if memory.block == BlockId::ROOT {
+        1.0
+    } else {
+        (problem.nodes as f64 / graph.nodes.len().max(1) as f64).min(1.0)
+    };
     order::schedule(problem, &policy, options.effort * share, &options.watch)
 }
 
 pub(super) fn pack_options(job: Job, memory: &Memory) -> pack::Options {
     let share = if memory.block == BlockId::ROOT { 1.0 } else { 1.0 / job.graph().blocks.len() as f64 };
-    pack::Options { effort: job.options.effort * share, watch: job.options.watch.clone(), in_plan: true, ..Default::default() }
+    pack::Options {
+        effort: job.options.effort * share,
+        watch: job.options.watch.clone(),
+        in_plan: true,
+        ..Default::default()
+    }
 }
 
 fn solve(job: Job, memory: &Memory) -> Result<BlockPlan> {
@@ -72,7 +81,8 @@ fn solve(job: Job, memory: &Memory) -> Result<BlockPlan> {
     let mut options = pack_options(job, memory);
     let mut attempt = |order: Vec<u32>| -> Result<_> {
         let timeline = Timeline::new(memory, &problem, order);
-        let item = |(&(lower, upper), &head): (&(u32, u32), &u32)| Item::new(lower.into(), upper.into(), bytes[head as usize]);
+        let item =
+            |(&(lower, upper), &head): (&(u32, u32), &u32)| Item::new(lower.into(), upper.into(), bytes[head as usize]);
         let packing = pack::pack(&timeline.chains.iter().zip(&timeline.heads).map(item).collect::<Vec<_>>(), &options)?;
         options.effort /= 2.0;
         Ok((packing, timeline))
@@ -87,7 +97,11 @@ fn solve(job: Job, memory: &Memory) -> Result<BlockPlan> {
     let (packing, timeline) = best;
     let offsets: Vec<u64> = timeline.chain_of.iter().map(|&chain| packing.offsets[chain as usize]).collect();
     let lower_bound = schedule.lower_bound + carried;
-    Ok(block_plan(job, Solved { memory, timeline: &timeline, offsets: &offsets, bytes: &bytes, lower_bound, subgraphs }, &mut Expr::clone))
+    Ok(block_plan(
+        job,
+        Solved { memory, timeline: &timeline, offsets: &offsets, bytes: &bytes, lower_bound, subgraphs },
+        &mut Expr::clone,
+    ))
 }
 
 /// Writes out a plan with the user's order and offsets, safe or not. `offsets` has one entry for each buffer, under the
@@ -96,17 +110,26 @@ pub(crate) fn from_offsets(job: Job, sizes: BoundSizes, order: &[u32], offsets: 
     let (graph, memory) = (job.graph(), Memory::new(job, BlockId::ROOT)?);
     let (subgraphs, measured) = measure(job, &memory)?;
     let mut problem = memory.problem(job, &measured)?;
-    let mut rank_of: FxHashMap<u32, u32> = (0..).zip(&graph.root().sorted).map(|(rank, &node)| (graph[node].position, rank)).collect();
+    let mut rank_of: FxHashMap<u32, u32> =
+        (0..).zip(&graph.root().sorted).map(|(rank, &node)| (graph[node].position, rank)).collect();
     let ranks: Option<Vec<u32>> = order.iter().map(|position| rank_of.remove(position)).collect();
-    let ranks = ranks.filter(|_| rank_of.is_empty()).ok_or_else(|| err!(Plan, "the order must hold each of the {} nodes once", problem.nodes))?;
+    let ranks = ranks
+        .filter(|_| rank_of.is_empty())
+        .ok_or_else(|| err!(Plan, "the order must hold each of the {} nodes once", problem.nodes))?;
 
     let given: FxHashMap<&str, u64> = offsets.iter().map(|(name, offset)| (&**name, *offset)).collect();
     let offset = |room: &Room| {
         let scratch = room.node.map(|node| graph[node].position.to_string());
         let names = || room.values.iter().map(|&value| graph[value].name()).chain(scratch.as_deref());
         let mut found = names().filter_map(|name| given.get(name).copied());
-        let first = found.next().ok_or_else(|| err!(Plan, "no offset is given for the buffer of {}", listing(names())))?;
-        ensure!(found.all(|other| other == first), Plan, "{} are one buffer, but are given different offsets", listing(names()));
+        let first =
+            found.next().ok_or_else(|| err!(Plan, "no offset is given for the buffer of {}", listing(names())))?;
+        ensure!(
+            found.all(|other| other == first),
+            Plan,
+            "{} are one buffer, but are given different offsets",
+            listing(names())
+        );
         Ok(first)
     };
     let offsets: Vec<u64> = memory.rooms.iter().map(offset).collect::<Result<_>>()?;
@@ -114,8 +137,10 @@ pub(crate) fn from_offsets(job: Job, sizes: BoundSizes, order: &[u32], offsets: 
     for (index, buffer) in problem.buffers.iter_mut().enumerate() {
         buffer.donors.retain(|donor| offsets[*donor as usize] == offsets[index]);
     }
-    let (timeline, bytes) = (Timeline::new(&memory, &problem, ranks), measured.iter().map(|size| size[0]).collect::<Vec<_>>());
-    let solved = Solved { memory: &memory, timeline: &timeline, offsets: &offsets, bytes: &bytes, lower_bound, subgraphs };
+    let (timeline, bytes) =
+        (Timeline::new(&memory, &problem, ranks), measured.iter().map(|size| size[0]).collect::<Vec<_>>());
+    let solved =
+        Solved { memory: &memory, timeline: &timeline, offsets: &offsets, bytes: &bytes, lower_bound, subgraphs };
     let root = block_plan(job, solved, &mut Expr::clone);
     Ok(Plan::new(document(job, &memory, root, sizes, &mut Expr::clone)))
 }
@@ -123,12 +148,16 @@ pub(crate) fn from_offsets(job: Job, sizes: BoundSizes, order: &[u32], offsets: 
 /// For an analysis over a range of sizes: a function from the least that each size can be to the least that each part
 /// of the footprint can be. There is none where buffers come and go with the size.
 pub(crate) fn floor<'a>(job: Job<'a>) -> Option<impl Fn(AtSizes) -> Option<Footprint> + 'a> {
-    let varying = |(_, effects): (_, &crate::ops::Effects)| effects.aliases.iter().any(|alias| matches!(alias, Alias::Sometimes(_) | Alias::Maybe(_)));
+    let varying = |(_, effects): (_, &crate::ops::Effects)| {
+        effects.aliases.iter().any(|alias| matches!(alias, Alias::Sometimes(_) | Alias::Maybe(_)))
+    };
     let conditional = job.analysis.guards.values().any(|guard| guard.why == Assumption::Simplifying);
-    let memory = Memory::new(job, BlockId::ROOT).ok().filter(|_| !conditional && !job.analysis.effects.iter().any(varying))?;
+    let memory =
+        Memory::new(job, BlockId::ROOT).ok().filter(|_| !conditional && !job.analysis.effects.iter().any(varying))?;
     let resident = Resident::new(job, &memory);
     Some(move |least: AtSizes| {
-        let sizes: Vec<[u64; 2]> = memory.rooms.iter().map(|room| [least(&room.bytes).as_int().unwrap_or(0).max(0) as u64; 2]).collect();
+        let sizes: Vec<[u64; 2]> =
+            memory.rooms.iter().map(|room| [least(&room.bytes).as_int().unwrap_or(0).max(0) as u64; 2]).collect();
         let problem = memory.problem(job, &sizes).ok()?;
         let arena = order::lower_bound(&problem, &(0..problem.nodes as u32).collect::<Vec<_>>(), 1.0);
         Some(resident.footprint(arena, least))

@@ -359,7 +359,11 @@ pub(crate) fn check_version<T: serde::de::DeserializeOwned>(text: &str, what: &s
     }
     let (text, invalid) = (text.trim_start_matches('\u{feff}'), |error| err!(Format, "this is not a {what}: {error}"));
     let version = serde_json::from_str::<Versioned>(text).map_err(invalid)?.format_version;
-    ensure!((1..=newest).contains(&version), Unsupported, "the {what} has format version {version}, and this release reads 1 to {newest}");
+    ensure!(
+        (1..=newest).contains(&version),
+        Unsupported,
+        "the {what} has format version {version}, and this release reads 1 to {newest}"
+    );
     serde_json::from_str(text).map_err(invalid)
 }
 
@@ -375,7 +379,11 @@ pub struct Plan {
 
 impl Plan {
     /// A plan whose details are written out when they are first asked for.
-    pub(crate) fn deferred(arena_bytes: u64, offsets: Arc<[u64]>, write: impl FnOnce() -> Document + Send + 'static) -> Self {
+    pub(crate) fn deferred(
+        arena_bytes: u64,
+        offsets: Arc<[u64]>,
+        write: impl FnOnce() -> Document + Send + 'static,
+    ) -> Self {
         Self { arena_bytes, offsets, document: Arc::new(LazyLock::new(Box::new(write))) }
     }
 

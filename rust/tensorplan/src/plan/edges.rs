@@ -12,7 +12,9 @@ pub(super) fn edges(storages: &Storages) -> Vec<(u32, u32)> {
     let mut reads: Vec<SmallVec<[u32; 2]>> = vec![SmallVec::new(); storages.slots()];
     let mut last_draw = None;
     for (rank, _, node, effects) in storages.nodes() {
-        let mut after = |earlier: Option<u32>| edges.extend(earlier.filter(|&earlier| earlier != rank).map(|earlier| (earlier, rank)));
+        let mut after = |earlier: Option<u32>| {
+            edges.extend(earlier.filter(|&earlier| earlier != rank).map(|earlier| (earlier, rank)))
+        };
         node.inputs.iter().for_each(|&input| after(storages.producer(input)));
         if effects.random {
             after(last_draw.replace(rank));

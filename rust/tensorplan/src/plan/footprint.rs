@@ -74,19 +74,28 @@ impl Resident {
         used.chain(graph.root().output_values()).for_each(|value| read[value.index()] = true);
 
         let mut storages = IndexMap::<Key, Vec<(ValueId, &str)>, FxBuildHasher>::default();
-        let named = graph.root().inputs.iter().zip(job.signature.inputs()).filter_map(|(input, spec)| match &spec.role {
-            InputRole::Weight(_, name) => Some((input.as_value()?, &**name)),
-            _ => input.as_value().map(|value| (value, graph[value].name())),
-        });
-        let inner = graph.blocks.iter().flat_map(|(_, block)| &block.constants).map(|&value| (value, graph[value].name()));
+        let named =
+            graph.root().inputs.iter().zip(job.signature.inputs()).filter_map(|(input, spec)| match &spec.role {
+                InputRole::Weight(_, name) => Some((input.as_value()?, &**name)),
+                _ => input.as_value().map(|value| (value, graph[value].name())),
+            });
+        let inner =
+            graph.blocks.iter().flat_map(|(_, block)| &block.constants).map(|&value| (value, graph[value].name()));
         for (value, name) in named.chain(inner) {
             let blob = graph[value].weight().and_then(|weight| weight.storage_key());
             storages.entry(blob.map_or(Key::Own(value), Key::Blob)).or_default().push((value, name));
         }
 
-        let blank = |value: ValueId| graph[value].weight().filter(|weight| !weight.has_data()).map(|weight| (weight.dtype(), weight.shape()));
+        let blank = |value: ValueId| {
+            graph[value].weight().filter(|weight| !weight.has_data()).map(|weight| (weight.dtype(), weight.shape()))
+        };
         let mut twins = FxHashMap::<_, u32>::default();
-        graph.root().input_values().filter(|value| read[value.index()]).filter_map(blank).for_each(|look| *twins.entry(look).or_default() += 1);
+        graph
+            .root()
+            .input_values()
+            .filter(|value| read[value.index()])
+            .filter_map(blank)
+            .for_each(|look| *twins.entry(look).or_default() += 1);
         for names in storages.values() {
             let value = names[0].0;
             let bytes = match graph[value].weight() {
@@ -94,7 +103,10 @@ impl Resident {
                 Some(weight) => bytes_needed(analysis, &Fact::of_tensor(weight), false),
                 None => bytes_needed(analysis, &analysis.facts[value], false),
             };
-            let twin = blank(value).filter(|_| !read[value.index()]).and_then(|look| twins.get_mut(&look)).filter(|left| **left > 0);
+            let twin = blank(value)
+                .filter(|_| !read[value.index()])
+                .and_then(|look| twins.get_mut(&look))
+                .filter(|left| **left > 0);
             if names.iter().any(|name| written.contains(&name.0)) {
                 this.states.push((names.iter().map(|name| name.1.into()).collect(), bytes));
             } else if let Some(left) = twin {
@@ -107,7 +119,10 @@ impl Resident {
             }
         }
         for (_, node) in graph.nodes.iter().filter(|(id, _)| analysis.effects[*id].aliases.contains(&Alias::Constant)) {
-            let tensors = node.arguments.iter().filter_map(|argument| if let Arg::Tensor(tensor) = &argument.arg { Some(tensor) } else { None });
+            let tensors = node
+                .arguments
+                .iter()
+                .filter_map(|argument| if let Arg::Tensor(tensor) = &argument.arg { Some(tensor) } else { None });
             this.weights.extend(tensors.map(|tensor| Expr::int(tensor.storage().len() as i64)));
         }
         for (place, bytes) in &memory.apart {
@@ -119,10 +134,12 @@ impl Resident {
     /// A storage of unknown size counts as nothing.
     pub(crate) fn footprint(&self, arena: u64, at: AtSizes) -> Footprint {
         let mut bytes = |size: &Expr| at(size).as_int().and_then(|size| u64::try_from(size).ok()).unwrap_or(0);
-        let states: Vec<_> = self.states.iter().map(|(names, size)| State { names: names.clone(), bytes: bytes(size) }).collect();
+        let states: Vec<_> =
+            self.states.iter().map(|(names, size)| State { names: names.clone(), bytes: bytes(size) }).collect();
         let state = states.iter().map(|state| state.bytes).fold(0, u64::saturating_add);
         let parts = [&self.weights, &self.precomputed, &self.inputs, &self.outputs, &self.presumed_tied];
-        let [weights, precomputed, inputs, outputs, presumed_tied] = parts.map(|part| part.iter().map(&mut bytes).fold(0, u64::saturating_add));
+        let [weights, precomputed, inputs, outputs, presumed_tied] =
+            parts.map(|part| part.iter().map(&mut bytes).fold(0, u64::saturating_add));
         let total = [weights, precomputed, state, inputs, outputs].into_iter().fold(arena, u64::saturating_add);
         Footprint { weights, precomputed, state, inputs, outputs, arena, total, presumed_tied, states }
     }

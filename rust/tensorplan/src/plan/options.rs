@@ -81,10 +81,18 @@ impl Default for PlanOptions {
 impl PlanOptions {
     pub(crate) fn check(&self, graph: &Graph) -> Result<()> {
         let Self { alignment, effort, .. } = *self;
-        ensure!(alignment.is_power_of_two() && alignment <= 1 << 30, Usage, "alignment must be a power of two up to 2^30, not {alignment}");
+        ensure!(
+            alignment.is_power_of_two() && alignment <= 1 << 30,
+            Usage,
+            "alignment must be a power of two up to 2^30, not {alignment}"
+        );
         ensure!(effort.is_finite() && effort >= 0.0, Usage, "effort must be a finite number from 0 up, not {effort}");
         let changes_set = !self.in_place_add.is_empty() || !self.in_place_remove.is_empty();
-        ensure!(self.in_place || !changes_set, Usage, "operators are added to or removed from the in-place set, but in-place reuse is off");
+        ensure!(
+            self.in_place || !changes_set,
+            Usage,
+            "operators are added to or removed from the in-place set, but in-place reuse is off"
+        );
         for (key, &bytes) in &self.scratch {
             let names_operator = graph.ops.iter().any(|(_, op)| op.is_called(key));
             let found = names_operator || graph.nodes.iter().any(|(node, _)| Self::names_node(graph, node, key));
@@ -104,8 +112,11 @@ impl PlanOptions {
             return 0;
         }
         let position = (graph[node].block == BlockId::ROOT).then(|| graph[node].position.to_string());
-        let own = position.iter().map(String::as_str).chain([graph.node_name(node)]).find_map(|key| self.scratch.get(key));
-        let of_operator = |name: String| self.scratch.iter().find(|entry| crate::ir::OpName::plain(entry.0) == name).map(|entry| entry.1);
+        let own =
+            position.iter().map(String::as_str).chain([graph.node_name(node)]).find_map(|key| self.scratch.get(key));
+        let of_operator = |name: String| {
+            self.scratch.iter().find(|entry| crate::ir::OpName::plain(entry.0) == name).map(|entry| entry.1)
+        };
         own.or_else(|| graph.op(node).spellings().find_map(of_operator)).copied().unwrap_or(0)
     }
 

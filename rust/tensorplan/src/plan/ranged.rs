@@ -63,7 +63,8 @@ fn room_name(job: Job, room: &Room) -> String {
 fn choose_order(job: Job, memory: &Memory, samples: &[Vec<u64>]) -> Result<Vec<u32>> {
     let problem = |sizes: &Vec<u64>| memory.problem(job, &sizes.iter().map(|&bytes| [bytes; 2]).collect::<Vec<_>>());
     let problems: Vec<Problem> = samples.iter().map(problem).collect::<Result<_>>()?;
-    let peaks = |order: &[u32]| problems.iter().map(|problem| order::lifetimes(problem, order).peak()).collect::<Vec<_>>();
+    let peaks =
+        |order: &[u32]| problems.iter().map(|problem| order::lifetimes(problem, order).peak()).collect::<Vec<_>>();
     let mut tried: Vec<(Vec<u32>, Vec<u64>)> = Vec::new();
     let searching = job.options.order == Policy::Memory;
     for (sample, problem) in problems.iter().enumerate().rev().take(if searching { usize::MAX } else { 1 }) {
@@ -74,9 +75,16 @@ fn choose_order(job: Job, memory: &Memory, samples: &[Vec<u64>]) -> Result<Vec<u
             tried.push((order, found));
         }
     }
-    let least: Vec<u64> = (0..problems.len()).map(|sample| tried.iter().map(|tried| tried.1[sample]).min().unwrap_or(0).max(1)).collect();
-    let worst = |peaks: &[u64]| peaks.iter().zip(&least).map(|(&peak, &least)| (u128::from(peak) << 20) / u128::from(least)).max();
-    tried.into_iter().min_by_key(|tried| worst(&tried.1)).map(|best| best.0).ok_or_else(|| err!(Binding, "no size in the ranges is valid"))
+    let least: Vec<u64> =
+        (0..problems.len()).map(|sample| tried.iter().map(|tried| tried.1[sample]).min().unwrap_or(0).max(1)).collect();
+    let worst = |peaks: &[u64]| {
+        peaks.iter().zip(&least).map(|(&peak, &least)| (u128::from(peak) << 20) / u128::from(least)).max()
+    };
+    tried
+        .into_iter()
+        .min_by_key(|tried| worst(&tried.1))
+        .map(|best| best.0)
+        .ok_or_else(|| err!(Binding, "no size in the ranges is valid"))
 }
 
 /// Searches one block. Gives its choices, and its height at each sample.
@@ -93,11 +101,15 @@ fn search(job: Job, memory: &Memory, points: &[SymbolValues]) -> Result<(Choices
         }
         let at = |point: &SymbolValues| point.apply(&room.bytes).as_int().unwrap_or(i64::MAX).max(0) as u64;
         let own = known.entry(&room.bytes).or_insert_with(|| points.iter().map(at).collect());
-        samples.iter_mut().zip(own.iter().zip(inner)).for_each(|(sizes, (own, inner))| sizes.push(own.saturating_add(inner)));
+        samples
+            .iter_mut()
+            .zip(own.iter().zip(inner))
+            .for_each(|(sizes, (own, inner))| sizes.push(own.saturating_add(inner)));
     }
     let order = choose_order(job, memory, &samples)?;
     let timeline = Timeline::new(memory, &memory.problem(job, &vec![[0; 2]; memory.rooms.len()])?, order);
-    let samples: Vec<Vec<u64>> = samples.iter().map(|sizes| timeline.heads.iter().map(|&head| sizes[head as usize]).collect()).collect();
+    let samples: Vec<Vec<u64>> =
+        samples.iter().map(|sizes| timeline.heads.iter().map(|&head| sizes[head as usize]).collect()).collect();
     let mut found = stackings(&timeline.chains, &samples, &pack_options(job, memory))?;
     found.truncate(if memory.block == BlockId::ROOT { usize::MAX } else { 1 });
     let height = |sizes: &Vec<u64>| {
@@ -107,7 +119,8 @@ fn search(job: Job, memory: &Memory, points: &[SymbolValues]) -> Result<(Choices
     let heights = samples.iter().map(height).collect::<Result<_>>()?;
     let name = |&chain: &u32| room_name(job, &memory.rooms[timeline.heads[chain as usize] as usize]);
     choices.rankings = found.iter().map(|stacking| stacking.ranking.iter().map(name).collect()).collect();
-    choices.order = timeline.order.iter().map(|&rank| graph[graph[memory.block].sorted[rank as usize]].position).collect();
+    choices.order =
+        timeline.order.iter().map(|&rank| graph[graph[memory.block].sorted[rank as usize]].position).collect();
     Ok((choices, heights))
 }
 
@@ -116,9 +129,13 @@ fn search(job: Job, memory: &Memory, points: &[SymbolValues]) -> Result<(Choices
 fn restore_order(job: Job, memory: &Memory, positions: &[u32]) -> Result<Vec<u32>> {
     let (graph, block) = (job.graph(), &job.graph()[memory.block]);
     let mut steps = vec![None; block.nodes.len()];
-    (0_u32..).zip(positions).for_each(|(step, &position)| steps.get_mut(position as usize).into_iter().for_each(|slot| *slot = Some(step)));
+    (0_u32..)
+        .zip(positions)
+        .for_each(|(step, &position)| steps.get_mut(position as usize).into_iter().for_each(|slot| *slot = Some(step)));
     let steps: Option<Vec<u32>> = block.sorted.iter().map(|&node| steps[graph[node].position()]).collect();
-    let steps = steps.filter(|steps| steps.len() == positions.len()).ok_or_else(|| err!(Plan, "the order must hold each node once"))?;
+    let steps = steps
+        .filter(|steps| steps.len() == positions.len())
+        .ok_or_else(|| err!(Plan, "the order must hold each node once"))?;
     let edges: Vec<_> = memory.edges.iter().map(|&(from, to)| (steps[from as usize], steps[to as usize])).collect();
     let sorted = order::sort_edges(steps.len(), &edges).map_err(|_| err!(Plan, "the nodes cannot be ordered"))?;
     let mut rank_at = vec![0; steps.len()];
@@ -150,7 +167,8 @@ fn compile(job: Job, memory: &Memory, choices: &Choices, tape: &mut TapeBuilder)
         let stacking = Stacking::from_ranking(&timeline.chains, ranking)?;
         let (mut starts, mut ends) = (vec![tape.int(0); names.len()], vec![tape.int(0); names.len()]);
         for chain in stacking.ranking.iter().map(|&chain| chain as usize) {
-            starts[chain] = tape.reduce(Func::Max, stacking.below[chain].iter().map(|&lower| ends[lower as usize]).collect(), 0);
+            starts[chain] =
+                tape.reduce(Func::Max, stacking.below[chain].iter().map(|&lower| ends[lower as usize]).collect(), 0);
             ends[chain] = tape.apply(Func::Add, starts[chain], bytes[timeline.heads[chain] as usize]);
         }
         let offsets = timeline.chain_of.iter().map(|&chain| starts[chain as usize]).collect();
@@ -191,10 +209,15 @@ impl Ranged {
     }
 
     /// `sizes` is called only if the plan's details are asked for.
-    pub(crate) fn resolve(self: &Arc<Self>, symbols: SymbolValues, sizes: impl FnOnce() -> BoundSizes + Send + 'static) -> Result<Plan> {
+    pub(crate) fn resolve(
+        self: &Arc<Self>,
+        symbols: SymbolValues,
+        sizes: impl FnOnce() -> BoundSizes + Send + 'static,
+    ) -> Result<Plan> {
         let registers = self.tape.run(|name| symbols.int(name));
         // A height is an error if any size or offset below it is.
-        let heights = self.compiled.layouts.iter().map(|layout| registers.int(layout.height)).collect::<Result<Vec<_>>>()?;
+        let heights =
+            self.compiled.layouts.iter().map(|layout| registers.int(layout.height)).collect::<Result<Vec<_>>>()?;
         let (best, height) = heights.into_iter().enumerate().min_by_key(|pair| pair.1).unwrap_or_default();
         let offsets = read(&registers, &self.compiled.layouts[best].offsets).collect();
         let this = self.clone();
@@ -212,13 +235,28 @@ fn read<'a>(registers: &'a Registers, wanted: &'a [Register]) -> impl Iterator<I
     wanted.iter().map(|&register| registers.int(register).unwrap_or(0) as u64)
 }
 
-fn write(job: Job, memory: &Memory, compiled: &Compiled, layout: usize, registers: &Registers, at: AtSizes) -> BlockPlan {
+fn write(
+    job: Job,
+    memory: &Memory,
+    compiled: &Compiled,
+    layout: usize,
+    registers: &Registers,
+    at: AtSizes,
+) -> BlockPlan {
     let inner = memory.rooms.iter().flat_map(|room| &room.subgraphs).zip(&compiled.subgraphs);
     let subgraphs = inner.map(|(memory, compiled)| write(job, memory, compiled, 0, registers, at)).collect();
     let bytes: Vec<u64> = read(registers, &compiled.bytes).collect();
     let offsets: Vec<u64> = read(registers, &compiled.layouts[layout].offsets).collect();
-    let sizes = memory.rooms.iter().zip(&bytes).map(|(room, &bytes)| [bytes, if room.subgraphs.is_empty() { bytes } else { 0 }]);
+    let sizes = memory
+        .rooms
+        .iter()
+        .zip(&bytes)
+        .map(|(room, &bytes)| [bytes, if room.subgraphs.is_empty() { bytes } else { 0 }]);
     let problem = memory.problem(job, &sizes.collect::<Vec<_>>());
     let lower_bound = problem.map_or(0, |problem| order::lower_bound(&problem, &compiled.timeline.order, 0.0));
-    block_plan(job, Solved { memory, timeline: &compiled.timeline, offsets: &offsets, bytes: &bytes, lower_bound, subgraphs }, at)
+    block_plan(
+        job,
+        Solved { memory, timeline: &compiled.timeline, offsets: &offsets, bytes: &bytes, lower_bound, subgraphs },
+        at,
+    )
 }

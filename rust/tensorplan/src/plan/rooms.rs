@@ -79,9 +79,17 @@ fn unknown_shape(analysis: &Analysis, value: ValueId) -> Error {
     let (name, fact) = (graph[value].name(), &analysis.facts[value]);
     match analysis.lost.get(&value) {
         Some(&node) if !analysis.effects[node].known => {
-            err!(Shape, "{name} is {fact}, since {} is an unknown operator: describe it with --ops, or set the shape with assume()", graph.describe(node))
+            err!(
+                Shape,
+                "{name} is {fact}, since {} is an unknown operator: describe it with --ops, or set the shape with assume()",
+                graph.describe(node)
+            )
         }
-        Some(&node) => err!(Shape, "{name} is {fact}: at these sizes its shape cannot be worked out at {}; set it with assume()", graph.describe(node)),
+        Some(&node) => err!(
+            Shape,
+            "{name} is {fact}: at these sizes its shape cannot be worked out at {}; set it with assume()",
+            graph.describe(node)
+        ),
         None => err!(Shape, "the input {name} is {fact}: pass --shape {name}=..."),
     }
 }
@@ -109,14 +117,22 @@ impl Memory {
         memory.carried = memory.rooms.len();
         for (rank, id, node, effects) in storages.nodes() {
             for result in node.results() {
-                let place = if storages.alias(result) == Some(&Alias::Constant) { Place::Constant } else { Place::Arena };
-                memory.settle(&storages, result, moved.places.get(&result).copied().unwrap_or((place, result)), rank)?;
+                let place =
+                    if storages.alias(result) == Some(&Alias::Constant) { Place::Constant } else { Place::Arena };
+                memory.settle(
+                    &storages,
+                    result,
+                    moved.places.get(&result).copied().unwrap_or((place, result)),
+                    rank,
+                )?;
             }
             let workspace = job.options.workspace(storages.graph, id);
             if !effects.runs.is_empty() || (workspace > 0 && moved.weight_only.binary_search(&rank).is_err()) {
-                let subgraphs: Vec<_> = effects.runs.iter().map(|&inner| Self::new(job, inner)).collect::<Result<_>>()?;
+                let subgraphs: Vec<_> =
+                    effects.runs.iter().map(|&inner| Self::new(job, inner)).collect::<Result<_>>()?;
                 memory.undecided = memory.undecided.or(subgraphs.iter().find_map(|inner| inner.undecided));
-                let (bytes, life) = (Expr::int(workspace as i64), order::Buffer { producer: rank, ..Default::default() });
+                let (bytes, life) =
+                    (Expr::int(workspace as i64), order::Buffer { producer: rank, ..Default::default() });
                 memory.rooms.push(Room { bytes, node: Some(id), subgraphs, life, ..Room::default() });
             }
         }
@@ -157,7 +173,9 @@ impl Memory {
             let bytes = bytes_needed(analysis, fact, may_alias);
             bytes.fault().map_or(Ok(()), |error| Err(error.at(graph[value].name())))?;
             match home.room {
-                Some(room) if bytes.is_known() => self.rooms[room as usize].bytes = self.rooms[room as usize].bytes.max(bytes),
+                Some(room) if bytes.is_known() => {
+                    self.rooms[room as usize].bytes = self.rooms[room as usize].bytes.max(bytes)
+                }
                 Some(_) => {}
                 None if !bytes.is_known() => home.place = Place::Unbounded,
                 None => {
@@ -214,16 +232,21 @@ impl Memory {
             let Some(room) = self.room_of(storages, result).filter(|_| allowed) else { continue };
             let made = &facts[result];
             let laid_alike = |read: &Fact| {
-                let same_elements = read.shape == made.shape && read.dtype.map(|dtype| dtype.bits()) == made.dtype.map(|dtype| dtype.bits());
-                same_elements && (row_major || (read.offset == 0 && made.offset == 0 && layout::same_strides(read, made)))
+                let same_elements = read.shape == made.shape
+                    && read.dtype.map(|dtype| dtype.bits()) == made.dtype.map(|dtype| dtype.bits());
+                same_elements
+                    && (row_major || (read.offset == 0 && made.offset == 0 && layout::same_strides(read, made)))
             };
             if !made.is_tensor() || !made.is_complete() || layout::extent(made) != made.numel() {
                 continue;
             }
             for &input in node.inputs.iter().filter(|&&input| storages.is_alone(input)) {
-                let Some(donor) = self.room_of(storages, input).filter(|&donor| donor >= self.carried) else { continue };
+                let Some(donor) = self.room_of(storages, input).filter(|&donor| donor >= self.carried) else {
+                    continue;
+                };
                 let mut operands = node.inputs.iter().filter(|&&other| storages.class(other) == storages.class(input));
-                let fits = self.rooms[donor].bytes == self.rooms[room].bytes && operands.all(|&other| laid_alike(&facts[other]));
+                let fits = self.rooms[donor].bytes == self.rooms[room].bytes
+                    && operands.all(|&other| laid_alike(&facts[other]));
                 let donors = &mut self.rooms[room].life.donors;
                 let donor = (donor - self.carried) as u32;
                 if fits && !donors.contains(&donor) && donors.len() < 8 {
@@ -245,7 +268,9 @@ impl Memory {
         let analysis = storages.job.analysis;
         for &value in &storages.block.values {
             match moved.places.get(&value) {
-                Some(&(place, _)) if place == Place::Output || (place == Place::Load && read[storages.class(value)]) => {
+                Some(&(place, _))
+                    if place == Place::Output || (place == Place::Load && read[storages.class(value)]) =>
+                {
                     self.apart.push((place, bytes_needed(analysis, &analysis.facts[value], false)));
                 }
                 _ => {}
@@ -258,7 +283,12 @@ impl Memory {
         let total = sizes.iter().try_fold(0_i64, |total, size| total.checked_add_unsigned(size[0]));
         total.ok_or_else(|| err!(Overflow, "at these sizes the tensors' bytes overflow 64 bits"))?;
         let rooms = self.rooms.iter().zip(sizes).skip(self.carried);
-        let buffers = rooms.map(|(room, &[bytes, least_bytes])| order::Buffer { bytes, least_bytes, ..room.life.clone() });
-        Ok(Problem { nodes: job.graph()[self.block].nodes.len(), edges: self.edges.clone(), buffers: buffers.collect() })
+        let buffers =
+            rooms.map(|(room, &[bytes, least_bytes])| order::Buffer { bytes, least_bytes, ..room.life.clone() });
+        Ok(Problem {
+            nodes: job.graph()[self.block].nodes.len(),
+            edges: self.edges.clone(),
+            buffers: buffers.collect(),
+        })
     }
 }

@@ -28,7 +28,12 @@ pub(super) fn moved(storages: &Storages, edges: &mut Vec<(u32, u32)>) -> Result<
     for pattern in &options.caller_outputs {
         let matcher = WildMatch::new(pattern);
         let chosen: Vec<_> = outputs().filter(|&output| matcher.matches(name(output))).collect();
-        ensure!(!chosen.is_empty(), Usage, "{pattern:?} matches no output; the outputs are {}", listing(outputs().map(name)));
+        ensure!(
+            !chosen.is_empty(),
+            Usage,
+            "{pattern:?} matches no output; the outputs are {}",
+            listing(outputs().map(name))
+        );
         for root in chosen.into_iter().map(|output| storages.root(output)) {
             if storages.alias(root).is_some_and(|alias| *alias != Alias::Constant) {
                 moved.places.entry(root).or_insert((Place::Output, root));
@@ -50,27 +55,38 @@ fn write_back(storages: &Storages, edges: &mut Vec<(u32, u32)>, moved: &mut Move
         node.inputs.iter().for_each(|&input| readers[storages.class(input)].push(rank));
     }
     // A state whose old value is returned must keep it to the end.
-    let mut spoken_for: FxHashSet<usize> = storages.block.output_values().map(|output| storages.class(output)).collect();
+    let mut spoken_for: FxHashSet<usize> =
+        storages.block.output_values().map(|output| storages.class(output)).collect();
     for (state, new) in mutations(graph, storages.job.signature) {
         let (root, class) = (storages.root(new), storages.class(state));
         let (Some(rank), Some(id)) = (storages.producer(root), graph[root].producer) else { continue };
         let (old, made, effects) = (&analysis.facts[state], &analysis.facts[root], &analysis.effects[id]);
-        let size = |value: ValueId| analysis.facts[value].dtype.map(|dtype| layout::bytes_of(&layout::extent(&analysis.facts[value]), dtype));
+        let size = |value: ValueId| {
+            analysis.facts[value].dtype.map(|dtype| layout::bytes_of(&layout::extent(&analysis.facts[value]), dtype))
+        };
         let fills_state = analysis.facts[new].dtype == old.dtype
             && analysis.facts[new].shape == old.shape
             && layout::same_strides(old, &analysis.facts[new])
-            && [old, made, &analysis.facts[new]].iter().all(|fact| fact.offset == 0 && layout::extent(fact) == fact.numel())
+            && [old, made, &analysis.facts[new]]
+                .iter()
+                .all(|fact| fact.offset == 0 && layout::extent(fact) == fact.numel())
             && size(root) == size(state);
         // The node may read the state only where it is about to write: as the tensor that it updates, or element by element.
         let mut in_state = graph[id].inputs.iter().filter(|&&input| storages.class(input) == class);
         let is_updated = in_state.clone().count() == 1;
         let safe = in_state.all(|&input| {
             let read = &analysis.facts[input];
-            let same_place = storages.root(input) == state && read.offset == 0 && read.dtype == made.dtype && read.shape == made.shape;
-            same_place && layout::same_strides(read, made) && (effects.elementwise || (is_updated && effects.updates == Some(input)))
+            let same_place = storages.root(input) == state
+                && read.offset == 0
+                && read.dtype == made.dtype
+                && read.shape == made.shape;
+            same_place
+                && layout::same_strides(read, made)
+                && (effects.elementwise || (is_updated && effects.updates == Some(input)))
         });
         let free = storages.last_write(state).is_none() && readers[class].last().is_none_or(|&last| last <= rank);
-        let own = storages.alias(root) == Some(&Alias::Fresh) && storages.is_alone(root) && !moved.places.contains_key(&root);
+        let own =
+            storages.alias(root) == Some(&Alias::Fresh) && storages.is_alone(root) && !moved.places.contains_key(&root);
         if fills_state && safe && free && own && spoken_for.insert(class) {
             moved.places.insert(root, (Place::State, state));
             edges.extend(readers[class].iter().filter(|&&reader| reader < rank).map(|&reader| (reader, rank)));
@@ -81,20 +97,27 @@ fn write_back(storages: &Storages, edges: &mut Vec<(u32, u32)>, moved: &mut Move
 fn weight_only(storages: &Storages, place: Place, moved: &mut Moved) {
     let (graph, job) = (storages.graph, storages.job);
     let class = |value: ValueId| storages.class(value);
-    let changing: FxHashSet<usize> = mutations(graph, job.signature).into_iter().map(|(state, _)| class(state)).collect();
+    let changing: FxHashSet<usize> =
+        mutations(graph, job.signature).into_iter().map(|(state, _)| class(state)).collect();
     let returned: FxHashSet<usize> = storages.block.output_values().map(class).collect();
     let mut fixed = vec![false; storages.slots()];
     for input in storages.block.input_values().filter(|&input| graph[input].weight.is_some()) {
         fixed[storages.slot(input)] = storages.last_write(input).is_none() && !changing.contains(&class(input));
     }
     for (rank, _, node, effects) in storages.nodes() {
-        let pure = effects.known && !effects.random && !effects.assertion && effects.writes.is_empty() && effects.runs.is_empty();
+        let pure = effects.known
+            && !effects.random
+            && !effects.assertion
+            && effects.writes.is_empty()
+            && effects.runs.is_empty();
         let lasts = |result: ValueId| storages.last_write(result).is_none() && !returned.contains(&class(result));
         if pure && node.inputs.iter().all(|&input| fixed[storages.slot(input)]) && node.results().all(lasts) {
             moved.weight_only.push(rank);
             for result in node.results() {
                 fixed[storages.slot(result)] = true;
-                if storages.root(result) == result && storages.alias(result).is_some_and(|alias| *alias != Alias::Constant) {
+                if storages.root(result) == result
+                    && storages.alias(result).is_some_and(|alias| *alias != Alias::Constant)
+                {
                     moved.places.insert(result, (place, result));
                 }
             }

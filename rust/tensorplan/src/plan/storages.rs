@@ -71,7 +71,8 @@ impl<'a> Storages<'a> {
             this.aliases[slot] = Some(alias);
         }
         if any_copy {
-            let copies: Vec<bool> = this.aliases.iter().map(|alias| matches!(alias, Some(Alias::Sometimes(_)))).collect();
+            let copies: Vec<bool> =
+                this.aliases.iter().map(|alias| matches!(alias, Some(Alias::Sometimes(_)))).collect();
             this.classify(|slot| !copies[slot]);
         }
         this.members = vec![0; this.classes.len()];
@@ -90,12 +91,15 @@ impl<'a> Storages<'a> {
         for input in self.block.input_values() {
             match self.graph[input].weight.as_ref().and_then(|weight| weight.storage_key()) {
                 // What a subgraph is given may all be one storage.
-                _ if self.id != BlockId::ROOT && !self.job.analysis.carried.contains(&input) => join(self.slot(input), outside),
+                _ if self.id != BlockId::ROOT && !self.job.analysis.carried.contains(&input) => {
+                    join(self.slot(input), outside)
+                }
                 Some(key) => join(self.slot(input), *tied.entry(key).or_insert(self.slot(input))),
                 None => {}
             }
         }
-        for (_, value, alias) in self.results().filter(|result| self.has_memory(result.1) && joins(self.slot(result.1))) {
+        for (_, value, alias) in self.results().filter(|result| self.has_memory(result.1) && joins(self.slot(result.1)))
+        {
             alias.bases().iter().for_each(|&base| join(self.slot(value), self.slot(base)));
         }
         self.classes = sets.into_labeling();
@@ -110,7 +114,11 @@ impl<'a> Storages<'a> {
 
     pub(super) fn nodes(&self) -> impl DoubleEndedIterator<Item = (u32, NodeId, &'a Node, &'a Effects)> + use<'a> {
         let (graph, analysis) = (self.graph, self.job.analysis);
-        self.block.sorted.iter().enumerate().map(move |(rank, &node)| (rank as u32, node, &graph[node], &analysis.effects[node]))
+        self.block
+            .sorted
+            .iter()
+            .enumerate()
+            .map(move |(rank, &node)| (rank as u32, node, &graph[node], &analysis.effects[node]))
     }
 
     /// Each result with its node's rank, and its alias as the rule gave it.
@@ -168,7 +176,10 @@ impl<'a> Storages<'a> {
 
     /// Whether a node looks at the elements of its inputs. One that only makes views does not.
     pub(super) fn reads_elements(&self, node: &Node, effects: &Effects) -> bool {
-        let only_views = || node.results().next().is_some() && node.results().all(|result| matches!(self.alias(result), Some(Alias::View(_))));
+        let only_views = || {
+            node.results().next().is_some()
+                && node.results().all(|result| matches!(self.alias(result), Some(Alias::View(_))))
+        };
         !effects.writes.is_empty() || !effects.runs.is_empty() || !(effects.metadata_only || only_views())
     }
 }

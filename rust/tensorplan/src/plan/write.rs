@@ -68,7 +68,9 @@ fn placement(job: Job, memory: &Memory, value: ValueId, at: AtSizes) -> Option<P
     let max_shape = shape.iter().any(Expr::is_data_dependent).then(|| Box::new(ints(&most())));
     let (strides, start) = match graph.dialect {
         Dialect::Onnx => (Some(ints(&layout::contiguous_strides(shape))), Expr::ZERO),
-        Dialect::Aten if fact.offset.is_missing() && home.storage == value => (fact.strides().map(&mut ints), Expr::ZERO),
+        Dialect::Aten if fact.offset.is_missing() && home.storage == value => {
+            (fact.strides().map(&mut ints), Expr::ZERO)
+        }
         Dialect::Aten => (fact.strides().map(&mut ints), fact.offset.clone()),
     };
     Some(Placement {
@@ -101,13 +103,16 @@ pub(super) fn block_plan(job: Job, solved: Solved, at: AtSizes) -> BlockPlan {
         output: room.life.output,
         copied: room.copied,
     });
-    let places = memory.rooms.iter().flat_map(|room| room.subgraphs.iter().filter_map(|inner| {
-        let node = &graph[room.node?];
-        Some((node.position, node.subgraphs.iter().position(|&block| block == inner.block)? as u32))
-    }));
+    let places = memory.rooms.iter().flat_map(|room| {
+        room.subgraphs.iter().filter_map(|inner| {
+            let node = &graph[room.node?];
+            Some((node.position, node.subgraphs.iter().position(|&block| block == inner.block)? as u32))
+        })
+    });
     let unbounded = |value: &ValueId| {
         let varies = || job.analysis.facts[*value].static_shape().is_none();
-        memory.homes[graph[*value].slot as usize].is_some_and(|home| home.place == Place::Unbounded && (home.storage == *value || varies()))
+        memory.homes[graph[*value].slot as usize]
+            .is_some_and(|home| home.place == Place::Unbounded && (home.storage == *value || varies()))
     };
     let mut plan = BlockPlan {
         order: timeline.order.iter().map(position).collect(),
@@ -121,7 +126,8 @@ pub(super) fn block_plan(job: Job, solved: Solved, at: AtSizes) -> BlockPlan {
         subgraphs: places.zip(subgraphs).map(|((node, index), plan)| SubgraphPlan { node, index, plan }).collect(),
     };
     plan.values.reserve(block.values.len());
-    plan.values.extend(block.values.iter().filter_map(|&value| Some((name(value), placement(job, memory, value, at)?))));
+    plan.values
+        .extend(block.values.iter().filter_map(|&value| Some((name(value), placement(job, memory, value, at)?))));
     plan.peak_bytes = plan.live_bytes().into_iter().max().unwrap_or(bytes.iter().sum());
     plan
 }

@@ -70,11 +70,11 @@ impl Loaded {
     }
 
     /// The file's own module tree, or else one made from the names of its weights and modules.
-    pub(crate) fn module_tree(&self, limits: &Limits) -> Result<Object> {
+    pub(crate) fn module_tree(&self, graph: Option<&Graph>, limits: &Limits) -> Result<Object> {
         if let Some(module) = &self.module {
             return Ok(module.clone());
         }
-        let nodes = self.program.iter().flat_map(|program| program.graph.nodes.iter());
+        let nodes = graph.iter().flat_map(|graph| graph.nodes.iter());
         let stacks: IndexSet<_> = nodes.flat_map(|(_, node)| node.provenance().modules).collect();
         let listed = self.module_paths.iter().map(|path| (path.as_str(), None));
         let called = stacks.iter().map(|(path, class)| (path.as_str(), Some(class.as_str())));

@@ -72,11 +72,7 @@ impl Facts {
             .filter(|dim| dim.is_data_dependent())
             .flat_map(Expr::symbols)
             .filter(|symbol| symbol.is_data_dependent());
-        let bounds: IndexMap<_, _> = sizes
-            .map(|size| {
-                (size.name.clone(), analysis.at_most(&Expr::ranged(size.name.clone(), size.range, size.origin)))
-            })
-            .collect();
+        let bounds: IndexMap<_, _> = sizes.map(|size| (size.name.clone(), analysis.at_most(&size.into()))).collect();
         Self {
             entries,
             symbols,

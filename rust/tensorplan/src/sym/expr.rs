@@ -100,7 +100,7 @@ impl Expr {
     }
 
     /// A float. A whole one becomes an integer: dtypes live in facts, not in expressions.
-    pub(crate) fn float(value: f64) -> Self {
+    pub fn float(value: f64) -> Self {
         Self::number(Number::float(value))
     }
 
@@ -393,4 +393,10 @@ impl Expr {
 #[test]
 fn an_expression_is_two_words() {
     assert_eq!(size_of::<Expr>(), 16);
+}
+
+impl From<&Symbol> for Expr {
+    fn from(symbol: &Symbol) -> Self {
+        Self::from_term(Term::Symbol(symbol.clone()))
+    }
 }

@@ -45,7 +45,14 @@ impl Arena<'_> {
 
     fn require_intact(&self, owner: ValueId, user: impl Fn() -> String) -> Result<()> {
         let Some(&(old, new)) = self.destroyed.get(&owner) else { return Ok(()) };
-        bail!(Plan, "{} overlaps {} while {} still needs {}", self.replay.buffer(new), self.replay.buffer(old), user(), self.replay.name(owner))
+        bail!(
+            Plan,
+            "{} overlaps {} while {} still needs {}",
+            self.replay.buffer(new),
+            self.replay.buffer(old),
+            user(),
+            self.replay.name(owner)
+        )
     }
 }
 
@@ -55,16 +62,21 @@ impl Replay<'_> {
         let owned = |value: ValueId| homes.buffer.get(&value).copied().filter(|_| homes.owner(value) == value);
         let (intact, destroyed, dependants) = Default::default();
         let mut arena = Arena { replay: self, intact, destroyed, dependants, owners: vec![None; buffers.len()] };
-        self.block.values.iter().for_each(|&value| owned(value).into_iter().for_each(|index| arena.owners[index] = Some(value)));
+        self.block
+            .values
+            .iter()
+            .for_each(|&value| owned(value).into_iter().for_each(|index| arena.owners[index] = Some(value)));
         homes.doubts.iter().for_each(|&(result, base)| arena.dependants.entry(base).or_default().push(result));
         // For each buffer, the first step that uses it and the one after the last.
         let mut used = vec![(0, 0); buffers.len()];
-        let carried: Vec<ValueId> = self.block.input_values().filter(|input| homes.buffer.contains_key(input)).collect();
+        let carried: Vec<ValueId> =
+            self.block.input_values().filter(|input| homes.buffer.contains_key(input)).collect();
         carried.iter().filter_map(|&input| owned(input)).for_each(|index| _ = arena.occupy(index));
 
         for (step, &node) in self.run.iter().enumerate() {
             let inputs = if self.job.analysis.effects[node].metadata_only { &[][..] } else { &graph[node].inputs };
-            let born: Vec<usize> = graph[node].results().filter_map(owned).chain(homes.scratch.get(&node).copied()).collect();
+            let born: Vec<usize> =
+                graph[node].results().filter_map(owned).chain(homes.scratch.get(&node).copied()).collect();
             let user = || graph.describe(node);
             for &input in inputs {
                 arena.require_intact(homes.owner(input), user)?;
@@ -77,7 +89,9 @@ impl Replay<'_> {
                     overwritten = Some(self.check_reuse(homes, node, arena.owners[index], index, donor as usize)?);
                     used[donor as usize].1 = step;
                 }
-                if let Some(&other) = arena.occupy(index).iter().find(|&&old| used[old].0 == step && born.contains(&old)) {
+                if let Some(&other) =
+                    arena.occupy(index).iter().find(|&&old| used[old].0 == step && born.contains(&old))
+                {
                     bail!(Plan, "{} and {} overlap, and {} fills both", self.buffer(other), self.buffer(index), user());
                 }
             }
@@ -93,19 +107,45 @@ impl Replay<'_> {
     }
 
     /// Gives the owner of the memory that is overwritten.
-    fn check_reuse(&self, homes: &Homes, node: NodeId, result: Option<ValueId>, index: usize, donor: usize) -> Result<ValueId> {
+    fn check_reuse(
+        &self,
+        homes: &Homes,
+        node: NodeId,
+        result: Option<ValueId>,
+        index: usize,
+        donor: usize,
+    ) -> Result<ValueId> {
         let (graph, analysis, buffers) = (self.graph, self.job.analysis, &self.plan.buffers);
         let effects = &analysis.effects[node];
         let allowed = effects.known && self.job.options.may_overwrite(graph, node, effects.elementwise);
-        ensure!(allowed, Plan, "{} reuses a buffer, but {} may not write over its input", self.buffer(index), graph.describe(node));
-        let operands: Vec<ValueId> = graph[node].inputs.iter().copied().filter(|input| homes.buffer.get(input) == Some(&donor)).collect();
+        ensure!(
+            allowed,
+            Plan,
+            "{} reuses a buffer, but {} may not write over its input",
+            self.buffer(index),
+            graph.describe(node)
+        );
+        let operands: Vec<ValueId> =
+            graph[node].inputs.iter().copied().filter(|input| homes.buffer.get(input) == Some(&donor)).collect();
         let (Some(result), Some(&first)) = (result, operands.first()) else {
             bail!(Plan, "{} reuses buffer {donor}, which holds none of its node's inputs", self.buffer(index));
         };
-        ensure!(buffers[index].offset == buffers[donor].offset, Plan, "{} is not where {} is, which it reuses", self.buffer(index), self.buffer(donor));
+        ensure!(
+            buffers[index].offset == buffers[donor].offset,
+            Plan,
+            "{} is not where {} is, which it reuses",
+            self.buffer(index),
+            self.buffer(donor)
+        );
         for &operand in &operands {
             let same = coincide(&analysis.laid_out(operand), &analysis.laid_out(result));
-            ensure!(same, Plan, "{} cannot overwrite {}, which is laid out differently", self.name(result), self.name(operand));
+            ensure!(
+                same,
+                Plan,
+                "{} cannot overwrite {}, which is laid out differently",
+                self.name(result),
+                self.name(operand)
+            );
         }
         Ok(homes.owner(first))
     }
@@ -119,9 +159,18 @@ impl Replay<'_> {
         let (bound, peak, arena, mut live) = (plan.lower_bound_bytes, plan.peak_bytes, plan.arena_bytes, 0);
         for (change, &node) in changes.iter().zip(&self.run) {
             live += change;
-            ensure!(live <= peak.into(), Plan, "{live} bytes are live at {}, but the peak is said to be {peak}", self.graph.describe(node));
+            ensure!(
+                live <= peak.into(),
+                Plan,
+                "{live} bytes are live at {}, but the peak is said to be {peak}",
+                self.graph.describe(node)
+            );
         }
-        ensure!(bound <= peak && peak <= arena, Plan, "the lower bound {bound}, peak {peak} and arena {arena} are not in rising order");
+        ensure!(
+            bound <= peak && peak <= arena,
+            Plan,
+            "the lower bound {bound}, peak {peak} and arena {arena} are not in rising order"
+        );
         Ok(())
     }
 }

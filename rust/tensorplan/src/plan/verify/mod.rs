@@ -20,7 +20,10 @@ pub(crate) fn planned_copies(graph: &Graph, plan: &Plan) -> FxHashMap<ValueId, D
     while let Some((block, plan)) = open.pop() {
         for (name, placement) in plan.placements().filter(|placed| placed.1.copy) {
             if let (Some(value), Some(strides)) = (graph[block].find(name), placement.strides()) {
-                copies.insert(value, strides.iter().map(|&stride| if stride < 0 { Expr::UNKNOWN } else { stride.into() }).collect());
+                copies.insert(
+                    value,
+                    strides.iter().map(|&stride| if stride < 0 { Expr::UNKNOWN } else { stride.into() }).collect(),
+                );
             }
         }
         open.extend(plan.subgraphs.iter().filter_map(|inner| {
@@ -62,8 +65,14 @@ fn check_block(job: Job, id: BlockId, plan: &BlockPlan) -> Result<()> {
     let (mut run, mut steps) = (Vec::new(), vec![usize::MAX; block.nodes.len()]);
     for (step, &position) in plan.order.iter().enumerate() {
         let node = block.nodes.get(position as usize);
-        let node = *node.ok_or_else(|| err!(Plan, "the order names node {position}, but there are {} nodes", steps.len()))?;
-        ensure!(std::mem::replace(&mut steps[position as usize], step) == usize::MAX, Plan, "the order runs {} twice", graph.describe(node));
+        let node =
+            *node.ok_or_else(|| err!(Plan, "the order names node {position}, but there are {} nodes", steps.len()))?;
+        ensure!(
+            std::mem::replace(&mut steps[position as usize], step) == usize::MAX,
+            Plan,
+            "the order runs {} twice",
+            graph.describe(node)
+        );
         run.push(node);
     }
     if let Some(left_out) = steps.iter().position(|&step| step == usize::MAX) {
@@ -74,17 +83,22 @@ fn check_block(job: Job, id: BlockId, plan: &BlockPlan) -> Result<()> {
     replay.check_sequence(&homes)?;
     replay.check_arena(&homes)?;
 
-    let inner: FxHashMap<_, _> = plan.subgraphs.iter().map(|inner| ((inner.node, inner.index as usize), &inner.plan)).collect();
+    let inner: FxHashMap<_, _> =
+        plan.subgraphs.iter().map(|inner| ((inner.node, inner.index as usize), &inner.plan)).collect();
     for &node in &block.nodes {
         let mut room = 0;
-        for (index, subgraph) in graph[node].subgraphs.iter().enumerate().filter(|pair| job.analysis.effects[node].runs.contains(pair.1)) {
+        for (index, subgraph) in
+            graph[node].subgraphs.iter().enumerate().filter(|pair| job.analysis.effects[node].runs.contains(pair.1))
+        {
             let plan = inner.get(&(graph[node].position, index));
             let plan = plan.ok_or_else(|| err!(Plan, "subgraph {index} of {} has no plan", graph.describe(node)))?;
-            check_block(job, *subgraph, plan).map_err(|error| error.at(format!("in subgraph {index} of {}", graph.describe(node))))?;
+            check_block(job, *subgraph, plan)
+                .map_err(|error| error.at(format!("in subgraph {index} of {}", graph.describe(node))))?;
             room = room.max(plan.arena_bytes);
         }
         let workspace = if homes.weight_only.contains(&node) { 0 } else { job.options.workspace(graph, node) };
-        let (needed, given) = (room.saturating_add(workspace), homes.scratch.get(&node).map_or(0, |&index| plan.buffers[index].bytes));
+        let (needed, given) =
+            (room.saturating_add(workspace), homes.scratch.get(&node).map_or(0, |&index| plan.buffers[index].bytes));
         ensure!(given >= needed, Plan, "{} needs {needed} bytes of scratch, but has {given}", graph.describe(node));
     }
     Ok(())

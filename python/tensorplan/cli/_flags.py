@@ -1,0 +1,121 @@
+"""Flags that several commands share: the model, its sizes, and the options of a plan."""
+
+import argparse
+from collections.abc import Iterable
+from typing import Any
+
+from tensorplan._errors import UsageError
+from tensorplan._model import Model, load
+from tensorplan._options import Limits, PlanOptions
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.rpartition("=")
+    if not (equals and name.strip()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE")
+    return name.strip(), value.strip()
+
+
+def _size(text: str) -> int | str:
+    return int(text) if text.isascii() and text.removeprefix("-").isdigit() and len(text) < 40 else text
+
+
+def shape(text: str) -> list[int | str]:
+    """`4,512`, with or without brackets. Commas inside a call, as in `min(P,8)`, do not split."""
+    text = text.strip()
+    if text[:1] + text[-1:] in ("()", "[]") and "(" not in text[1:].partition(")")[2]:
+        text = text[1:-1]
+    dims, depth = [""], 0
+    for character in text.strip().removesuffix(","):
+        depth += (character == "(") - (character == ")")
+        if character == "," and depth == 0:
+            dims.append("")
+        else:
+            dims[-1] += character
+    return [] if dims == [""] else [_size(dim.strip()) for dim in dims]
+
+
+def _repeated(parser: Any, flag: str, metavar: str, summary: str) -> None:
+    parser.add_argument(flag, type=_pair, action="append", default=[], metavar=metavar, help=summary)
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a .pt2, .onnx or .pt file")
+    parser.add_argument("--program", metavar="NAME", help="which program of an archive that holds several")
+    _repeated(parser, "--limit", "NAME=N", "change a cap on what the file may cost, such as nodes=9000000")
+
+
+def add_overrides(parser: argparse.ArgumentParser) -> None:
+    _repeated(parser, "--assume", "VALUE=batch,8", "set a value's shape; for an input, a new name makes a dim symbolic")
+
+
+def open_model(arguments: argparse.Namespace) -> Model:
+    caps: dict[str, Any] = {name: _size(cap) for name, cap in arguments.limit}
+    model = load(arguments.model, arguments.program, limits=Limits(**caps) if caps else None)
+    for name, text in getattr(arguments, "assume", ()):
+        model = model.assume(name, shape=shape(text))
+    return model
+
+
+def add_sizes(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("sizes", "Those that are neither given nor implied are the example's.")
+    _repeated(group, "--shape", "INPUT=4,512", "an input's shape; INPUT may have * and ?, and a dim may be like P+1")
+    _repeated(group, "--value", "INPUT=40", "an integer input's value")
+    _repeated(group, "--dim", "SYMBOL=4", "the value of a variable, or of one of the model's symbols")
+    _repeated(group, "--bound", "NAME=100", "the most that a data-dependent size will be")
+
+
+def _by_name(flag: str, pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, value in pairs:
+        if found.setdefault(name, value) != value:
+            raise UsageError(f"{flag} gives {name} twice, as {found[name]} and as {value}")
+    return found
+
+
+def sizes(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The `shapes`, `dims` and `bounds` keywords of a call."""
+    shapes = [(name, shape(text)) for name, text in arguments.shape]
+    return {
+        "shapes": _by_name("--shape", shapes + [(name, _size(text)) for name, text in arguments.value]),
+        "dims": _by_name("--dim", [(name, _size(text)) for name, text in arguments.dim]),
+        "bounds": _by_name("--bound", [(name, _size(text)) for name, text in arguments.bound]),
+    }
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    search = parser.add_argument_group("search")
+    search.add_argument("--order", default="memory", metavar="NAME", help="memory (default), file, depth_first or largest_first")
+    search.add_argument("--effort", type=float, default=1.0, metavar="X", help="scale the work budget (default 1)")
+    runtime = parser.add_argument_group("your runtime")
+    runtime.add_argument("--alignment", type=int, default=64, metavar="N", help="of every buffer (default 64)")
+    runtime.add_argument("--in-place", action="store_true", help="elementwise results may overwrite a dying input")
+    for flag, metavar, summary in (
+        ("--in-place-add", "OP", "another operator whose kernel allows that"),
+        ("--in-place-remove", "OP", "an operator whose kernel does not"),
+        ("--caller-output", "NAME", "an output, or a pattern of outputs, kept in the caller's memory"),
+    ):
+        runtime.add_argument(flag, action="append", default=[], metavar=metavar, help=summary)
+    _repeated(runtime, "--scratch", "OP=1MiB", "workspace for an operator, or a node by name or position")
+    runtime.add_argument("--write-back", action="store_true", help="write declared mutations straight into their state")
+    runtime.add_argument(
+        "--weight-nodes",
+        choices=("run", "load", "fuse"),
+        default="run",
+        help="nodes that depend on weights alone run on every call (default), once at load, or fused",
+    )
+
+
+def options(arguments: argparse.Namespace) -> PlanOptions:
+    return {
+        "order": arguments.order,
+        "effort": arguments.effort,
+        "alignment": arguments.alignment,
+        "in_place": arguments.in_place,
+        "in_place_add": arguments.in_place_add,
+        "in_place_remove": arguments.in_place_remove,
+        "scratch": dict(arguments.scratch),
+        "write_back": arguments.write_back,
+        "caller_outputs": arguments.caller_output,
+        "weight_nodes": arguments.weight_nodes,
+    }

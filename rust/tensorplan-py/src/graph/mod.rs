@@ -1,0 +1,22 @@
+//! The `graph` submodule: expressions, facts, and frozen handles to a model's values, nodes and subgraphs.
+
+mod expr;
+mod fact;
+mod handles;
+mod operand;
+
+use pyo3::prelude::*;
+
+pub use expr::{PyExpr, dim_object, to_expr};
+pub use fact::{PyFact, PyFacts};
+pub use handles::PyGraph;
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<PyExpr>()?;
+    module.add_class::<PyFact>()?;
+    module.add_class::<PyFacts>()?;
+    module.add_class::<PyGraph>()?;
+    module.add_class::<handles::PyNode>()?;
+    module.add_class::<handles::PyValue>()?;
+    module.add_function(wrap_pyfunction!(operand::infer, module)?)
+}

@@ -9,6 +9,8 @@ from typing import Any, Unpack
 from tensorplan._classes import Object
 from tensorplan._core import model as _native
 from tensorplan._core.graph import Expr, Fact, Facts, Graph
+from tensorplan._custom import CustomOperators
+from tensorplan._edit import Edits
 from tensorplan._errors import PlanError, UsageError
 from tensorplan._files import StrPath
 from tensorplan._options import Dims, Limits, PlanOptions, Shapes, native_limits, native_options
@@ -22,7 +24,7 @@ __all__ = ["Buffer", "DynamicPlan", "Fit", "Footprint", "Limits", "Model", "Plac
 _PARTS = ("weights", "state", "inputs", "outputs")
 
 
-class Model:
+class Model(Edits, CustomOperators):
     """An open model. It never changes, and any number of threads may use it at once. `load` makes one."""
 
     def __init__(self, native: _native.Model) -> None:

@@ -2,6 +2,8 @@
 
 mod bridge;
 mod classes;
+mod custom;
+mod edit;
 mod graph;
 mod model;
 mod order;
@@ -12,8 +14,10 @@ use pyo3::prelude::*;
 
 type Register = fn(&Bound<'_, PyModule>) -> PyResult<()>;
 
-const SUBMODULES: [(&str, Register); 6] = [
+const SUBMODULES: [(&str, Register); 8] = [
     ("classes", classes::register),
+    ("custom", custom::register),
+    ("edit", edit::register),
     ("graph", graph::register),
     ("model", model::register),
     ("order", order::register),

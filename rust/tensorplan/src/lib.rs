@@ -3,6 +3,9 @@
 
 pub mod class;
 mod error;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod ir;
 mod limits;
 mod model;

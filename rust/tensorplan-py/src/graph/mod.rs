@@ -10,6 +10,7 @@ use pyo3::prelude::*;
 pub use expr::{PyExpr, dim_object, to_expr};
 pub use fact::{PyFact, PyFacts};
 pub use handles::PyGraph;
+pub use operand::{to_literal, to_tensor};
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyExpr>()?;

@@ -4,7 +4,9 @@
 mod assume;
 mod bindings;
 mod computation;
+pub mod custom;
 mod dynamic;
+pub mod edit;
 mod fit;
 mod interface;
 mod planning;

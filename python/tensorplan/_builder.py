@@ -1,0 +1,3 @@
+"""Graphs without files."""
+
+__all__: list[str] = []

@@ -117,3 +117,9 @@ def test_a_guard_that_is_not_understood_is_reported_and_never_run(tmp_path):
     model = tp.load(edited("mlp", lambda document: document.update(guards_code=[code])))
     assert ["is not enforced" in warning for warning in model.warnings] == [True]
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_producer_that_looks_like_a_magic_number_is_still_onnx():
+    onnx = pytest.importorskip("onnx")
+    model = onnx.helper.make_model(onnx.helper.make_graph([], "g", [], []), producer_name="ORTModule")
+    assert tp.load(model.SerializeToString()).format == "onnx"

@@ -3,7 +3,7 @@
 
 use std::cell::{Cell, OnceCell};
 use std::fs::File;
-use std::io::{Cursor, Read};
+use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::rc::Rc;
 
 use bytes::Bytes;
@@ -30,14 +30,30 @@ struct Entry {
 pub(crate) struct Archive {
     zip: Zip,
     bytes: Bytes,
-    /// The file that `bytes` maps.
-    file: Option<File>,
+    /// The model's file, if `bytes` are a part of its map.
+    file: Option<Rc<File>>,
     /// Where `bytes` start in the model's file, if they lie there as they are.
     base: Option<u64>,
     entries: IndexMap<Box<str>, Entry, FxBuildHasher>,
     limits: Limits,
     /// The bytes expanded so far, by this archive and those in it.
     inflated: Rc<Cell<u64>>,
+}
+
+/// A file as seen from an offset on.
+struct Shifted<'a>(&'a File, u64);
+
+impl Read for Shifted<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer)
+    }
+}
+
+impl Seek for Shifted<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let to = if let SeekFrom::Start(offset) = to { SeekFrom::Start(offset.saturating_add(self.1)) } else { to };
+        self.0.seek(to).map(|reached| reached.saturating_sub(self.1))
+    }
 }
 
 fn damaged(cause: impl std::fmt::Display) -> Error {
@@ -95,6 +111,7 @@ impl Archive {
         }
         let root = common_root(found.iter().map(|entry| &*entry.0));
         let entries = found.into_iter().map(|(name, entry)| (name[root..].into(), entry)).collect();
+        let file = file.map(Rc::new);
         let archive = Self { zip, bytes, file, base: Some(0), entries, limits: *limits, inflated: Rc::default() };
         let big_endian = archive.contains("byteorder") && archive.read("byteorder")?.starts_with(b"big");
         ensure!(!big_endian, Unsupported, "the archive was written on a big-endian machine");
@@ -124,8 +141,8 @@ impl Archive {
         // The start is in a header just before the data. Reading that through the map would make the pages
         // around every weight resident.
         let (header, options) = (self.zip.by_index_data(entry.index).map_err(damaged)?, ZipReadOptions::new());
-        let start = match self.file.as_ref() {
-            Some(mut file) => header.with_reader(&mut file, options).map_err(damaged)?.data_start(),
+        let start = match self.file.as_deref().zip(self.base) {
+            Some((file, base)) => header.with_reader(&mut Shifted(file, base), options).map_err(damaged)?.data_start(),
             None => header.with_reader(&mut Cursor::new(&self.bytes[..]), options).map_err(damaged)?.data_start(),
         };
         let span = start.and_then(|start| Some(start..start.checked_add(entry.size)?));
@@ -180,7 +197,8 @@ impl Archive {
         let entry = self.entry(name)?;
         let open = || {
             let (bytes, base) = if entry.stored { self.locate(entry)? } else { (self.expand(entry)?, None) };
-            Ok(Self { base, inflated: self.inflated.clone(), ..Self::open(bytes, None, &self.limits)? })
+            let (file, inflated) = (self.file.clone(), self.inflated.clone());
+            Ok(Self { file, base, inflated, ..Self::open(bytes, None, &self.limits)? })
         };
         open().map_err(|error: Error| error.at(name))
     }

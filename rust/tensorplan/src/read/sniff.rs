@@ -32,6 +32,8 @@ fn foreign(bytes: &[u8]) -> Option<(&'static str, &'static str)> {
             ("an HTML page", "a download may have saved the page in place of the model")
         }
         _ if is_safetensors(bytes) => ("a safetensors file, which holds weights and no graph", EXPORT),
+        // An ONNX model gives its IR version and then its producer, whose name may look like a magic number.
+        [0x08, 1..0x80, 1..=0xff, ..] => return None,
         _ if at(0, b"GGUF") => ("a GGUF file", EXPORT),
         [0x80, 2..=5, ..] => {
             ("a bare pickle, such as torch.save wrote before PyTorch 1.6", "load it with PyTorch and save it again")

@@ -10,6 +10,7 @@ use bytes::Bytes;
 use serde::Deserialize;
 use serde::de::{self, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
+use smallvec::SmallVec;
 
 use crate::error::{Result, err};
 use crate::ir::{DType, Layout, MemoryFormat, Signature};
@@ -232,7 +233,7 @@ pub(super) struct NamedArgument<'a> {
 pub(super) struct Node<'a> {
     pub target: Text<'a>,
     pub inputs: Vec<NamedArgument<'a>>,
-    pub outputs: Vec<Argument<'a>>,
+    pub outputs: SmallVec<[Argument<'a>; 1]>,
     pub metadata: Option<&'a RawValue>,
     pub name: Option<Text<'a>>,
 }

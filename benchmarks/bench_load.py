@@ -47,7 +47,7 @@ def figures(corpus: Path) -> Iterator[Figure]:
         return json.loads(text)
 
     yield ratio("llama_8b: tp.load / json.loads", lambda: tp.load(path), parse, 0.3, 31)
-    sizes = {"input_ids": (4, 512)}
+    sizes = {tp.load(path).graph.inputs[-1].name: (4, 512)}
     yield ratio("llama_8b: tp.load and plan / json.loads", lambda: tp.load(path).plan(sizes), parse, 0.6, 31)
     if importlib.util.find_spec("torch"):
         theirs = float(subprocess.run([sys.executable, "-c", TORCH, path], capture_output=True, check=True).stdout)

@@ -85,6 +85,11 @@ def test_a_program_is_chosen_by_name():
     assert len(decoder.weights) == 0
 
 
+def test_nodes_that_pytorch_adds_belong_to_no_module():
+    assert b"_empty_nn_module_stack" in entries("odd_signature")[GRAPH]
+    assert list(tp.load(path("odd_signature")).module.modules()) == [""]
+
+
 def test_fields_of_a_later_release_are_ignored():
     def change(document):
         for part in (document, *graph(document)["nodes"], *graph(document)["tensor_values"].values()):

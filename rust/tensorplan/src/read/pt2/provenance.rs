@@ -24,6 +24,10 @@ pub(super) fn decode(json: &[u8]) -> Provenance {
 /// from the key of a `ModuleDict`, and then the key has as many.
 fn module(entry: &str) -> Option<(String, String)> {
     let (key_and_path, class) = entry.rsplit_once(',')?;
+    // PyTorch's stand-in for a node that one of its passes added, outside every module.
+    if class == "_empty_nn_module_stack_from_metadata_hook" {
+        return None;
+    }
     let (mut depth, mut commas) = (0i64, smallvec::SmallVec::<[usize; 4]>::new());
     for (at, byte) in key_and_path.bytes().enumerate() {
         match byte {

@@ -61,7 +61,7 @@ pub(super) fn read(code: &[u8], data: &[u8]) -> Result<(Loaded, Object)> {
         ("data/0", &[0; 16]),
     ];
     let loaded = super::read(&Files(&files), &small_limits())?;
-    loaded.module_tree(&small_limits()).map(|root| (loaded, root))
+    loaded.module_tree(None, &small_limits()).map(|root| (loaded, root))
 }
 
 pub(crate) fn torchscript(data: &[u8]) {

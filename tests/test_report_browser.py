@@ -1,0 +1,183 @@
+"""The report in headless Chromium, driven with real pointer events over its debugging pipe."""
+
+import json
+import select
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import tensorplan as tp
+from tensorplan import report
+from tensorplan._text import format_bytes
+from test_report import HOSTILE, chain
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+FIXTURES = Path(__file__).parent / "fixtures"
+pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not installed")
+
+
+class Browser:
+    def __init__(self, folder):
+        self.folder, self.session, self.calls, self.events, self.unread = folder, None, 0, [], b""
+        # Chromium reads commands from descriptor 3 and answers on 4.
+        flags = "--headless --no-sandbox --disable-gpu --disable-dev-shm-usage --disable-background-networking"
+        flags += " --disable-component-update --no-first-run --hide-scrollbars --remote-debugging-pipe"
+        command = ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh", CHROMIUM, *flags.split()]
+        command += [f"--user-data-dir={folder / 'profile'}", "about:blank"]
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+        target = self.call("Target.createTarget", url="about:blank")["targetId"]
+        self.session = self.call("Target.attachToTarget", targetId=target, flatten=True)["sessionId"]
+        for domain in ("Page", "Runtime", "Log", "Network"):
+            self.call(f"{domain}.enable")
+
+    def receive(self):
+        while b"\0" not in self.unread:
+            assert select.select([self.process.stdout], [], [], 120)[0], "Chromium does not answer"
+            chunk = self.process.stdout.read(1 << 16)
+            assert chunk, "Chromium has stopped"
+            self.unread += chunk
+        message, self.unread = self.unread.split(b"\0", 1)
+        self.events.append(json.loads(message))
+        return self.events[-1]
+
+    def call(self, method, **params):
+        self.calls += 1
+        message = {"id": self.calls, "method": method, "params": params}
+        self.process.stdin.write(
+            json.dumps(message | ({"sessionId": self.session} if self.session else {})).encode() + b"\0"
+        )
+        while (answer := self.receive()).get("id") != self.calls:
+            pass
+        assert "error" not in answer, answer
+        return answer["result"]
+
+    def seen(self, *methods):
+        return [event["params"] for event in self.events if event.get("method") in methods]
+
+    def open(self, page, width=1200, height=1000, scheme="light"):
+        path = self.folder / f"{self.calls}.html"
+        path.write_text(page)
+        self.call("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=False)
+        self.call("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
+        self.events.clear()
+        self.call("Page.navigate", url=path.as_uri())
+        while not self.seen("Page.loadEventFired"):
+            self.receive()
+
+    def value(self, expression):
+        """What an expression gives once the page has drawn its next frame."""
+        script = f"new Promise(requestAnimationFrame).then(() => {expression})"
+        answer = self.call("Runtime.evaluate", expression=script, awaitPromise=True, returnByValue=True)
+        assert "exceptionDetails" not in answer, answer
+        return answer["result"].get("value")
+
+    def text(self, id):
+        return self.value(f"byId('{id}').innerText")
+
+    def mouse(self, kind, chart, step, byte):
+        box = f"{chart}.canvas.getBoundingClientRect()"
+        x, y = self.value(f"[{box}.left + {chart}.x({step}), {box}.top + {chart}.y({byte})]")
+        button = "none" if kind == "mouseMoved" else "left"
+        self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button=button, clickCount=int(button == "left"))
+
+    def hover(self, buffer):
+        self.mouse("mouseMoved", "mapChart", (buffer.first + buffer.last + 1) / 2, buffer.offset + buffer.bytes / 2)
+        assert not self.value("byId('tip').hidden")
+        return self.text("tip")
+
+    def close(self):
+        self.process.stdin.close()
+        try:
+            self.process.wait(20)
+        finally:
+            self.process.kill()
+            self.process.stdout.close()
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    browser = Browser(tmp_path_factory.mktemp("chromium"))
+    yield browser
+    browser.close()
+
+
+@pytest.fixture
+def browser(running):
+    """Whatever a test does, the page raises nothing, breaks no policy and fetches nothing."""
+    yield running
+    assert not running.seen("Runtime.exceptionThrown", "Log.entryAdded", "Page.javascriptDialogOpening")
+    assert len(running.seen("Network.requestWillBeSent")) == 1
+
+
+def opened(browser, model, *, window=None, **options):
+    plan = model.plan(**options)
+    browser.open(report.html(model, plan), **(window or {}))
+    return plan
+
+
+def transformer():
+    return tp.load(FIXTURES / "pt2/transformer.pt2")
+
+
+def test_hover_gives_the_buffer_under_the_pointer(browser):
+    plan = opened(browser, transformer())
+    assert format_bytes(plan.arena_bytes) in browser.text("figures")
+    for buffer in sorted(plan.buffers, key=lambda it: it.bytes)[-3:]:
+        tip = browser.hover(buffer)
+        assert tip.splitlines()[0] == buffer.values[0]
+        assert f"{buffer.first} to {buffer.last}" in tip
+        assert format_bytes(buffer.offset) in tip
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_the_modules_add_up_to_the_live_bytes_at_every_step(browser, in_place):
+    plan = opened(browser, transformer(), in_place=in_place)
+    assert browser.text("picked") == f"The peak by module: {format_bytes(plan.peak_bytes)}"
+    sums = "plan.steps.map((_, at) => [...moduleTree(at).children.values()].reduce((sum, it) => sum + it.bytes, 0))"
+    assert browser.value(sums) == plan.live_bytes
+    browser.mouse("mousePressed", "liveChart", 2.5, 1)
+    browser.mouse("mouseReleased", "liveChart", 2.5, 1)
+    assert browser.text("picked-node").startswith("Step 2 ")
+    assert browser.text("picked").endswith(format_bytes(plan.live_bytes[2]))
+
+
+def test_hostile_names_stay_text(browser):
+    plan = opened(browser, chain(HOSTILE))
+    for buffer in plan.buffers:
+        assert browser.hover(buffer).splitlines()[0] == buffer.values[0]
+    assert browser.value("[document.scripts.length, document.images.length, 'hacked' in window]") == [2, 0, False]
+
+
+def test_one_of_5000_buffers_is_reached_by_zooming(browser):
+    plan = opened(browser, chain([f"v{index}" for index in range(5000)]))
+    assert browser.text("shown") == "5,000 of 5,000 buffers drawn."
+    assert browser.value("document.querySelectorAll('*').length") < 300
+    for kind, step in (("mousePressed", 3000), ("mouseMoved", 3100), ("mouseReleased", 3100)):
+        browser.mouse(kind, "liveChart", step, 1)
+    assert browser.value("view.steps") == pytest.approx([3000, 3100], abs=6)
+    assert browser.hover(next(it for it in plan.buffers if it.values == ["v3050"])).startswith("v3050")
+    browser.value("[byId('zoom-reset').click(), byId('find').focus()]")
+    browser.call("Input.insertText", text="V499")
+    assert browser.text("shown") == "11 of 5,000 buffers found."
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_it_follows_the_colour_scheme_and_fits_a_phone(browser, scheme):
+    opened(browser, chain(["long_" * 60, "b"]), window={"width": 360, "scheme": scheme})
+    red = browser.value("parseInt(getComputedStyle(document.body).backgroundColor.slice(4))")
+    assert (red < 128) == (scheme == "dark")
+    assert browser.value("document.documentElement.scrollWidth") <= 360
+
+
+def test_a_graph_without_nodes_is_drawn(browser):
+    opened(browser, chain([]))
+    assert browser.text("shown") == "0 of 0 buffers drawn."
+
+
+def test_the_notebook_view_is_cut_off_from_its_page(browser):
+    model = chain(HOSTILE)
+    browser.open("<!DOCTYPE html>" + report.notebook(model, model.plan()))
+    assert browser.value("[...document.body.children].map((it) => [it.tagName, it.contentDocument])") == [
+        ["IFRAME", None]
+    ]

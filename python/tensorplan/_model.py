@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Unpack
@@ -11,15 +12,28 @@ from tensorplan._core import model as _native
 from tensorplan._core.graph import Expr, Fact, Facts, Graph
 from tensorplan._custom import CustomOperators
 from tensorplan._edit import Edits
-from tensorplan._errors import PlanError, UsageError
+from tensorplan._errors import BindingError, PlanError, ShapeError, UsageError
 from tensorplan._files import StrPath
 from tensorplan._options import Dims, Limits, PlanOptions, Shapes, native_limits, native_options
-from tensorplan._plan import Buffer, DynamicPlan, Fit, Footprint, Placement, Plan
+from tensorplan._plan import FOOTPRINT_PARTS, Buffer, DynamicPlan, Fit, Footprint, Placement, Plan
 from tensorplan._program import ShapeProgram
 from tensorplan._text import parse_bytes
 from tensorplan._weights import Signature, Weights
 
-__all__ = ["Buffer", "DynamicPlan", "Fit", "Footprint", "Limits", "Model", "Placement", "Plan", "PlanOptions", "ShapeProgram", "load", "verify"]
+__all__ = [
+    "Buffer",
+    "DynamicPlan",
+    "Fit",
+    "Footprint",
+    "Limits",
+    "Model",
+    "Placement",
+    "Plan",
+    "PlanOptions",
+    "ShapeProgram",
+    "load",
+    "verify",
+]
 
 _PARTS = ("weights", "state", "inputs", "outputs")
 
@@ -103,12 +117,19 @@ class Model(Edits, CustomOperators):
 
     def shape_program(self, nodes: range | None = None) -> ShapeProgram:
         """The shape program of the whole graph, or of the nodes at a range of positions."""
-        if nodes is not None and not (isinstance(nodes, range) and nodes.step == 1 and 0 <= nodes.start <= nodes.stop < 2**32):
+        if nodes is not None and not (
+            isinstance(nodes, range) and nodes.step == 1 and 0 <= nodes.start <= nodes.stop < 2**32
+        ):
             raise UsageError(f"nodes must be a range of positions with step 1, not {nodes!r}")
         return ShapeProgram(self._native.shape_program(None if nodes is None else (nodes.start, nodes.stop)))
 
     def plan(
-        self, shapes: Shapes | None = None, *, dims: Dims | None = None, bounds: Dims | None = None, **options: Unpack[PlanOptions]
+        self,
+        shapes: Shapes | None = None,
+        *,
+        dims: Dims | None = None,
+        bounds: Dims | None = None,
+        **options: Unpack[PlanOptions],
     ) -> Plan:
         """An execution order and an arena at these sizes.
 
@@ -117,6 +138,29 @@ class Model(Edits, CustomOperators):
         """
         native = native_options(self.graph, options)
         return Plan(self._native.plan((shapes, dims, bounds), native, options.get("progress")), self)
+
+    def growth(
+        self,
+        variable: str,
+        shapes: Shapes | None = None,
+        *,
+        dims: Dims,
+        bounds: Dims | None = None,
+        **options: Unpack[PlanOptions],
+    ) -> dict[str, float]:
+        """The bytes that each part of the footprint gains per unit of a variable, such as a token of context.
+
+        It is the slope from the value in `dims` to a valid one nearby, as far as 64 away so that alignment evens out.
+        """
+        start = dims.get(variable)
+        if not isinstance(start, int):
+            raise UsageError(f"growth is measured from a number: give {variable} one, as in --dim {variable}=4096")
+        here = self.plan(shapes, dims=dims, bounds=bounds, **options).footprint
+        for step in (64, -64, *(sign * near for near in range(1, 64) for sign in (1, -1))):
+            with suppress(BindingError, ShapeError):
+                there = self.plan(shapes, dims={**dims, variable: start + step}, bounds=bounds, **options).footprint
+                return {part: (getattr(there, part) - getattr(here, part)) / step + 0.0 for part in FOOTPRINT_PARTS}
+        raise BindingError(f"no other value of {variable} near {start} is valid, so there is no growth to measure")
 
     def plan_from(
         self,
@@ -141,7 +185,12 @@ class Model(Edits, CustomOperators):
             raise PlanError(f"positions and offsets must be whole numbers from 0 up: {error}") from error
 
     def dynamic_plan(
-        self, shapes: Shapes | None = None, *, dims: Dims | None = None, bounds: Dims | None = None, **options: Unpack[PlanOptions]
+        self,
+        shapes: Shapes | None = None,
+        *,
+        dims: Dims | None = None,
+        bounds: Dims | None = None,
+        **options: Unpack[PlanOptions],
     ) -> DynamicPlan:
         """One plan for all sizes in the ranges among `shapes` and `dims`."""
         native = native_options(self.graph, options)
@@ -166,14 +215,18 @@ class Model(Edits, CustomOperators):
             raise UsageError(f"{unknown[0]!r} cannot be counted; the parts are {', '.join(_PARTS)} and all")
         counted = [part in parts or "all" in parts for part in _PARTS]
         native, sizes = native_options(self.graph, options), (shapes, dims, bounds)
-        variable, size, used, proved, plan = self._native.fit(parse_bytes(budget), sizes, counted, native, options.get("progress"))
+        variable, size, used, proved, plan = self._native.fit(
+            parse_bytes(budget), sizes, counted, native, options.get("progress")
+        )
         return Fit(variable, size, used, proved, Plan(plan, self))
 
     def __repr__(self) -> str:
         return repr(self._native)
 
 
-def load(source: StrPath | bytes | bytearray | memoryview, name: str | None = None, *, limits: Limits | None = None) -> Model:
+def load(
+    source: StrPath | bytes | bytearray | memoryview, name: str | None = None, *, limits: Limits | None = None
+) -> Model:
     """Open a model from a path or from its bytes. The format is read from the content, and no weight is read.
 
     `name` picks one program of an archive that holds several. A file must not change while its model is in use.

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensorplan._core import model as _native
-from tensorplan._errors import NotFoundError
+from tensorplan._errors import NotFoundError, UsageError
 from tensorplan._files import StrPath, read_text, write_whole
 from tensorplan._options import Dims, Shapes
 from tensorplan._text import format_bytes
@@ -61,6 +61,9 @@ class Footprint(NamedTuple):
     states: list[dict[str, Any]]
 
 
+FOOTPRINT_PARTS = ("weights", "precomputed", "state", "inputs", "outputs", "arena", "total")
+
+
 class Placements(Mapping[str, Placement]):
     """Every top-level tensor of a plan, by name."""
 
@@ -112,6 +115,20 @@ class Plan:
     def to_csv(self) -> str:
         """The buffers in the form that `tensorplan pack` reads: `id,lower,upper,size`."""
         return self._native.to_csv()
+
+    def to_html(self, model: "Model | None" = None) -> str:
+        """A self-contained page that shows the plan. One that was read from JSON needs its model."""
+        from tensorplan import report
+
+        model = model or self._model
+        if model is None:
+            raise UsageError("a plan that was read from JSON needs its model: call to_html(model)")
+        return report.html(model, self)
+
+    def _repr_html_(self) -> str | None:
+        from tensorplan import report
+
+        return report.notebook(self._model, self) if self._model else None
 
     def _part(self, key: str) -> Any:
         return json.loads(self._native.part(key))

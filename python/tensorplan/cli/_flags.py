@@ -48,10 +48,16 @@ def add_model(parser: argparse.ArgumentParser) -> None:
 def add_overrides(parser: argparse.ArgumentParser) -> None:
     _repeated(parser, "--assume", "VALUE=batch,8", "set a value's shape; for an input, a new name makes a dim symbolic")
 
+    parser.add_argument(
+        "--ops", action="append", default=[], metavar="FILE", help="a TOML file that describes operators"
+    )
+
 
 def open_model(arguments: argparse.Namespace) -> Model:
     caps: dict[str, Any] = {name: _size(cap) for name, cap in arguments.limit}
     model = load(arguments.model, arguments.program, limits=Limits(**caps) if caps else None)
+    if files := getattr(arguments, "ops", ()):
+        model = model.with_operators(*files)
     for name, text in getattr(arguments, "assume", ()):
         model = model.assume(name, shape=shape(text))
     return model
@@ -83,9 +89,17 @@ def sizes(arguments: argparse.Namespace) -> dict[str, Any]:
     }
 
 
+def case(text: str) -> tuple[str, dict[str, int | str]]:
+    """`decode:S=1,P=4096`. Without a name, the text is its own."""
+    name, _, given = text.rpartition(":")
+    return name or text, _by_name("--case", [(key, _size(size)) for key, size in map(_pair, given.split(","))])
+
+
 def add_options(parser: argparse.ArgumentParser) -> None:
     search = parser.add_argument_group("search")
-    search.add_argument("--order", default="memory", metavar="NAME", help="memory (default), file, depth_first or largest_first")
+    search.add_argument(
+        "--order", default="memory", metavar="NAME", help="memory (default), file, depth_first or largest_first"
+    )
     search.add_argument("--effort", type=float, default=1.0, metavar="X", help="scale the work budget (default 1)")
     runtime = parser.add_argument_group("your runtime")
     runtime.add_argument("--alignment", type=int, default=64, metavar="N", help="of every buffer (default 64)")

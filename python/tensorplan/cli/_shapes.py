@@ -17,7 +17,9 @@ from tensorplan.cli._terminal import show, tell
 def configure(parser: argparse.ArgumentParser) -> None:
     _flags.add_model(parser)
     _flags.add_overrides(parser)
-    parser.add_argument("--no-recorded", action="store_true", help="use no shape of the file but those of inputs and weights")
+    parser.add_argument(
+        "--no-recorded", action="store_true", help="use no shape of the file but those of inputs and weights"
+    )
     parser.add_argument("--write", metavar="OUT.onnx", help="save a copy of an ONNX model with the shapes filled in")
 
 

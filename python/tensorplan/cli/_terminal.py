@@ -1,5 +1,6 @@
 """Output of the commands. Results go to standard output, messages and progress to standard error."""
 
+import json
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -15,6 +16,11 @@ def show(lines: Iterable[str]) -> None:
     encoding = sys.stdout.encoding or "utf-8"
     text = "".join(f"{printable(line)}\n" for line in lines)
     sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def show_json(text: str) -> None:
+    """Print JSON that the core wrote. In ASCII it suits any encoding, and has no character that a terminal obeys."""
+    print(text if text.isascii() and "\x7f" not in text else json.dumps(json.loads(text)))
 
 
 def tell(level: str, message: str) -> None:

@@ -24,7 +24,7 @@ pub(super) struct Computation {
     pub assumed: FxHashMap<ValueId, Fact>,
     pub limits: Limits,
     operators: OnceLock<Table<OpId, Arc<Operator>>>,
-    symbolic: OnceLock<Result<(Solution, Analysis)>>,
+    symbolic: OnceLock<(Solution, Analysis)>,
 }
 
 impl Computation {
@@ -124,7 +124,11 @@ impl Computation {
             self.solve(&Bindings::new(), Goal::Symbols)
                 .and_then(|solution| Ok((solution.clone(), self.analyse(&solution)?)))
         };
-        self.symbolic.get_or_init(work).as_ref().map_err(Clone::clone)
+        // A user's rule may wait for a lock of its own, such as Python's, so none is held while it runs. Errors are not kept.
+        match self.symbolic.get() {
+            Some(found) => Ok(found),
+            None => work().map(|found| self.symbolic.get_or_init(|| found)),
+        }
     }
 
     pub(super) fn facts(&self, recorded: Recorded) -> Result<Facts> {

@@ -237,10 +237,14 @@ impl Memory {
                 same_elements
                     && (row_major || (read.offset == 0 && made.offset == 0 && layout::same_strides(read, made)))
             };
-            if !made.is_tensor() || !made.is_complete() || layout::extent(made) != made.numel() {
+            // Equal bounds are not enough: the input must fill its storage whatever the data is.
+            let fills = |value: ValueId| layout::extent(&facts[storages.root(value)]) == made.numel();
+            // A functional `copy` clones the whole storage of its first argument.
+            let clones_more = effects.updates.is_some_and(|first| !laid_alike(&facts[first]) || !fills(first));
+            if !made.is_tensor() || !made.is_complete() || layout::extent(made) != made.numel() || clones_more {
                 continue;
             }
-            for &input in node.inputs.iter().filter(|&&input| storages.is_alone(input)) {
+            for &input in node.inputs.iter().filter(|&&input| storages.is_alone(input) && fills(input)) {
                 let Some(donor) = self.room_of(storages, input).filter(|&donor| donor >= self.carried) else {
                     continue;
                 };

@@ -1,0 +1,45 @@
+"""`tensorplan fit`: the largest batch or length that fits a memory budget."""
+
+import argparse
+import json
+
+from tensorplan._text import format_bytes, parse_bytes
+from tensorplan.cli import _flags
+from tensorplan.cli._summary import summary
+from tensorplan.cli._terminal import progress_bar, show, tell
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    _flags.add_model(parser)
+    _flags.add_overrides(parser)
+    parser.add_argument("--budget", required=True, metavar="2GiB", help="the memory that there is")
+    parser.add_argument(
+        "--count",
+        type=lambda text: [part.strip() for part in text.split(",")],
+        action="extend",
+        default=[],
+        metavar="PARTS",
+        help="what counts beside the arena: any of weights,state,inputs,outputs, or all",
+    )
+    _flags.add_sizes(parser)
+    _flags.add_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    budget, model = parse_bytes(arguments.budget), _flags.open_model(arguments)
+    with progress_bar() as progress:
+        options = _flags.options(arguments)
+        options["progress"] = progress
+        fit = model.fit(budget, count=arguments.count, **_flags.sizes(arguments), **options)
+    for warning in fit.plan.warnings:
+        tell("warning", warning)
+    if arguments.json:
+        print(json.dumps(fit._asdict() | {"budget": budget, "plan": json.loads(fit.plan.to_json())}))
+        return 0
+    counted = (
+        "everything resident" if "all" in arguments.count else " + ".join(dict.fromkeys(["arena", *arguments.count]))
+    )
+    verdict = "It is proved largest." if fit.proved else "It is the largest found, and not proved largest."
+    headline = f"{fit.variable} = {fit.size} fits in {format_bytes(budget)}: {counted} takes {format_bytes(fit.bytes)}."
+    show([f"{headline} {verdict}", "", *summary(model, fit.plan)])
+    return 0

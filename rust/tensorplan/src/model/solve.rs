@@ -313,10 +313,10 @@ impl<'a> Solver<'a> {
                 .filter(|symbol| given.term().is_none() && !self.solution.values.0.contains_key(&symbol.name))
             {
                 Some(symbol) => self.assign(symbol.name.clone(), given.clone()),
-                None => gaps.push(self.solution.values.apply(model) - self.solution.values.apply(given)),
+                None => gaps.push(model - given),
             }
         }
-        gaps.extend(self.interface.equalities.iter().map(|gap| self.solution.values.apply(gap)));
+        gaps.extend_from_slice(&self.interface.equalities);
         for (name, value) in self.earlier.iter().flat_map(|earlier| &earlier.0) {
             if value.as_symbol().is_none_or(|symbol| symbol.name != *name) {
                 let own =
@@ -326,16 +326,16 @@ impl<'a> Solver<'a> {
                     );
                 let value =
                     value.substitute(&|symbol| Some(self.interface.symbols.0.get(&symbol.name)?.symbol.clone()));
-                gaps.push(self.solution.values.apply(&(own - value)));
+                gaps.push(own - value);
             }
         }
         loop {
+            gaps.iter_mut().for_each(|gap| *gap = self.solution.values.apply(gap));
             gaps.retain(|gap| gap.term().is_some());
             // An equation in one symbol goes first, since it needs no division of expressions.
             let alone = gaps.iter().filter(|gap| gap.symbols().len() == 1);
             let Some((name, value)) = alone.chain(&gaps).find_map(|gap| self.pivot(gap)) else { return };
             self.assign(name, value);
-            gaps.iter_mut().for_each(|gap| *gap = self.solution.values.apply(gap));
         }
     }
 

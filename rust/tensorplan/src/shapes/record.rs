@@ -172,8 +172,10 @@ impl Engine<'_> {
             || (*alias == Alias::Fresh && self.node.is_some_and(decides));
         // For the results of a loop, PyTorch records symbols that only say that it does not know their layout.
         let on_data = |dims: Option<&[Expr]>| dims.is_some_and(|dims| dims.iter().any(Expr::is_data_dependent));
-        let vague = !derived && !on_data(record.shape()) && (on_data(record.strides()) || record.offset.is_data_dependent());
-        let by_rule = record.strides.is_some() && (drift == Drift::Layout || vague || (derived && inferred.strides.is_some()));
+        let vague =
+            !derived && !on_data(record.shape()) && (on_data(record.strides()) || record.offset.is_data_dependent());
+        let by_rule =
+            record.strides.is_some() && (drift == Drift::Layout || vague || (derived && inferred.strides.is_some()));
         self.drift[value] = Drift::None;
         if !by_rule || (inferred.strides == record.strides && inferred.offset == record.offset) {
             return (record, source);

@@ -92,7 +92,7 @@ def figures(corpus: Path) -> Iterator[Figure]:
     yield ratio(
         f"shapes of {len(paths)} ONNX models / onnx.load + infer_shapes", over_all(ours), over_all(with_onnx), 1
     )
-    yield Figure("seconds for ONNX Runtime's symbolic_shape_infer", seconds(over_all(with_script)))
+    yield Figure("seconds for ONNX Runtime's symbolic_shape_infer --auto_merge", seconds(over_all(with_script)))
     for tool, solve, target in [
         ("tensorplan", ours, 0),
         ("onnx", with_onnx, None),

@@ -4,7 +4,7 @@
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
-use super::graph::{Reader, Scope};
+use super::graph::{Reader, Scope, placed};
 use super::proto::{self, decode, text};
 use crate::error::{Result, bail, ensure};
 use crate::ir::{Arg, Argument};
@@ -113,7 +113,7 @@ impl Reader<'_> {
             }
             if with_graphs || !holds_graphs(&attribute) {
                 let arg = self.attribute(&attribute, name, written_in, in_place);
-                let arg = arg.map_err(|error| error.at(format!("attribute {name:?}")))?;
+                let arg = arg.map_err(|error| placed(error, &format!("attribute {name:?}")))?;
                 arguments.push(self.keyword(name, arg));
             }
         }

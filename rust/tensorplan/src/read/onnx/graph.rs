@@ -236,11 +236,7 @@ impl<'a> Reader<'a> {
         for (position, message) in messages.iter().enumerate() {
             decode_into(&mut node, message).map_err(|error| error.at(format!("node {position}")))?;
             let outputs = results.by_ref().take(node.output.len()).collect();
-            // A limit concerns the whole model, and that on depth would name a node at every level.
-            let at = |error: crate::Error| match error.kind() {
-                crate::ErrorKind::Limit => error,
-                _ => error.at(describe(position, &node)),
-            };
+            let at = |error| placed(error, &describe(position, &node));
             let (op, arguments) = self.call(&node, scope).map_err(at)?;
             let name = (!node.name.is_empty()).then(|| String::from_utf8_lossy(&node.name).into());
             let metadata = Metadata::Encoded(message.clone(), provenance::of_node);
@@ -330,6 +326,11 @@ impl<'a> Reader<'a> {
         })?;
         self.builder.close_block(outputs)
     }
+}
+
+/// The error with its place. A limit concerns the whole model, and that on depth would name a place at every level.
+pub(super) fn placed(error: crate::Error, place: &str) -> crate::Error {
+    if error.kind() == crate::ErrorKind::Limit { error } else { error.at(place) }
 }
 
 fn describe(position: usize, node: &proto::Node) -> String {

@@ -26,6 +26,7 @@ pub use limits::Limits;
 pub use model::{
     Bindings, Call, CallEffects, CallOperand, Counted, DynamicPlan, Fit, LoadOptions, Model, ShapeProgram, Shapes, Size,
 };
+pub use model::{custom, edit};
 pub use plan::{
     BlockPlan, BoundSizes, Buffer, Footprint, Place, Placement, Plan, PlanOptions, State, SubgraphPlan, WeightNodes,
 };

@@ -284,3 +284,14 @@ def test_a_list_that_a_loop_appends_to_has_the_length_of_the_loop():
             more = Identity(c)  row = Gather(x, i)  new = SequenceInsert(old, row) }>(trips, "", none)
         y = ConcatFromSequence<axis=1, new_axis=1>(rows) }"""
     assert shown(text) == "float32[4, n]"
+
+
+def test_a_length_from_data_is_a_symbol_that_the_user_can_bound():
+    text = """(int64[b] lengths) => (int64[] y) <int64 zero = {0}, int64 one = {1}> {
+        longest = ReduceMax<keepdims=0>(lengths)  steps = Range(zero, longest, one)
+        y = Concat<axis=0>(steps, steps) }"""
+    model = tp.load(parse(text).SerializeToString())
+    (length,) = model.facts()["steps"].shape
+    assert length.data_dependent
+    assert model.facts()["y"].shape == (2 * length,)
+    assert model.plan({"lengths": (2,)}, bounds={str(length): 64}).arena_bytes >= 3 * 64 * 8

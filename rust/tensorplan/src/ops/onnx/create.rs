@@ -1,7 +1,7 @@
 //! Operators that make a tensor from attributes and a few numbers.
 
 use super::contents::{count, fill, followed, room, stored_as};
-use super::support::{check_sizes, dims, disputed, give, positive};
+use super::support::{check_sizes, dims, disputed, give, give_from_data, positive};
 use crate::error::err;
 use crate::ir::{Arg, Contents, DType, Fact};
 use crate::ops::{Context, Outcome, Stop};
@@ -42,7 +42,7 @@ pub(super) fn constant_of_shape(cx: &mut Context) -> Outcome {
     cx.set(0, Fact::unranked(value.dtype));
     let dims = cx.exprs(0)?;
     check_sizes(cx, &dims)?;
-    give(cx, 0, dims)?;
+    give_from_data(cx, dims)?;
     let elements = count(&room(cx, 0)?);
     fill(cx, 0, std::iter::repeat_n(value.item(), elements))
 }
@@ -68,7 +68,7 @@ pub(super) fn range(cx: &mut Context) -> Outcome {
     if cx.dtype(0) == Some(DType::Float32) && distance.is_float() && distance.as_f64().is_some() {
         length = disputed(cx, "a range of floats", &steps(&distance.to_f32()), &length);
     }
-    give(cx, 0, [length])?;
+    give_from_data(cx, [length])?;
     let (elements, dtype) = (count(&room(cx, 0)?), cx.dtype(0).ok_or(Stop::Unknown)?);
     // Runtimes add the step again and again, which gives these elements only if no sum is rounded.
     start.as_dyadic().and(delta.as_dyadic()).ok_or(Stop::Unknown)?;

@@ -1,7 +1,9 @@
 //! Operators that pick or replace elements by index, and those whose size depends on what they find.
 
 use super::contents::{Array, count, fill, followed, rearrange, room, sizes, tabulate};
-use super::support::{agree, at_least, axis, check_sizes, dims, disputed, give, of_rank, same_shape, up_to};
+use super::support::{
+    agree, at_least, axis, check_sizes, dims, disputed, give, give_from_data, of_rank, same_shape, up_to,
+};
 use crate::error::err;
 use crate::ir::{Dims, show_dims};
 use crate::ops::{Context, Outcome, Stop, shared};
@@ -111,7 +113,7 @@ pub(super) fn one_hot(cx: &mut Context) -> Outcome {
     let depth = if depth.is_float() { depth.trunc() } else { depth };
     dims.insert(axis(cx, -1, dims.len() + 1)?, depth);
     check_sizes(cx, &dims)?;
-    give(cx, 0, dims)
+    give_from_data(cx, dims)
 }
 
 pub(super) fn top_k(cx: &mut Context) -> Outcome {

@@ -2,7 +2,8 @@
 
 use super::contents::{fill, rearrange};
 use super::support::{
-    assume, check_length, check_sizes, dims, distinct_axes, divided, give, integers, listed, positive, unknown_dims,
+    assume, check_length, check_sizes, dims, distinct_axes, divided, give, give_from_data, integers, listed, positive,
+    unknown_dims,
 };
 use crate::error::err;
 use crate::ir::show_dims;
@@ -65,8 +66,12 @@ pub(super) fn reshape(cx: &mut Context) -> Outcome {
         *entry = Expr::int(-1);
     }
     // Whatever one unknown entry holds, the number of elements fixes it.
-    if target.iter().filter(|entry| entry.range().min < 1).count() == 1 && source.numel().is_known() {
-        target.iter_mut().filter(|entry| entry.is_missing()).for_each(|entry| *entry = Expr::int(-1));
+    let mut open = target.iter_mut().filter(|entry| entry.range().min < 1);
+    if let (Some(entry), None) = (open.next(), open.next())
+        && entry.is_missing()
+        && source.numel().is_known()
+    {
+        *entry = Expr::int(-1);
     }
     let dims = shared::reshape(cx, source.shape(), &target)?;
     view(cx, dims)
@@ -119,7 +124,7 @@ pub(super) fn expand(cx: &mut Context) -> Outcome {
     let (dims, target) = (cx.shape(0)?, cx.exprs(1)?);
     check_sizes(cx, &target)?;
     let dims = shared::broadcast(cx, &dims, &target)?;
-    give(cx, 0, dims)?;
+    give_from_data(cx, dims)?;
     rearrange(cx, 0, |source, index| source.broadcast_to(index))
 }
 
@@ -129,7 +134,7 @@ pub(super) fn tile(cx: &mut Context) -> Outcome {
     let repeats = cx.exprs(1)?;
     check_length("repeats", &repeats, dims.len())?;
     check_sizes(cx, &repeats)?;
-    give(cx, 0, dims.iter().zip(&repeats).map(|(dim, times)| dim * times))?;
+    give_from_data(cx, dims.iter().zip(&repeats).map(|(dim, times)| dim * times))?;
     rearrange(cx, 0, |source, index| source.at(|axis| index[axis].checked_rem(source.sizes[axis])))
 }
 

@@ -2,8 +2,8 @@
 
 use super::contents::stored_as;
 use super::support::{
-    agree, at_least, check_length, check_sizes, dims, disputed, distinct_axes, give, listed, of_rank, optional,
-    positive, unknown_dims,
+    agree, at_least, check_length, check_sizes, dims, disputed, distinct_axes, give, give_from_data, listed, of_rank,
+    optional, positive,
 };
 use crate::error::err;
 use crate::ir::{DType, Dims};
@@ -49,7 +49,7 @@ pub(super) fn resize(cx: &mut Context) -> Outcome {
         old.iter().zip(&scales).map(|(size, scale)| scaled(cx, size, scale)).collect::<Outcome<_>>()?
     };
     axes.into_iter().zip(new).for_each(|(axis, size)| dims[axis] = size);
-    give(cx, 0, dims)
+    give_from_data(cx, dims)
 }
 
 pub(super) fn grid_sample(cx: &mut Context) -> Outcome {
@@ -86,8 +86,6 @@ pub(super) fn max_roi_pool(cx: &mut Context) -> Outcome {
 }
 
 pub(super) fn image_decoder(cx: &mut Context) -> Outcome {
-    let mut dims = unknown_dims(2);
-    dims.fill_with(|| cx.data_dependent(0, Expr::UNKNOWN));
-    dims.push(Expr::int(if cx.text("pixel_format") == Some("Grayscale") { 1 } else { 3 }));
-    give(cx, 0, dims)
+    let channels = if cx.text("pixel_format") == Some("Grayscale") { 1 } else { 3 };
+    give_from_data(cx, [Expr::UNKNOWN, Expr::UNKNOWN, Expr::int(channels)])
 }

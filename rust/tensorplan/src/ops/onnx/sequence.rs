@@ -4,9 +4,9 @@
 use std::sync::Arc;
 
 use super::contents::fill;
-use super::support::{axis, check_sizes, give, inputs_from};
+use super::support::{axis, check_parts, give, inputs_from};
 use crate::error::err;
-use crate::ir::{DType, Dims, Fact, ValueKind, show_dims};
+use crate::ir::{DType, Dims, Fact, ValueKind};
 use crate::ops::{Context, Operand, Outcome, Stop, shared};
 use crate::sym::Expr;
 
@@ -127,9 +127,7 @@ pub(super) fn split(cx: &mut Context) -> Outcome {
     let size = &dims[along];
     let lengths: Dims = if cx.has(1) && !cx.shape(1)?.is_empty() {
         let lengths = cx.exprs(1)?;
-        check_sizes(cx, &lengths)?;
-        let adds_up = lengths.iter().sum::<Expr>().equals(size);
-        cx.require(adds_up, || format!("parts of {} do not add up to {size}", show_dims(&lengths)))?;
+        check_parts(cx, &lengths, size)?;
         lengths
     } else {
         let each = if cx.has(1) { cx.expr(1)? } else { Expr::ONE };

@@ -4,11 +4,11 @@ use smallvec::SmallVec;
 
 use super::contents::{Array, count, fill, rearrange, room};
 use super::support::{
-    axis, check_length, check_sizes, disputed, distinct_axes, divided, give, inputs_from, integers, listed, optional,
-    unknown_dims, up_to,
+    axis, check_length, check_parts, check_sizes, disputed, distinct_axes, divided, give, give_from_data, inputs_from,
+    integers, listed, optional, unknown_dims, up_to,
 };
 use crate::error::err;
-use crate::ir::{Dims, show_dims};
+use crate::ir::Dims;
 use crate::ops::{Context, Outcome, Stop, shared};
 use crate::sym::Expr;
 
@@ -121,9 +121,7 @@ fn split_lengths(cx: &mut Context, size: &Expr) -> Outcome<Dims> {
     };
     if let Some(lengths) = given {
         check_length("split", &lengths, parts)?;
-        check_sizes(cx, &lengths)?;
-        let adds_up = lengths.iter().sum::<Expr>().equals(size);
-        cx.require(adds_up, || format!("parts of {} do not add up to {size}", show_dims(&lengths)))?;
+        check_parts(cx, &lengths, size)?;
         return Ok(lengths
             .into_iter()
             .map(|length| if length.is_missing() { up_to(cx, size) } else { length })
@@ -171,7 +169,7 @@ pub(super) fn pad(cx: &mut Context) -> Outcome {
         before[axis] = pads[entry].clone();
     }
     check_sizes(cx, &dims)?;
-    give(cx, 0, dims)?;
+    give_from_data(cx, dims)?;
     let before = integers(&before).ok_or(Stop::Unknown)?;
     let filler = match cx.text("mode") {
         None | Some("constant") if cx.has("value") => cx.expr("value")?,

@@ -134,6 +134,21 @@ pub(super) fn up_to(cx: &mut Context, most: &Expr) -> Expr {
     if *most == 0 { Expr::ZERO } else { cx.data_dependent(0, most) }
 }
 
+/// Sets the first result's shape, which the elements of an input decide. A dim that they leave open depends on data, and
+/// has no bound until the user gives one.
+pub(super) fn give_from_data(cx: &mut Context, dims: impl IntoIterator<Item = Expr>) -> Outcome {
+    let named = |dim: Expr| if dim == Expr::UNKNOWN { cx.data_dependent(0, dim) } else { dim };
+    let dims: Dims = dims.into_iter().map(named).collect();
+    give(cx, 0, dims)
+}
+
+/// Requires that parts make up a size.
+pub(super) fn check_parts(cx: &mut Context, lengths: &[Expr], size: &Expr) -> Outcome {
+    check_sizes(cx, lengths)?;
+    let adds_up = lengths.iter().sum::<Expr>().equals(size);
+    cx.require(adds_up, || format!("parts of {} do not add up to {size}", show_dims(lengths)))
+}
+
 /// A size on which the specification and ONNX Runtime may differ: the larger, with a warning if they do.
 pub(super) fn disputed(cx: &mut Context, what: &str, specified: &Expr, runtime: &Expr) -> Expr {
     if specified.is_known() && runtime.is_known() && specified.proves_equal(runtime) != Some(true) {

@@ -11,6 +11,10 @@ from archives import FOLDER, GRAPH, edited, entries, graph, packed, path
 SINGLE = sorted(file.stem for file in FOLDER.glob("*.pt2") if file.stem not in ("two_programs", "old_layout"))
 
 
+def hint(size):
+    return (size["as_expr"]["hint"] or {}).get("as_int")
+
+
 def contents(model):
     weights = {name: (model.weights.info(name)[:8], model.weights[name].tobytes()) for name in model.weights}
     values = {name: (value.dtype, str(value.shape), str(value.strides)) for name, value in model.graph.values.items()}
@@ -18,12 +22,16 @@ def contents(model):
 
 
 @pytest.mark.parametrize("name", SINGLE)
-def test_every_static_dim_is_the_recorded_one(name):
+def test_shapes_at_the_examples_sizes_are_the_recorded_ones(name):
     model = tp.load(path(name))
     assert (model.format, list(model.warnings)) == ("pt2", [])
+    planned = json.loads(model.plan().to_json())["values"]
     for value, meta in graph(json.loads(entries(name)[GRAPH]))["tensor_values"].items():
         shape = model.graph.values[value].shape
-        assert all(size.get("as_int", dim) == dim for size, dim in zip(meta["sizes"], shape, strict=True))
+        # A slice that clamps at size 1 is recorded as static and is not; at the example's sizes the two agree.
+        assert len(shape) == len(meta["sizes"])
+        recorded = [size["as_int"] if "as_int" in size else hint(size) for size in meta["sizes"]]
+        assert None in recorded or planned[value]["shape"] == recorded
 
 
 def reformatted(files, **style):

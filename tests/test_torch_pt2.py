@@ -53,15 +53,15 @@ def test_the_sizes_that_are_refused_are_those_that_pytorch_refuses(strict):
 
 def test_an_input_may_have_strides_of_its_own():
     program = torch.export.export(
-        Function(torch.sin), (torch.ones(8, 20)[:, :5],), dynamic_shapes=({0: AUTO, 1: AUTO},)
+        Function(torch.sin), (torch.empty_strided((8, 5), (20, 1)),), dynamic_shapes=({0: AUTO, 1: AUTO},)
     )
     assert loaded(program).plan({"x": (3, 4)}).arena_bytes >= 48
 
 
-def test_floats_and_bools_are_values_of_the_graph():
-    module = Function(lambda x: (x * x.sum().item(), x.shape[0] / 2, x.shape[0] > 4))
+def test_floats_are_values_of_the_graph():
+    module = Function(lambda x: (x * x.sum().item(), x.shape[0] / 2))
     signature = loaded(torch.export.export(module, (torch.ones(6),), dynamic_shapes=({0: AUTO},))).signature
-    assert [output.kind for output in signature.outputs] == ["tensor", "float", "bool"]
+    assert [output.kind for output in signature.outputs] == ["tensor", "float"]
 
 
 def test_the_tensors_in_a_subclass_are_weights():

@@ -130,7 +130,11 @@ impl Described {
         };
         let fact = shape.map_or(Fact::unranked(dtype), |dims| Fact::tensor(dtype, dims));
         // Where a view starts in its base is not said.
-        let offset = if self.memory.as_ref().is_some_and(|memory| memory.get_ref().trim() != "fresh") { Expr::UNKNOWN } else { Expr::ZERO };
+        let offset = if self.memory.as_ref().is_some_and(|memory| memory.get_ref().trim() != "fresh") {
+            Expr::UNKNOWN
+        } else {
+            Expr::ZERO
+        };
         Ok(if self.contiguous { Fact { offset, ..fact.contiguous() } } else { fact })
     }
 }

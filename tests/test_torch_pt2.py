@@ -4,7 +4,6 @@ import dataclasses
 import io
 
 import pytest
-
 import tensorplan as tp
 
 torch = pytest.importorskip("torch")

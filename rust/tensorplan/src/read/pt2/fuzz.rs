@@ -89,7 +89,7 @@ pub(crate) fn file(data: &[u8]) {
             assert_eq!(data.get(place.start as usize..place.end as usize), Some(&bytes[..]));
         }
     }
-    drop(loaded.module_tree(&limits));
+    drop(loaded.module_tree(loaded.program.as_ref().map(|program| &program.graph), &limits));
     if let Some(program) = loaded.program {
         assert_eq!(program.signature.lint_graph(&program.graph), Ok(()));
         let json = program.signature.to_json();

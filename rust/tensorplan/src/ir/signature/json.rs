@@ -23,7 +23,8 @@ struct Object {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Input {
-    UserInput {
+    #[serde(rename = "user_input")]
+    User {
         arg: Value,
     },
     Parameter {
@@ -157,7 +158,7 @@ impl Signature {
     fn read_input(&mut self, input: Input) -> Spec<InputRole> {
         let weight = |kind, target, arg: Named| (InputRole::Weight(kind, target), Operand::Tensor(arg.name));
         let (role, operand) = match input {
-            Input::UserInput { arg } => (InputRole::User, self.read_operand(&arg)),
+            Input::User { arg } => (InputRole::User, self.read_operand(&arg)),
             Input::Constant { name, value } => (InputRole::Constant(name), self.read_operand(&value)),
             Input::Parameter { arg, parameter_name } => weight(WeightKind::Parameter, parameter_name, arg),
             Input::Buffer { arg, buffer_name, persistent: true } => weight(WeightKind::Buffer, buffer_name, arg),
@@ -176,7 +177,7 @@ impl Signature {
     fn write_input(&self, Spec { role, operand }: &Spec<InputRole>) -> Input {
         let arg = Named { name: operand.name().unwrap_or_default().into() };
         match role.clone() {
-            InputRole::User => Input::UserInput { arg: self.write_operand(operand) },
+            InputRole::User => Input::User { arg: self.write_operand(operand) },
             InputRole::Constant(name) => Input::Constant { name, value: self.write_operand(operand) },
             InputRole::Weight(WeightKind::Parameter, parameter_name) => Input::Parameter { arg, parameter_name },
             InputRole::Weight(WeightKind::Constant, tensor_constant_name) => {

@@ -109,7 +109,7 @@ fn split_calls(calls: Vec<ModuleCall>) -> (Option<Call>, Vec<String>) {
                 out_spec: call.out_spec.into(),
                 argument_names: call.forward_arg_names,
             });
-        } else if !fqn.rsplit_once('@').is_some_and(|(_, count)| count.parse::<u32>().is_ok()) {
+        } else if fqn.rsplit_once('@').is_none_or(|(_, count)| count.parse::<u32>().is_err()) {
             // `path@1` is the second call of a module that is listed already.
             paths.push(fqn);
         }

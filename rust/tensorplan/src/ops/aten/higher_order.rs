@@ -135,17 +135,20 @@ fn carry(
     };
     let others = returned.split_off(initial.len());
     // With no step at all a result is its initial value. One that is passed on from another may be whatever any is.
+    let node = cx.node;
     let sources = |index: usize| {
         let start = initial[index].as_value().filter(|_| inputs[index].fact.kind != ValueKind::Scalar);
-        start.into_iter().chain(returned[index].alias.bases().iter().copied())
+        let outer = returned[index].alias.bases().iter().filter(|base| node.inputs.contains(base));
+        start.into_iter().chain(outer.copied())
     };
     for (index, step) in returned.iter().enumerate() {
-        let bases: Box<[ValueId]> = match step.passes.iter().all(|&passed| passed == index) {
+        let mut bases: Vec<ValueId> = match step.passes.iter().all(|&passed| passed == index) {
             true => sources(index).collect(),
             false => (0..initial.len()).flat_map(sources).collect(),
         };
+        bases.extend(step.alias.bases());
         cx.set(index, (*inputs[index].fact).clone());
-        cx.set_alias(index, Alias::Maybe(bases).either(&Alias::Fresh));
+        cx.set_alias(index, Alias::Maybe(bases.into()).either(&Alias::Fresh));
     }
     Ok((inputs, others))
 }

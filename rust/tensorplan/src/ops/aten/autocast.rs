@@ -18,14 +18,14 @@ enum Policy {
 fn policy(name: &str) -> Option<Policy> {
     Some(match name {
         _ if one_of!(name;
-            linear matmul linalg_matmul mm bmm addmm addbmm baddbmm conv1d conv2d conv3d convolution _convolution
+            linear matmul linalg_matmul mm bmm addmm addbmm baddbmm conv1d conv2d conv3d _convolution
             conv_transpose1d conv_transpose2d conv_transpose3d prelu scaled_dot_product_attention linalg_vecdot) =>
         {
             Policy::Reduced
         }
         _ if one_of!(name;
             prod cdist mse_loss l1_loss smooth_l1_loss huber_loss kl_div nll_loss nll_loss2d soft_margin_loss
-            binary_cross_entropy_with_logits) =>
+            binary_cross_entropy_with_logits hinge_embedding_loss poisson_nll_loss) =>
         {
             Policy::Full
         }
@@ -37,14 +37,16 @@ fn policy(name: &str) -> Option<Policy> {
             adaptive_max_pool3d max_unpool2d max_unpool3d pad reflection_pad1d reflection_pad2d replication_pad1d
             replication_pad2d replication_pad3d view_as_complex stft upsample_nearest1d upsample_nearest2d upsample_nearest3d
             _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d upsample_linear1d
-            upsample_bilinear2d _upsample_bilinear2d_aa upsample_trilinear3d upsample_bicubic2d _upsample_bicubic2d_aa)
+            upsample_bilinear2d _upsample_bilinear2d_aa upsample_trilinear3d upsample_bicubic2d _upsample_bicubic2d_aa
+            linalg_matrix_norm frobenius_norm fake_quantize_per_tensor_affine)
             || name.starts_with("fft_") =>
         {
             Policy::FullOnSomeDevices
         }
         _ if one_of!(name;
             einsum tensordot inner bilinear addmv addr mv dot lstm gru rnn_tanh rnn_relu lstm_cell gru_cell rnn_tanh_cell
-            rnn_relu_cell) =>
+            rnn_relu_cell vdot convolution _addmm_activation _native_multi_head_attention _transformer_encoder_layer_fwd
+            _scaled_dot_product_flash_attention) =>
         {
             Policy::ReducedOnSomeDevices
         }

@@ -1,0 +1,92 @@
+"""Higher-order operators and gradients in real exports: the rules alone give what PyTorch recorded."""
+
+import io
+
+import pytest
+
+import tensorplan as tp
+
+torch = pytest.importorskip("torch")
+
+from torch._higher_order_ops import map as map_rows  # noqa: E402
+from torch._higher_order_ops import scan  # noqa: E402
+
+
+@torch.library.custom_op("tensorplan_test::bump", mutates_args=["state"])
+def bump(state: torch.Tensor, x: torch.Tensor) -> None:
+    state.add_(x)
+
+
+def branch(x):
+    return torch.cond(x.sum() > 0, lambda x: x.sin() @ x.T, lambda x: x @ x.T, (x,))
+
+
+def loop(x):
+    return torch.while_loop(lambda i, y: i < 3, lambda i, y: (i + 1, y * x), (torch.tensor(0), x + 1))
+
+
+def mapped(x):
+    return map_rows(lambda row, other: row[:2] * other.sum(), x, x + 1)
+
+
+def scanned(x):
+    return scan(lambda total, row: (total + row, torch.outer(total, row)), torch.zeros(4), x)
+
+
+def without_gradients(x):
+    with torch.enable_grad():
+        y = x * 2
+    with torch.no_grad():
+        return y.add_(1).T
+
+
+def autocast(x):
+    with torch.autocast("cpu"):
+        y = x @ x.T
+        with torch.autocast("cpu", enabled=False):
+            return y, x @ x.T
+
+
+def functionalised(x):
+    state = x * 2
+    bump(state, x)
+    bump(state[1:], x[1:])
+    return state
+
+
+class Calls(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("function", "operator"),
+    [
+        (branch, "cond"),
+        (loop, "while_loop"),
+        (mapped, "map_impl"),
+        (scanned, "scan"),
+        (without_gradients, "wrap_with_set_grad_enabled"),
+        (autocast, "wrap_with_autocast"),
+        (functionalised, "auto_functionalized"),
+    ],
+)
+def test_the_rules_alone_give_the_recorded_shapes(function, operator):
+    program = torch.export.export(Calls(function), (torch.ones(3, 4),))
+    if function is functionalised:
+        program = program.run_decompositions({})
+    assert operator in str(program.graph)
+    file = io.BytesIO()
+    torch.export.save(program, file)
+    model = tp.load(file.getvalue())
+    facts = model.facts(recorded=False)
+    for node in program.graph.nodes:
+        if isinstance(real := node.meta.get("val"), torch.Tensor) and node.name in facts:
+            fact = facts[node.name]
+            assert (f"torch.{fact.dtype}", fact.shape) == (str(real.dtype), real.shape), node.name
+    tp.verify(model, model.plan())

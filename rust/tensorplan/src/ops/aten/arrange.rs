@@ -22,6 +22,7 @@ rules! {
     repeat_interleave => repeat_interleave;
     flip fliplr flipud => |cx| give(cx, [cloned(&*cx.fact(0)?)?]);
     roll fft_fftshift fft_ifftshift => same_plain;
+    rot90 => rotate;
     tril triu => same_contiguous;
     constant_pad_nd => |cx| pad(cx, true);
     pad => |cx| pad(cx, cx.text(2) == Some("constant"));
@@ -109,6 +110,14 @@ fn repeat_interleave(cx: &mut Context) -> Outcome {
         (true, false) => cx.data_dependent(0, Expr::UNKNOWN),
     };
     give(cx, [fresh(input.dtype, shape)])
+}
+
+fn rotate(cx: &mut Context) -> Outcome {
+    let mut view = View::of(&*cx.fact(0)?)?;
+    if let ([first, second], true) = (&cx.ints(2)?[..], cx.int(1)? % 2 != 0) {
+        view.transpose(*first, *second)?;
+    }
+    give(cx, [strided(cx.dtype(0), view.shape, None)])
 }
 
 fn pad(cx: &mut Context, is_constant: bool) -> Outcome {

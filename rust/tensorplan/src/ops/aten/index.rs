@@ -11,7 +11,8 @@ use crate::ops::{Context, Outcome, Stop, shared};
 use crate::sym::Expr;
 
 rules! {
-    index _unsafe_index => index;
+    _unsafe_masked_index => |cx| index(cx, 2).map(|()| cx.results.iter_mut().for_each(|result| result.strides = None));
+    index _unsafe_index => |cx| index(cx, 1);
     index_select => index_select;
     gather => gather;
     take => |cx| give(cx, [fresh(cx.dtype(0), cx.shape(1)?)]);
@@ -42,11 +43,11 @@ fn shape_or_scalar(cx: &Context, position: usize) -> Outcome<Dims> {
 }
 
 /// numpy's advanced indexing. The indices' common shape takes their place if they are adjacent, and else comes first.
-fn index(cx: &mut Context) -> Outcome {
+fn index(cx: &mut Context, position: usize) -> Outcome {
     let input = cx.fact(0)?;
     let from = dims(&input)?;
     let (mut is_indexed, mut indices) = (smallvec::SmallVec::<[bool; 8]>::new(), Facts::new());
-    for item in items(cx.arg(1)) {
+    for item in items(cx.arg(position)) {
         let Some(index) = cx.fact_of(item) else {
             is_indexed.push(false);
             continue;

@@ -11,7 +11,7 @@ use crate::sym::Expr;
 
 rules! {
     matmul linalg_matmul => matmul;
-    mm => |cx| product(cx, 0, [2, 2]);
+    mm _scaled_mm => |cx| product(cx, 0, [2, 2]);
     bmm => |cx| product(cx, 0, [3, 3]);
     mv => |cx| product(cx, 0, [2, 1]);
     dot vdot => |cx| product(cx, 0, [1, 1]);
@@ -20,13 +20,12 @@ rules! {
     addmv => |cx| product(cx, 1, [2, 1]);
     addbmm => summed_product;
     _int_mm => |cx| multiplied(cx, 0, [2, 2]).and_then(|shape| give(cx, [fresh(DType::Int32, shape)]));
-    _scaled_mm => |cx| product(cx, 0, [2, 2]);
     _grouped_mm => grouped_product;
-    linear => linear;
-    _weight_int8pack_mm => linear;
+    linear _weight_int8pack_mm => linear;
     bilinear => bilinear;
     outer ger => outer;
     tensordot => tensordot;
+    kron => kronecker;
     linalg_cross cross => |cx| shared::broadcast(cx, &cx.shape(0)?, &cx.shape(1)?).and_then(|shape| give(cx, [fresh(cx.dtype(0), shape)]));
     cdist _cdist_forward _euclidean_dist => distances;
     pdist _pdist_forward => own_distances;
@@ -99,6 +98,13 @@ fn bilinear(cx: &mut Context) -> Outcome {
 fn outer(cx: &mut Context) -> Outcome {
     let inputs = [cx.fact(0)?, cx.fact(1)?];
     give(cx, [fresh(result_type(&inputs), joined(ranked::<1>(&inputs[0])?, ranked::<1>(&inputs[1])?))])
+}
+
+fn kronecker(cx: &mut Context) -> Outcome {
+    let (a, b) = (cx.shape(0)?, cx.shape(1)?);
+    let (mut shape, other) = if a.len() < b.len() { (b, a) } else { (a, b) };
+    shape.iter_mut().rev().zip(other.iter().rev()).for_each(|(size, other)| *size = &*size * other);
+    give(cx, [strided(result_type(&[cx.fact(0)?, cx.fact(1)?]), shape, None)])
 }
 
 fn tensordot(cx: &mut Context) -> Outcome {

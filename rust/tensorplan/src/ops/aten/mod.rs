@@ -29,6 +29,7 @@ mod dtypes;
 mod factory;
 mod higher_order;
 mod index;
+mod linalg;
 mod matrix;
 mod norm;
 mod pointwise;
@@ -66,6 +67,7 @@ const TABLES: &[fn(&str) -> Option<RuleFn>] = &[
     index::rule,
     reduce::rule,
     matrix::rule,
+    linalg::rule,
     sequence::rule,
     window::rule,
     norm::rule,

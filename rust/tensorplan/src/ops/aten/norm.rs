@@ -11,7 +11,7 @@ use crate::sym::Expr;
 rules! {
     batch_norm native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_functional
         => |cx| batch_norm(cx, cx.flag("training")?);
-    _native_batch_norm_legit_no_training => |cx| batch_norm(cx, false);
+    _native_batch_norm_legit_no_training _batch_norm_no_update => |cx| batch_norm(cx, false);
     // It copies its running statistics back even when it has not changed them, so its writes are never narrowed.
     instance_norm => same_contiguous;
     layer_norm native_layer_norm => layer_norm;
@@ -74,8 +74,9 @@ fn batch_norm(cx: &mut Context, is_training: bool) -> Outcome {
         cx.set(1, saved.clone());
         cx.set(2, saved);
     }
-    for (index, key) in [(3, "running_mean"), (4, "running_var")].into_iter().take(cx.results.len().saturating_sub(3)) {
-        cx.set(index, strides::cloned(&*cx.fact(key)?)?);
+    if cx.results.len() == 5 {
+        cx.set(3, strides::cloned(&*cx.fact("running_mean")?)?);
+        cx.set(4, strides::cloned(&*cx.fact("running_var")?)?);
     }
     Ok(())
 }

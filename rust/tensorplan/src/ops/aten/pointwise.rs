@@ -38,6 +38,7 @@ rules! {
         => |cx| apply(cx, &[0, 1], to_float);
     div divide => |cx| apply(cx, &[0, 1], if cx.has("rounding_mode") { Some } else { to_float });
     pow => pow;
+    float_power => |cx| apply(cx, &[0, 1], |dtype| Some(if dtype.is_complex() { DType::Complex128 } else { DType::Float64 }));
     complex polar => |cx| apply(cx, &[0, 1], dtypes::complex);
     polygamma special_polygamma => |cx| apply(cx, &[1], to_float);
     eq ne lt le gt ge not_equal less less_equal greater greater_equal logical_and logical_or logical_xor isclose

@@ -6,6 +6,7 @@ use super::{pointwise, strides};
 use crate::ir::DType::{self, Bool, Int64};
 use crate::ir::{Dims, MemoryFormat, show_dims};
 use crate::ops::{Context, Outcome, shared};
+use crate::sym::Expr;
 
 rules! {
     sum nansum prod => |cx| reduce(cx, accumulated);
@@ -29,11 +30,12 @@ rules! {
     argsort => |cx| sort(cx, Some(Int64));
     topk => top;
     glu => glu;
-    cosine_similarity => cosine_similarity;
+    cosine_similarity => |cx| compare_rows(cx, reduced);
+    pairwise_distance => |cx| compare_rows(cx, without_last);
 }
 
 /// `shape` without the axes of the argument `dim`. No axes means all.
-fn reduced(cx: &Context, shape: &[crate::sym::Expr]) -> Outcome<Dims> {
+fn reduced(cx: &Context, shape: &[Expr]) -> Outcome<Dims> {
     let axes = if cx.has("dim") { cx.ints("dim")? } else { Default::default() };
     let mut chosen = shared::axis_set(&axes, shape.len().max(1))?;
     if axes.is_empty() {
@@ -107,7 +109,12 @@ fn glu(cx: &mut Context) -> Outcome {
     give(cx, [strided(input.dtype, shape, strides)])
 }
 
-fn cosine_similarity(cx: &mut Context) -> Outcome {
+fn without_last(cx: &Context, shape: &[Expr]) -> Outcome<Dims> {
+    let chosen = shared::axis_set(&[-1], shape.len().max(1))?;
+    Ok(shared::reduce(shape, &chosen, cx.flag("keepdim")?))
+}
+
+fn compare_rows(cx: &mut Context, reduced: fn(&Context, &[Expr]) -> Outcome<Dims>) -> Outcome {
     let shape = shared::broadcast(cx, &cx.shape(0)?, &cx.shape(1)?)?;
-    give(cx, [fresh(super::dtypes::result_type(&[cx.fact(0)?, cx.fact(1)?]), reduced(cx, &shape)?)])
+    give(cx, [fresh(super::dtypes::result_type(&[cx.fact(0)?, cx.fact(1)?]).map(floating), reduced(cx, &shape)?)])
 }

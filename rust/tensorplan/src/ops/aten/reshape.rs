@@ -7,10 +7,11 @@ use crate::ops::{Alias, Context, Outcome, shared};
 use crate::sym::Expr;
 
 rules! {
-    reshape => |cx| reshape(cx, |cx, from| target(cx, from));
+    reshape => |cx| reshape(cx, target);
     reshape_as => |cx| reshape(cx, |cx, from| cx.shape(1).and_then(|to| shared::reshape(cx, Some(from), &to)));
     flatten => |cx| reshape(cx, flattened);
     ravel => ravel;
+    _reshape_copy => |cx| target(cx, &cx.shape(0)?).and_then(|shape| give(cx, [fresh(cx.dtype(0), shape)]));
     view_as => view_as;
     unflatten => unflatten;
     contiguous => contiguous;

@@ -13,6 +13,7 @@ fn every_rule_is_for_an_operator_that_exists_and_has_no_other() {
         convert::NAMES,
         factory::NAMES,
         index::NAMES,
+        linalg::NAMES,
         matrix::NAMES,
         norm::NAMES,
         pointwise::NAMES,

@@ -18,7 +18,7 @@ def bump(state: torch.Tensor, x: torch.Tensor) -> None:
 
 
 def branch(x):
-    return torch.cond(x.sum() > 0, lambda x: x.sin() @ x.T, lambda x: x @ x.T, (x,))
+    return torch.cond(x.sum() > 0, lambda x: x.sin().sum(0), lambda x: x.mean(0), (x,))
 
 
 def loop(x):

@@ -82,10 +82,15 @@ fn index(cx: &mut Context, position: usize) -> Outcome {
         all.insert_many(place, inner);
         all
     };
-    let (shape, zeros) = (spliced(from, common.clone()), |count: usize| Dims::from_elem(Expr::ZERO, count));
+    let shape = spliced(from, common.clone());
     cx.limits().check_rank(shape.len())?;
-    let source = layout_of(&input).map(|(_, strides)| spliced(strides, zeros(common.len())));
-    let steps = indices.iter().map(|index| Some(spliced(&zeros(from.len()), broadcast_strides(index, &common)?)));
+    let source = layout_of(&input).map(|(_, strides)| spliced(strides, Dims::from_elem(Expr::ZERO, common.len())));
+    let steps = indices.iter().map(|index| {
+        let expanded = strided(None, common.clone(), broadcast_strides(index, &common));
+        let padded = spliced(&ones(from.len()), common.clone());
+        let strides = strides::view_strides(&expanded, &padded);
+        broadcast_strides(&strided(None, padded, strides), &shape)
+    });
     let operands: Option<Vec<Dims>> = [source].into_iter().chain(steps).collect();
     let strides = operands.and_then(|operands| strides::following(&shape, &operands));
     give(cx, [strided(input.dtype, shape, strides)])

@@ -12,7 +12,7 @@ rules! {
     linalg_matrix_exp matrix_power linalg_matrix_power
         => square_function;
     det linalg_det logdet slogdet linalg_slogdet => determinant;
-    linalg_eigh => |cx| eigen(cx, cx.dtype(0).map(real), cx.dtype(0));
+    linalg_eigh _linalg_eigh => |cx| eigen(cx, cx.dtype(0).map(real), cx.dtype(0));
     linalg_eigvalsh => |cx| eigen(cx, cx.dtype(0).map(real), None);
     linalg_eig linalg_eigvals => |cx| eigen(cx, cx.dtype(0).and_then(complex), cx.dtype(0).and_then(complex));
     linalg_svd => singular_vectors;

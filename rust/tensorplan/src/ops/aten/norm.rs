@@ -1,7 +1,7 @@
 //! Normalisation layers and losses, with their gradients.
 
 use super::args::*;
-use super::dtypes::result_type;
+use super::dtypes::{floating, real, result_type};
 use super::pointwise;
 use super::strides::{self, formatted, is_contiguous, suggested_format};
 use crate::ir::{DType, Dims, Fact, MemoryFormat, show_dims};
@@ -59,13 +59,14 @@ fn batch_norm(cx: &mut Context, is_training: bool) -> Outcome {
         cx.effects.writes.clear();
     }
     let input = cx.fact(0)?;
+    if input.rank() == Some(1) && input.numel() == 0 {
+        return same_contiguous(cx);
+    }
     let channels = owned(std::slice::from_ref(channels(&input)?));
     parameters_fit(cx, &["weight", "bias", "running_mean", "running_var"], &channels)?;
-    let format = if is_contiguous(&input, MemoryFormat::Contiguous) == 1 {
-        Some(MemoryFormat::Contiguous)
-    } else {
-        suggested_format(&input)
-    };
+    // A tensor that is contiguous in both formats gets either, by which kernel runs.
+    let format = suggested_format(&input)
+        .filter(|&format| format == MemoryFormat::Contiguous || is_contiguous(&input, MemoryFormat::Contiguous) != 1);
     cx.set(0, formatted(input.dtype, owned(dims(&input)?), format)?);
     if cx.results.len() > 1 {
         // Outside training nothing is saved, and the CPU gives empty tensors where other devices give unused ones.
@@ -136,14 +137,14 @@ fn reduced(cx: &mut Context, each: Fact) -> Outcome {
 
 fn loss(cx: &mut Context) -> Outcome {
     let inputs: Facts = [cx.fact(0)?, cx.fact(1)?].into_iter().collect();
-    let each = pointwise::combined(cx, &inputs, result_type(&inputs))?;
+    let each = pointwise::combined(cx, &inputs, result_type(&inputs).map(real))?;
     reduced(cx, each)
 }
 
 fn plain_loss(cx: &mut Context) -> Outcome {
     let inputs = [cx.fact(0)?, cx.fact(1)?];
     let shape = shared::broadcast(cx, dims(&inputs[0])?, dims(&inputs[1])?)?;
-    reduced(cx, plain(inputs[0].dtype.filter(|_| inputs[0].dtype == inputs[1].dtype), shape, &inputs))
+    reduced(cx, plain(inputs[0].dtype.map(floating).filter(|_| inputs[0].dtype == inputs[1].dtype), shape, &inputs))
 }
 
 fn class_loss(cx: &mut Context) -> Outcome {

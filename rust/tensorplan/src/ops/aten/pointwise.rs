@@ -26,9 +26,10 @@ rules! {
     logaddexp logaddexp2 bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift __and__ __or__ __xor__
     __lshift__ __rshift__ clamp_min clamp_max _add_relu _prelu_kernel sigmoid_backward tanh_backward gelu_backward
     silu_backward mish_backward hardsigmoid_backward hardswish_backward hardtanh_backward hardshrink_backward
-    softshrink_backward softplus_backward logit_backward native_dropout_backward
+    softshrink_backward softplus_backward logit_backward
         => binary;
     rsub threshold_backward leaky_relu_backward => |cx| apply(cx, &[1, 0], Some);
+    native_dropout_backward => |cx| apply(cx, &[0, 1], to_float);
     elu_backward => |cx| apply(cx, &[0, 5], Some);
     true_divide atan2 arctan2 copysign xlogy special_xlogy special_xlog1py special_zeta igamma igammac special_gammainc
     special_gammaincc special_chebyshev_polynomial_t special_chebyshev_polynomial_u special_chebyshev_polynomial_v
@@ -47,7 +48,8 @@ rules! {
     lerp => |cx| broadcast(cx, &[0, 1, 2], cx.dtype(0));
     where => choose;
     masked_fill => masked_fill;
-    hardtanh fill zero rrelu => |cx| like_first(cx, MemoryFormat::Preserve);
+    hardtanh fill zero => |cx| like_first(cx, MemoryFormat::Preserve);
+    rrelu rrelu_with_noise => same_plain;
     log_sigmoid => |cx| like_first(cx, MemoryFormat::Contiguous);
     prelu => prelu;
     frexp => frexp;

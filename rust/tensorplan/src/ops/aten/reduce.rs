@@ -116,5 +116,8 @@ fn without_last(cx: &Context, shape: &[Expr]) -> Outcome<Dims> {
 
 fn compare_rows(cx: &mut Context, reduced: fn(&Context, &[Expr]) -> Outcome<Dims>) -> Outcome {
     let shape = shared::broadcast(cx, &cx.shape(0)?, &cx.shape(1)?)?;
-    give(cx, [fresh(super::dtypes::result_type(&[cx.fact(0)?, cx.fact(1)?]).map(floating), reduced(cx, &shape)?)])
+    give(
+        cx,
+        [fresh(super::dtypes::result_type(&[cx.fact(0)?, cx.fact(1)?]).map(floating).map(real), reduced(cx, &shape)?)],
+    )
 }

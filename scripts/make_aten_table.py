@@ -19,7 +19,7 @@ import torch.ao.quantization.fx._decomposed  # registers quantized_decomposed
 
 TABLE = Path(__file__).parent.parent / "rust/tensorplan/src/ops/aten/schemas.tsv"
 NAMESPACES = ("aten", "prims", "quantized_decomposed")
-TAGS = {"pointwise": "pointwise", "nondeterministic_seeded": "random", "inplace_view": "inplace_view"}
+TAGS = {"core": "core", "pointwise": "pointwise", "nondeterministic_seeded": "random", "inplace_view": "inplace_view"}
 # An out= overload takes these from the tensor that it fills.
 TENSOR_OPTIONS = {"dtype", "layout", "device", "pin_memory"}
 # Schemas hold these defaults as the numbers of C++ enums.

@@ -16,4 +16,6 @@ def by_name(table):
 def test_the_table_says_what_the_schemas_say():
     ours, theirs = by_name(script["TABLE"].read_text()), by_name(script["table"]())
     assert len(theirs) > 3000
-    assert [line for name, line in theirs.items() if ours.get(name) != line] == [], "run scripts/make_aten_table.py"
+    # Importing the compiler adds prims of its own, which no export holds.
+    compared = [name for name in theirs if name in ours or not name.startswith("prims.")]
+    assert [name for name in compared if ours.get(name) != theirs[name]] == [], "run scripts/make_aten_table.py"

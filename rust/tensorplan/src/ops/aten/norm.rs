@@ -64,9 +64,9 @@ fn batch_norm(cx: &mut Context, is_training: bool) -> Outcome {
     }
     let channels = owned(std::slice::from_ref(channels(&input)?));
     parameters_fit(cx, &["weight", "bias", "running_mean", "running_var"], &channels)?;
-    // A tensor that is contiguous in both formats gets either, by which kernel runs.
-    let format = suggested_format(&input)
-        .filter(|&format| format == MemoryFormat::Contiguous || is_contiguous(&input, MemoryFormat::Contiguous) != 1);
+    let formats = [MemoryFormat::Contiguous, MemoryFormat::ChannelsLast, MemoryFormat::ChannelsLast3d];
+    let format =
+        formats.into_iter().find(|&format| is_contiguous(&input, format) == 1).or_else(|| suggested_format(&input));
     cx.set(0, formatted(input.dtype, owned(dims(&input)?), format)?);
     if cx.results.len() > 1 {
         // Outside training nothing is saved, and the CPU gives empty tensors where other devices give unused ones.

@@ -36,6 +36,14 @@ fn every_rule_is_for_an_operator_that_exists_and_has_no_other() {
 }
 
 #[test]
+fn all_of_core_aten_has_a_rule() {
+    let core: Vec<_> = Schema::all().filter(|schema| schema.has_tag("core")).collect();
+    let without: Vec<_> =
+        core.iter().filter(|schema| describe(**schema).rule.is_none()).map(|schema| schema.full_name).collect();
+    assert!(core.len() > 150 && without.is_empty(), "{without:?}");
+}
+
+#[test]
 fn sizes_come_out_as_a_person_would_write_them() {
     for (calls, expected) in [
         ("y = aten.cat([x, x], dim=1)", "float32[b, 2*s, 8]"),

@@ -64,7 +64,8 @@ def result(schema: Any, returned: Any) -> str:
 
 def twin(op: Any) -> str:
     def inputs(schema: Any) -> list[str]:
-        return [a.name for a in schema.arguments if not a.is_out and a.name not in TENSOR_OPTIONS]
+        names = (a.name for a in schema.arguments if not a.is_out and a.name not in TENSOR_OPTIONS)
+        return ["self" if name == "input" else name for name in names]
 
     name: str = op.overloadpacket.__name__
     if name.startswith("__i"):

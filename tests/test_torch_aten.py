@@ -36,7 +36,9 @@ def storage(tensor):
 
 
 def bits(tensor):
-    return tensor.resolve_conj().resolve_neg().reshape(-1).clone(memory_format=torch.contiguous_format).view(torch.uint8)
+    return (
+        tensor.resolve_conj().resolve_neg().reshape(-1).clone(memory_format=torch.contiguous_format).view(torch.uint8)
+    )
 
 
 def fact_errors(fact, real):
@@ -128,7 +130,11 @@ SNIPPETS = {
         lambda x: (x.flatten(), x.flatten(2), x.flatten(0, 1), x.unflatten(1, (2, -1)), x.reshape(-1, 2), x.ravel()),
         lambda x: (aten.contiguous(x), aten.contiguous(x, memory_format=torch.channels_last), x.clone()),
         lambda x: (x.to(torch.float32), x.to(torch.float16), x.to(x, copy=True), x.type_as(x), x.sum_to_size(x.shape)),
-        lambda x: (x.to(torch.float32, memory_format=torch.channels_last), x.conj_physical(), torch.einsum("a...->...a", x)),
+        lambda x: (
+            x.to(torch.float32, memory_format=torch.channels_last),
+            x.conj_physical(),
+            torch.einsum("a...->...a", x),
+        ),
         lambda x: (F.dropout(x, 0.5, False), F.dropout(x, 0.0, True), F.dropout(x, 0.5, True), F.dropout2d(x, 0.5)),
     ],
     "elementwise": [
@@ -145,35 +151,92 @@ SNIPPETS = {
         lambda x: (F.embedding(picks(2), ones(3, 4), max_norm=0.5), F.rrelu(x - 1, training=True)),
     ],
     "arranging": [
-        lambda x: (torch.cat([x, x], 1), torch.cat([x, ones(0), x.double()]), torch.stack([x, x], 2), x.repeat(2, 1, 1, 1, 2)),
-        lambda x: (x.flip(1), x.roll(1, 2), x.tril(), x.repeat_interleave(2, 1), x.diff(dim=1, prepend=x), x.diag_embed()),
+        lambda x: (
+            torch.cat([x, x], 1),
+            torch.cat([x, ones(0), x.double()]),
+            torch.stack([x, x], 2),
+            x.repeat(2, 1, 1, 1, 2),
+        ),
+        lambda x: (
+            x.flip(1),
+            x.roll(1, 2),
+            x.tril(),
+            x.repeat_interleave(2, 1),
+            x.diff(dim=1, prepend=x),
+            x.diag_embed(),
+        ),
         lambda x: (F.pad(x, (1, 2)), F.pad(x, (0, -1)), F.pad(x, (1, 1, 0, 0), "replicate"), F.pixel_shuffle(x, 2)),
-        lambda x: (x.new_zeros(2, 3), torch.ones_like(x), torch.full((2,), 1), torch.arange(1, 2, 0.3), torch.eye(2, 3)),
+        lambda x: (
+            x.new_zeros(2, 3),
+            torch.ones_like(x),
+            torch.full((2,), 1),
+            torch.arange(1, 2, 0.3),
+            torch.eye(2, 3),
+        ),
     ],
     "indexing": [
         lambda x: (x[:, picks(2, 3)], x[:, picks(3), :, picks(3)], x[picks(2, 1), picks(3)], x[x > 0.5]),
         lambda x: (x.index_select(1, picks(3)), x.gather(1, x.long()), x.scatter(1, x.long(), x), x.nonzero()),
         lambda x: (x.index_put((x > 0.5,), ones()), x.slice_scatter(x[:, :2], 1, 2), x.select_scatter(x[:, 0], 1, 0)),
-        lambda x: (F.one_hot(x.long(), 3), x.unique(return_counts=True), x.masked_select(x > 0), F.embedding(x.long(), ones(2, 3))),
+        lambda x: (
+            F.one_hot(x.long(), 3),
+            x.unique(return_counts=True),
+            x.masked_select(x > 0),
+            F.embedding(x.long(), ones(2, 3)),
+        ),
     ],
     "reductions": [
-        lambda x: (x.sum(), x.int().sum(1), x.mean((1, 2), True), x.max(1), x.argmax(1), x.any(1), x.var(1), x.norm(dim=1)),
+        lambda x: (
+            x.sum(),
+            x.int().sum(1),
+            x.mean((1, 2), True),
+            x.max(1),
+            x.argmax(1),
+            x.any(1),
+            x.var(1),
+            x.norm(dim=1),
+        ),
         lambda x: (x.softmax(1), x.bool().cumsum(1), x.sort(1), x.topk(2, 1), F.glu(x, 1), x.logsumexp(1)),
-        lambda x: (F.layer_norm(x, x.shape[2:]), F.group_norm(x, 2), F.batch_norm(x, ones(4), ones(4)), F.rms_norm(x, x.shape[3:])),
-        lambda x: (F.mse_loss(x, x), F.l1_loss(x, x, reduction="none"), F.cross_entropy(x, x[:, 0].long(), reduction="none")),
+        lambda x: (
+            F.layer_norm(x, x.shape[2:]),
+            F.group_norm(x, 2),
+            F.batch_norm(x, ones(4), ones(4)),
+            F.rms_norm(x, x.shape[3:]),
+        ),
+        lambda x: (
+            F.mse_loss(x, x),
+            F.l1_loss(x, x, reduction="none"),
+            F.cross_entropy(x, x[:, 0].long(), reduction="none"),
+        ),
     ],
     "products": [
         lambda x: (x @ x.mT, x @ ones(x.shape[3]), ones(2, x.shape[2]) @ x, F.linear(x, ones(3, x.shape[3]), ones(3))),
-        lambda x: (torch.einsum("nchw,ncvw->hnv", x, x), torch.cdist(x, x), torch.fft.rfft2(x), torch.outer(ones(2), ones(3))),
+        lambda x: (
+            torch.einsum("nchw,ncvw->hnv", x, x),
+            torch.cdist(x, x),
+            torch.fft.rfft2(x),
+            torch.outer(ones(2), ones(3)),
+        ),
         lambda x: (F.scaled_dot_product_attention(x, x, x), F.scaled_dot_product_attention(x, x, x, dropout_p=0.5)),
         lambda x: F.scaled_dot_product_attention(x, x[:, :2], x[:, :2], enable_gqa=True),
-        lambda x: (nn.LSTM(x.shape[3], 3, batch_first=True)(x[:, 0]), nn.GRU(x.shape[3], 3, 2, bidirectional=True)(x[:, 0])),
+        lambda x: (
+            nn.LSTM(x.shape[3], 3, batch_first=True)(x[:, 0]),
+            nn.GRU(x.shape[3], 3, 2, bidirectional=True)(x[:, 0]),
+        ),
     ],
     "windows": [
         lambda x: (F.conv2d(x, ones(6, 2, 3, 3), None, 2, 1, groups=2), F.conv2d(x, ones(2, 4, 3, 3), padding="same")),
         lambda x: (F.conv_transpose2d(x, ones(4, 3, 3, 3), None, 2, 1, 1), F.conv1d(x[..., 0], ones(2, 4, 1))),
-        lambda x: (F.max_pool2d(x, 3, 2, 1, ceil_mode=True), F.avg_pool2d(x, 2, padding=1), F.adaptive_avg_pool2d(x, (2, 3))),
-        lambda x: (F.interpolate(x, scale_factor=1.7), F.interpolate(x, (3, 2), mode="bilinear"), F.unfold(x, 2, padding=1)),
+        lambda x: (
+            F.max_pool2d(x, 3, 2, 1, ceil_mode=True),
+            F.avg_pool2d(x, 2, padding=1),
+            F.adaptive_avg_pool2d(x, (2, 3)),
+        ),
+        lambda x: (
+            F.interpolate(x, scale_factor=1.7),
+            F.interpolate(x, (3, 2), mode="bilinear"),
+            F.unfold(x, 2, padding=1),
+        ),
         lambda x: (F.grid_sample(x, ones(len(x), 3, 2, 2), align_corners=True), F.adaptive_max_pool2d(x, 2)),
     ],
 }

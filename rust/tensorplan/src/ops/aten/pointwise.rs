@@ -49,7 +49,7 @@ rules! {
     where => choose;
     masked_fill => masked_fill;
     hardtanh fill zero => |cx| like_first(cx, MemoryFormat::Preserve);
-    rrelu rrelu_with_noise => same_plain;
+    rrelu rrelu_with_noise => randomised_relu;
     log_sigmoid => |cx| like_first(cx, MemoryFormat::Contiguous);
     prelu => prelu;
     frexp => frexp;
@@ -136,6 +136,11 @@ fn prelu(cx: &mut Context) -> Outcome {
     }
     let result = combined(cx, &[input.clone(), fresh(input.dtype, shape).into()].into_iter().collect(), input.dtype)?;
     give(cx, [result])
+}
+
+fn randomised_relu(cx: &mut Context) -> Outcome {
+    cx.effects.random = cx.flag("training")?;
+    same_plain(cx)
 }
 
 fn frexp(cx: &mut Context) -> Outcome {

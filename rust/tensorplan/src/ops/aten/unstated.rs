@@ -49,7 +49,7 @@ fn aliases(name: &str, operator: &mut Operator) {
             coalesce _autocast_to_full_precision _autocast_to_reduced_precision dropout feature_dropout alpha_dropout
             feature_alpha_dropout sum_to_size to_dense dequantize cartesian_prod flatten_dense_tensors diff
             unflatten_dense_tensors _reshape_from_tensor _to_cpu _add_batch_dim _remove_batch_dim _lazy_clone
-            _saturate_weight_to_fp16 to_dense_backward to_mkldnn_backward device_put);
+            _saturate_weight_to_fp16 to_dense_backward to_mkldnn_backward cumprod_backward device_put);
     // Sparse and nested tensors are made of the tensors that they are given.
     let wraps = name.contains("sparse") && (name.contains("_tensor") || name.contains("to_sparse"))
         || name.starts_with("_nested_")

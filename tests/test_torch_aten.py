@@ -5,7 +5,6 @@ import math
 from collections import Counter
 
 import pytest
-
 import tensorplan as tp
 
 torch = pytest.importorskip("torch")
@@ -49,8 +48,9 @@ def fact_errors(fact, real):
     dims = zip(fact.shape, real.shape, strict=False)
     if len(fact.shape) != real.ndim or any(isinstance(ours, int) and ours != size for ours, size in dims):
         yield f"shape {fact.shape}, not {tuple(real.shape)}"
-    elif fact.strides is not None and all(isinstance(stride, int) for stride in fact.strides):
-        if steps(real.shape, fact.strides) != steps(real.shape, real.stride()):
+    elif all(isinstance(stride, int) for stride in fact.strides or [None]):
+        ours, theirs = steps(real.shape, fact.strides), steps(real.shape, real.stride())
+        if ours != theirs:
             yield f"strides {fact.strides}, not {real.stride()}"
 
 
@@ -59,9 +59,10 @@ def alias_errors(alias, fact, real, storages, offsets):
     shared = {position for position, base in enumerate(storages) if base == storage(real)}
     if (kind == "view" and bases[0] not in shared) or (shared and not shared & set(bases)):
         yield f"{kind} of {bases}, but it shares the memory of {shared or 'nothing'}"
-    elif kind == "view" and isinstance(fact.storage_offset, int) and real.numel() and offsets[bases[0]] == 0:
-        if fact.storage_offset != real.storage_offset():
-            yield f"offset {fact.storage_offset}, not {real.storage_offset()}"
+    elif kind == "view" and real.numel() and offsets[bases[0]] == 0:
+        told = fact.storage_offset
+        if isinstance(told, int) and told != real.storage_offset():
+            yield f"offset {told}, not {real.storage_offset()}"
 
 
 class Comparison(TorchDispatchMode):
@@ -240,6 +241,15 @@ SNIPPETS = {
         lambda x: (F.grid_sample(x, ones(len(x), 3, 2, 2), align_corners=True), F.adaptive_max_pool2d(x, 2)),
     ],
 }
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """On tensors this small, threads only wait for each other."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -8,7 +8,7 @@ from tensorplan._core import graph as _native
 from tensorplan._core.graph import Expr, Fact, Facts, Graph, Node, Value
 from tensorplan._errors import NotFoundError
 
-__all__ = ["Argument", "Expr", "Fact", "Facts", "Graph", "Named", "Node", "Value", "infer_op", "op_effects"]
+__all__ = ["Argument", "Expr", "Fact", "Facts", "Graph", "Named", "Node", "Value", "infer_op", "op_effects", "supported_operators"]
 
 
 class Named(NamedTuple):
@@ -90,3 +90,8 @@ def op_effects(op: str, /, *args: Any, opset: int | None = None, outputs: int = 
     """
     effects: dict[str, Any] = json.loads(_native.infer(op, args, kwargs, opset, outputs)[1])
     return effects | {"aliases": [tuple(alias) for alias in effects["aliases"]]}
+
+
+def supported_operators(operator_set: str) -> dict[str, bool]:
+    """The operators of `aten` or `onnx` whose effects are known, each with whether it also has a shape rule."""
+    return dict(_native.supported_operators(operator_set))

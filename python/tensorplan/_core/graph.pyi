@@ -3,7 +3,7 @@ from typing import Any, Self, TypeAlias, final
 
 from tensorplan._graph import Argument
 
-__all__ = ["Expr", "Fact", "Facts", "Graph", "Node", "Value", "infer"]
+__all__ = ["Expr", "Fact", "Facts", "Graph", "Node", "Value", "infer", "supported_operators"]
 
 _Dim: TypeAlias = int | Expr | None
 _Given: TypeAlias = int | str | Expr | None
@@ -151,6 +151,7 @@ class Value:
     def __eq__(self, other: object, /) -> bool: ...
     def __hash__(self) -> int: ...
 
+def supported_operators(operator_set: str) -> list[tuple[str, bool]]: ...
 def infer(
     op: str, args: tuple[Any, ...], kwargs: dict[str, Any], opset: int | None, outputs: int
 ) -> tuple[list[Fact], str]: ...

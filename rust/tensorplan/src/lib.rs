@@ -24,7 +24,8 @@ pub use error::{Error, ErrorKind, Result};
 pub use ir::*;
 pub use limits::Limits;
 pub use model::{
-    Bindings, Call, CallEffects, CallOperand, Counted, DynamicPlan, Fit, LoadOptions, Model, ShapeProgram, Shapes, Size,
+    Bindings, Call, CallEffects, CallOperand, Counted, DynamicPlan, Fit, LoadOptions, Model, ShapeProgram, Shapes,
+    Size, supported_operators,
 };
 pub use model::{custom, edit};
 pub use plan::{

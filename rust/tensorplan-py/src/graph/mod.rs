@@ -12,6 +12,11 @@ pub use fact::{PyFact, PyFacts};
 pub use handles::PyGraph;
 pub use operand::{to_literal, to_tensor};
 
+#[pyfunction]
+fn supported_operators(operator_set: &str) -> PyResult<Vec<(String, bool)>> {
+    crate::bridge::Raise::raise(tensorplan::supported_operators(operator_set))
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyExpr>()?;
     module.add_class::<PyFact>()?;
@@ -19,5 +24,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyGraph>()?;
     module.add_class::<handles::PyNode>()?;
     module.add_class::<handles::PyValue>()?;
+    module.add_function(wrap_pyfunction!(supported_operators, module)?)?;
     module.add_function(wrap_pyfunction!(operand::infer, module)?)
 }

@@ -25,7 +25,7 @@ use computation::Computation;
 pub use dynamic::DynamicPlan;
 pub use fit::{Counted, Fit};
 pub use program::{ShapeProgram, Shapes};
-pub use single::{Call, CallEffects, Operand as CallOperand};
+pub use single::{Call, CallEffects, Operand as CallOperand, supported_operators};
 
 use crate::class::Object;
 use crate::error::{Result, err};

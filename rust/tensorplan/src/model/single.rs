@@ -160,6 +160,19 @@ impl Call {
     }
 }
 
+/// The operators in the table of `aten` or of `onnx`, each with whether it has a shape rule as well as effects.
+///
+/// # Errors
+/// For any other operator set.
+pub fn supported_operators(operator_set: &str) -> Result<Vec<(String, bool)>> {
+    ensure!(
+        matches!(operator_set, "aten" | "onnx"),
+        Usage,
+        "the operator sets are aten and onnx, not {operator_set:?}"
+    );
+    Ok(crate::ops::catalogue(if operator_set == "aten" { Dialect::Aten } else { Dialect::Onnx }))
+}
+
 fn add_operand(builder: &mut GraphBuilder, operand: &Operand) -> Result<Arg> {
     Ok(match operand {
         Operand::Literal(literal) => {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::rooms::{Memory, bytes_needed};
 use super::write::AtSizes;
 use super::{Job, Place, mutations};
-use crate::ir::{Arg, Fact, InputRole, ValueId};
+use crate::ir::{Arg, Fact, InputRole, ValueId, WeightKind};
 use crate::ops::Alias;
 use crate::sym::Expr;
 
@@ -86,8 +86,21 @@ impl Resident {
             storages.entry(blob.map_or(Key::Own(value), Key::Blob)).or_default().push((value, name));
         }
 
+        // PyTorch ties a parameter to a parameter, and transformers' static cache a buffer to a tensor constant.
+        let kinds: FxHashMap<ValueId, WeightKind> =
+            (graph.root().inputs.iter().zip(job.signature.inputs()))
+                .filter_map(|(input, spec)| {
+                    if let InputRole::Weight(kind, _) = spec.role { Some((input.as_value()?, kind)) } else { None }
+                })
+                .collect();
         let blank = |value: ValueId| {
-            graph[value].weight().filter(|weight| !weight.has_data()).map(|weight| (weight.dtype(), weight.shape()))
+            let weight = graph[value].weight().filter(|weight| !weight.has_data())?;
+            let is_parameter = match (kinds.get(&value)?, read[value.index()]) {
+                (WeightKind::Parameter, _) => true,
+                (WeightKind::Constant, true) | (WeightKind::Buffer | WeightKind::NonPersistentBuffer, false) => false,
+                _ => return None,
+            };
+            Some((is_parameter, weight.dtype(), weight.shape()))
         };
         let mut twins = FxHashMap::<_, u32>::default();
         graph

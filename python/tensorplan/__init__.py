@@ -2,8 +2,8 @@
 
 from tensorplan._builder import *  # noqa: F403
 from tensorplan._classes import *  # noqa: F403
-from tensorplan._custom import *  # noqa: F403
 from tensorplan._core import __version__ as __version__
+from tensorplan._custom import *  # noqa: F403
 from tensorplan._errors import *  # noqa: F403
 from tensorplan._graph import *  # noqa: F403
 from tensorplan._model import *  # noqa: F403

@@ -8,7 +8,19 @@ from tensorplan._core import graph as _native
 from tensorplan._core.graph import Expr, Fact, Facts, Graph, Node, Value
 from tensorplan._errors import NotFoundError
 
-__all__ = ["Argument", "Expr", "Fact", "Facts", "Graph", "Named", "Node", "Value", "infer_op", "op_effects", "supported_operators"]
+__all__ = [
+    "Argument",
+    "Expr",
+    "Fact",
+    "Facts",
+    "Graph",
+    "Named",
+    "Node",
+    "Value",
+    "infer_op",
+    "op_effects",
+    "supported_operators",
+]
 
 
 class Named(NamedTuple):

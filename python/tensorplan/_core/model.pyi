@@ -3,7 +3,6 @@ from typing import Any, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
-
 from tensorplan._classes import Object
 from tensorplan._core.graph import Expr, Fact, Facts, Graph
 from tensorplan._options import Dims, Shapes
@@ -16,6 +15,7 @@ _Options: TypeAlias = tuple[str, Any, float]
 _Progress: TypeAlias = Callable[[str, float, int, int], object] | None
 
 def complete_limits(given: str) -> str: ...
+
 @final
 class Model:
     @staticmethod

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from hypothesis import strategies as st
+
 from tensorplan._classes import ClassType, Schema, Type
 
 __all__ = ["class_types", "types"]

@@ -75,6 +75,7 @@ pub(crate) trait Host {
     fn fact(&self, value: ValueId) -> Arc<Fact>;
     fn limits(&self) -> &Limits;
     fn guard(&mut self, node: NodeId, condition: Expr, why: Assumption);
+    fn is_guarded(&self, condition: &Expr) -> bool;
     fn warn(&mut self, node: NodeId, message: String);
     fn data_symbol(&mut self, least: Expr, most: Expr) -> Expr;
     fn lookup(&self, op: &OpName) -> Arc<Operator>;
@@ -314,6 +315,11 @@ impl<'a> Context<'a> {
         }
         self.host.guard(self.id, if likely { condition } else { condition.not() }, Assumption::Simplifying);
         Ok(likely)
+    }
+
+    /// Whether a condition is proved, or follows from one that is already kept as a guard.
+    pub(crate) fn is_guarded(&self, condition: &Expr) -> bool {
+        *condition == 1 || self.host.is_guarded(condition)
     }
 
     /// A new size that depends on data. Either bound may be unknown.

@@ -3,7 +3,7 @@
 use super::{Context, Outcome};
 use crate::error::{Result, ensure, err};
 use crate::ir::{Dims, Fact, ValueKind, show_dims};
-use crate::sym::Expr;
+use crate::sym::{Expr, Func};
 
 /// An axis that may count from the end.
 pub(super) fn axis(axis: i64, rank: usize) -> Result<usize> {
@@ -125,14 +125,9 @@ pub(super) fn slice(size: &Expr, start: &Expr, end: &Expr, step: &Expr) -> (Expr
         _ => index.ge(0).select(index.min(size), (index + size).max(0)),
     };
     let (start, end) = (clamp(start), clamp(end));
-    let length = match (&end - &start).max(0) {
-        // `n - max(n - k, 0)` reads better as `min(n, k)`.
-        length if end == *size && start.as_call(crate::sym::Func::Max).is_some() => {
-            let parts = start.as_call(crate::sym::Func::Max).unwrap_or_default();
-            parts.iter().map(|part| size - part).reduce(|a, b| a.min(b)).unwrap_or(length)
-        }
-        length => length,
-    };
+    // `n - max(n - k, 0)` reads better as `min(n, k)`.
+    let starts = start.as_call(Func::Max).unwrap_or(std::slice::from_ref(&start));
+    let length = starts.iter().map(|start| &end - start).reduce(|a, b| a.min(b)).unwrap_or_default().max(0);
     (start, length.ceil_div(step))
 }
 

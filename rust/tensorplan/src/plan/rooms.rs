@@ -17,6 +17,9 @@ use crate::sym::Expr;
 /// unknown operators costs linear time.
 const MOST_INHERITED_READERS: usize = 256;
 
+/// Only a node's first few operands are tried as donors, so that a sum of thousands costs linear time.
+const MOST_DONORS: usize = 8;
+
 #[derive(Default)]
 pub(super) struct Room {
     /// Aligned. For scratch it is the workspace, which lies above the subgraphs' arena.
@@ -244,7 +247,9 @@ impl Memory {
             if !made.is_tensor() || !made.is_complete() || layout::extent(made) != made.numel() || clones_more {
                 continue;
             }
-            for &input in node.inputs.iter().filter(|&&input| storages.is_alone(input) && fills(input)) {
+            for &input in
+                node.inputs.iter().take(MOST_DONORS).filter(|&&input| storages.is_alone(input) && fills(input))
+            {
                 let Some(donor) = self.room_of(storages, input).filter(|&donor| donor >= self.carried) else {
                     continue;
                 };
@@ -253,7 +258,7 @@ impl Memory {
                     && operands.all(|&other| laid_alike(&facts[other]));
                 let donors = &mut self.rooms[room].life.donors;
                 let donor = (donor - self.carried) as u32;
-                if fits && !donors.contains(&donor) && donors.len() < 8 {
+                if fits && !donors.contains(&donor) {
                     donors.push(donor);
                 }
             }

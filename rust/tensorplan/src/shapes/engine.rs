@@ -12,7 +12,7 @@ use crate::error::{Result, ensure};
 use crate::ir::{Arg, BlockId, Contents, DType, Dialect, Dims, Fact, Graph, NodeId, OpId, OpName, Table, ValueId};
 use crate::limits::Limits;
 use crate::ops::{Alias, Assumption, Context, Effects, Host, Operand, Operator, Registry, Returned};
-use crate::sym::{Expr, Origin, Range};
+use crate::sym::{Expr, Func, Origin, Range};
 
 /// What an analysis starts from.
 pub(crate) struct Setup<'a> {
@@ -255,6 +255,14 @@ impl Host for Engine<'_> {
         if why == Assumption::Simplifying {
             guard.why = why;
         }
+    }
+
+    fn is_guarded(&self, condition: &Expr) -> bool {
+        let side = |condition: &Expr| condition.as_call(Func::NotNegative)?.first().cloned();
+        let implies = |guard: &Expr| {
+            guard == condition || side(guard).zip(side(condition)).is_some_and(|(known, wanted)| wanted.ge(known) == 1)
+        };
+        self.found.guards.keys().rev().take(16).any(implies)
     }
 
     fn warn(&mut self, node: NodeId, message: String) {

@@ -51,7 +51,20 @@ impl Expr {
             (Some(a), Some(b)) => Self::bool(a == b),
             _ if *self == other && !self.is_missing() && self.as_f64().is_none_or(|value| !value.is_nan()) => Self::ONE,
             _ if self.range().max < other.range().min || other.range().max < self.range().min => Self::ZERO,
-            _ => (self - other).is_zero(),
+            _ => self
+                .equals_extreme(&other)
+                .or_else(|| other.equals_extreme(self))
+                .unwrap_or_else(|| (self - other).is_zero()),
+        }
+    }
+
+    /// `min(x, c) == x` is `x <= c`, and `min(x, 128) == 1` is `x == 1`.
+    fn equals_extreme(&self, other: &Self) -> Option<Self> {
+        let [x, limit] = self.as_call(Func::Min).filter(|_| !self.is_float())? else { return None };
+        match other.as_int().zip(limit.as_int()) {
+            _ if x == other => Some(x.le(limit)),
+            Some((value, limit)) if value < limit => Some(x.equals(value)),
+            _ => None,
         }
     }
 

@@ -97,8 +97,11 @@ fn is_integer(cx: &Context, input: usize) -> bool {
 
 pub(super) fn div(cx: &mut Context) -> Outcome {
     let whole = is_integer(cx, 0) || is_integer(cx, 1);
+    let dividend = cx.dtype(0).filter(|_| whole).and_then(|_| cx.fact(0).ok()).map(|fact| fact.item());
+    let not_negative = dividend.is_some_and(|dividend| dividend.term().is_some() && cx.is_guarded(&dividend.ge(0)));
     binary(cx, |a, b| match b.as_int() {
         _ if !whole => a.true_div(b),
+        Some(1..) if not_negative => a.floor_div(b),
         // The places of a window, as exporters count them: below zero by too little to reach -1.
         Some(by @ 1..) if (1 - by..0).contains(&a.range().min) => a.floor_div(by).max(0),
         _ => a.trunc_div(b),

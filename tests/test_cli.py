@@ -103,7 +103,7 @@ def test_fit_prints_the_size_and_whether_it_is_proved(command):
         (["plan", next((FIXTURES / "torchscript").glob("*.pt"))], 1, "torch.export.save"),
         (["plan", path("mlp"), "--shape", "y=1"], 1, "the inputs are x"),
         (["plan", path("mlp"), "--shape", "4,8"], 2, "NAME=VALUE"),
-        (["plan", path("mlp"), "--shape", "x=4x8"], 2, "is not a size"),
+        (["plan", path("mlp"), "--shape", "x=4x8,8"], 2, "is not a size"),
         (["plan", path("mlp"), "--shape", "x=4,8", "--shape", "x=5,8"], 2, "twice"),
         (["plan", path("mlp"), "--limit", "nodes=2"], 1, "nodes=2"),
         (["plan", path("mlp"), "--limit", "speed=2"], 2, "speed"),

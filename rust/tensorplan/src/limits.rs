@@ -3,7 +3,7 @@
 use crate::error::{Result, ensure};
 
 macro_rules! limits {
-    ($($(#[$doc:meta])* $name:ident = $default:expr, $check:ident;)*) => {
+    ($($(#[$doc:meta])* $name:ident = $default:expr, $check:ident $(, at most $most:expr)?;)*) => {
         /// Caps on the work and memory that one file can cause.
         ///
         /// ```
@@ -27,6 +27,11 @@ macro_rules! limits {
         impl Limits {
             $(pub(crate) fn $check(&self, amount: impl TryInto<u64>) -> Result<()> {
                 let (amount, name, limit) = (amount.try_into().unwrap_or(u64::MAX), stringify!($name), self.$name);
+                $(ensure!(
+                    amount <= $most || limit < $most,
+                    Limit,
+                    "{amount} is past the limit {name}={}, which is the highest that the stack allows", $most
+                );)?
                 ensure!(amount <= limit, Limit, "{amount} is past the limit {name}={limit}; raise it if you trust the file");
                 Ok(())
             })*
@@ -37,8 +42,8 @@ macro_rules! limits {
 limits! {
     /// Bytes that compressed entries or encoded tensors may expand to.
     inflated_bytes = 1 << 30, check_inflated_bytes;
-    /// Depth of subgraphs, functions, types, expressions and pickled containers.
-    nesting_depth = 64, check_nesting_depth;
+    /// Depth of subgraphs, functions, types, expressions and pickled containers. More than 200 counts as 200.
+    nesting_depth = 64, check_nesting_depth, at most 200;
     /// Nodes in a model, counting subgraphs and every call of a function.
     nodes = 4_000_000, check_nodes;
     /// Dimensions of one tensor.

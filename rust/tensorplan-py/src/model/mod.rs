@@ -14,7 +14,8 @@ use tensorplan::{BlockId, Counted, Limits, LoadOptions, Model};
 use crate::bridge::{Raise, usage, watched};
 use crate::graph::{PyFact, PyFacts, PyGraph, to_expr};
 use plans::{PyDynamicPlan, PyPlan, PyShapeProgram};
-use request::{Options, Sizes};
+use request::Options;
+pub(crate) use request::Sizes;
 
 #[pyclass(frozen, name = "Model", module = "tensorplan._core.model")]
 pub struct PyModel(pub Model);

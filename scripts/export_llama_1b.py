@@ -46,7 +46,8 @@ def static_cache() -> ExportedProgram:
         model, batch_size=1, max_cache_len=STATIC_CONTEXT, device=torch.device("meta")
     )
     inputs = {"input_ids": integers(1, 1), "cache_position": integers(1)}
-    return torch.export.export(step, (), inputs).run_decompositions()
+    # Only a strict export takes the cache as buffers, whose mutation can be declared; otherwise it is constants.
+    return torch.export.export(step, (), inputs, strict=True).run_decompositions()
 
 
 def dynamic_cache() -> ExportedProgram:

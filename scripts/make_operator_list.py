@@ -1,0 +1,66 @@
+"""Writes docs/operators.md from the operator table of the installed tensorplan."""
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import tensorplan as tp
+
+OPENING = """\
+# Supported operators
+
+`scripts/make_operator_list.py` writes this page from the operator table.
+`tp.supported_operators("aten")` and `tp.supported_operators("onnx")` give the same table, with every overload.
+
+| The table has | Aliases, writes and random draws | Shapes in a `.pt2` | Shapes in ONNX |
+|---|---|---|---|
+| A shape rule | Known | The file's record or the rule: see [Shapes](shapes.md#recorded-shapes-and-rules) | The rule |
+| Effects only | Known | The file's record | Any annotations |
+| Nothing | [All are allowed for](memory-model.md#unknown-operators) | The file's record | Any annotations |
+
+You can [describe an operator](custom-operators.md) for one model, or [add it to the table](adding-an-operator.md).
+
+A name stands for all its overloads. `add[_]` is `add` and `add_`.
+A `*` marks a name with a rule for only some overloads.
+"""
+FUNCTIONS = ("_operator", "operator", "math", "torch")
+
+
+def grouped(dialect: str) -> dict[str, dict[str, list[bool]]]:
+    """By namespace and name, whether each overload has a shape rule."""
+    groups: dict[str, dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
+    for full_name, has_rule in tp.supported_operators(dialect).items():
+        if dialect == "onnx":
+            namespace, _, name = full_name.rpartition(".")
+        else:
+            namespace, name = full_name.split(".")[:2]
+        if namespace in FUNCTIONS:
+            namespace, name = "Python functions on sizes", full_name
+        groups[namespace or "ai.onnx"][name].append(has_rule)
+    return groups
+
+
+def listing(title: str, names: Iterable[str]) -> Iterator[str]:
+    names = set(names)
+    twins = {name for name in names if not name.endswith(("_", "*")) and f"{name}_" in names}
+    shown = [name + "[_]" * (name in twins) for name in sorted(names - {f"{name}_" for name in twins})]
+    if shown:
+        yield f"{title} ({len(names):,}):\n\n```text\n{textwrap.fill(' '.join(shown), 120)}\n```\n"
+
+
+def sections(title: str, dialect: str) -> Iterator[str]:
+    yield f"## {title}\n"
+    for namespace, names in sorted(grouped(dialect).items(), key=lambda group: (-len(group[1]), group[0])):
+        yield f"### {namespace}\n"
+        with_rule = (name + "*" * (not all(rules)) for name, rules in names.items() if any(rules))
+        yield from listing("With a shape rule", with_rule)
+        yield from listing("Effects only", (name for name, rules in names.items() if not any(rules)))
+
+
+def page() -> str:
+    return "\n".join([OPENING, *sections("PyTorch", "aten"), *sections("ONNX", "onnx")])
+
+
+if __name__ == "__main__":
+    (Path(__file__).parent.parent / "docs/operators.md").write_text(page(), encoding="utf-8", newline="\n")

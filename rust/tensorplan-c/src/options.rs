@@ -1,0 +1,180 @@
+//! The options of a plan, with one setter each so that more can come. Values are judged when a plan is made.
+
+use std::ffi::{c_char, c_void};
+use std::mem::MaybeUninit;
+
+use tensorplan::order::Policy;
+use tensorplan::{ErrorKind, PlanOptions, Result, Watch};
+
+use crate::boundary::{Text, answer, array, fail, given, owned, release, utf8};
+use crate::status::{guard, tp_status};
+
+/// How to plan. Every option that relies on the runtime is off by default.
+#[derive(Default)]
+pub struct tp_options(pub(crate) PlanOptions);
+
+/// Hears of a search: its stage ("order" or "pack", borrowed for the call), the share of its budget that is spent, the
+/// best bytes so far and their bound. It returns 0 to go on, and must neither throw nor jump out.
+pub type tp_progress =
+    Option<unsafe extern "C" fn(context: *mut c_void, stage: *const c_char, spent: f64, best: u64, bound: u64) -> i32>;
+
+fn change(options: Option<&mut tp_options>, how: impl FnOnce(&mut PlanOptions)) -> tp_status {
+    guard(|| given(options, "options").map(|options| how(&mut options.0)))
+}
+
+/// # Safety
+/// `name` follows the header's rule for text.
+unsafe fn change_by_name<T>(
+    options: Option<&mut tp_options>,
+    name: *const c_char,
+    how: impl FnOnce(&mut PlanOptions, &str) -> Result<T>,
+) -> tp_status {
+    // SAFETY: the caller's promise is the same.
+    guard(|| how(&mut given(options, "options")?.0, unsafe { utf8(name, "name") }?).map(drop))
+}
+
+/// # Safety
+/// As [`change_by_name`].
+unsafe fn append(
+    options: Option<&mut tp_options>,
+    name: *const c_char,
+    list: fn(&mut PlanOptions) -> &mut Vec<String>,
+) -> tp_status {
+    let push = |options: &mut PlanOptions, name: &str| {
+        list(options).push(name.into());
+        Ok(())
+    };
+    // SAFETY: the caller's promise is the same.
+    unsafe { change_by_name(options, name, push) }
+}
+
+/// The default options. Owned: tp_options_free.
+#[unsafe(no_mangle)]
+pub extern "C" fn tp_options_new(options: Option<&mut MaybeUninit<*mut tp_options>>) -> tp_status {
+    answer(options, || Ok(owned(tp_options::default())))
+}
+
+/// NULL is ignored.
+#[unsafe(no_mangle)]
+pub extern "C" fn tp_options_free(options: Option<Box<tp_options>>) {
+    release(options);
+}
+
+/// "memory" (the default), "file", "depth_first" or "largest_first".
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tp_options_set_order(options: Option<&mut tp_options>, name: *const c_char) -> tp_status {
+    // SAFETY: the header's rule for text.
+    unsafe { change_by_name(options, name, |options, name| name.parse().map(|order| options.order = order)) }
+}
+
+/// Orders by one number for each top-level node. The ready node with the smallest goes next.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tp_options_set_priorities(
+    options: Option<&mut tp_options>,
+    priorities: *const f64,
+    count: usize,
+) -> tp_status {
+    guard(|| {
+        // SAFETY: the header's rule for arrays.
+        given(options, "options")?.0.order =
+            Policy::Priority(unsafe { array(priorities, count, "priorities") }?.into());
+        Ok(())
+    })
+}
+
+/// Scales the searches' work budgets. The default is 1, and 0 searches nothing.
+#[unsafe(no_mangle)]
+pub extern "C" fn tp_options_set_effort(options: Option<&mut tp_options>, effort: f64) -> tp_status {
+    change(options, |options| options.effort = effort)
+}
+
+/// A power of two that divides every buffer's offset and size. The default is 64.
+#[unsafe(no_mangle)]
+pub extern "C" fn tp_options_set_alignment(options: Option<&mut tp_options>, alignment: u64) -> tp_status {
+    change(options, |options| options.alignment = alignment)
+}
+
+/// Unless 0, elementwise results may overwrite an input that dies at their node.
+#[unsafe(no_mangle)]
+pub extern "C" fn tp_options_set_in_place(options: Option<&mut tp_options>, on: i32) -> tp_status {
+    change(options, |options| options.in_place = on != 0)
+}
+
+/// Names one more operator whose kernel allows that, such as "aten.softmax".
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tp_options_allow_in_place(options: Option<&mut tp_options>, name: *const c_char) -> tp_status {
+    // SAFETY: the header's rule for text.
+    unsafe { append(options, name, |options| &mut options.in_place_add) }
+}
+
+/// Names an operator whose kernel does not.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tp_options_forbid_in_place(
+    options: Option<&mut tp_options>,
+    name: *const c_char,
+) -> tp_status {
+    // SAFETY: the header's rule for text.
+    unsafe { append(options, name, |options| &mut options.in_place_remove) }
+}
+
+/// Workspace for an operator, for the node with that name, or for the top-level node at a position in decimal.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tp_options_set_scratch(
+    options: Option<&mut tp_options>,
+    name: *const c_char,
+    bytes: u64,
+) -> tp_status {
+    // SAFETY: the header's rule for text.
+    unsafe { change_by_name(options, name, |options, name| Ok(options.scratch.insert(name.into(), bytes))) }
+}
+
+/// Unless 0, a declared mutation is written straight into its state where no later node reads the old value.
+#[unsafe(no_mangle)]
+pub extern "C" fn tp_options_set_write_back(options: Option<&mut tp_options>, on: i32) -> tp_status {
+    change(options, |options| options.write_back = on != 0)
+}
+
+/// The output with that name, or each that matches a pattern, lies in the caller's memory.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tp_options_add_caller_output(
+    options: Option<&mut tp_options>,
+    name: *const c_char,
+) -> tp_status {
+    // SAFETY: the header's rule for text.
+    unsafe { append(options, name, |options| &mut options.caller_outputs) }
+}
+
+/// What the runtime does with nodes that depend on weights alone: "run" (the default), "load" or "fuse".
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tp_options_set_weight_nodes(
+    options: Option<&mut tp_options>,
+    name: *const c_char,
+) -> tp_status {
+    let set = |options: &mut PlanOptions, name: &str| {
+        let parsed = serde_json::from_value(name.into()).or_else(|error| fail(ErrorKind::Usage, error.to_string()));
+        parsed.map(|choice| options.weight_nodes = choice)
+    };
+    // SAFETY: the header's rule for text.
+    unsafe { change_by_name(options, name, set) }
+}
+
+/// Keeps the callback and its context, and calls it from within each call that plans with these options. NULL for the
+/// callback removes it, and the context may be anything.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tp_options_set_progress(
+    options: Option<&mut tp_options>,
+    callback: tp_progress,
+    context: *mut c_void,
+) -> tp_status {
+    let address = context.expose_provenance();
+    let watch = callback.map(|callback| {
+        Watch::new(move |now| {
+            let (context, stage) = (std::ptr::with_exposed_provenance_mut(address), Text::new(now.stage));
+            // SAFETY: the caller gave this callback for this context, and `stage` outlives the call.
+            stage
+                .pointer()
+                .is_ok_and(|stage| unsafe { callback(context, stage, now.spent, now.best_bytes, now.bound_bytes) == 0 })
+        })
+    });
+    change(options, |options| options.watch = watch.unwrap_or_default())
+}

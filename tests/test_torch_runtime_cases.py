@@ -1,0 +1,329 @@
+"""The runtime's own promises: where tensors lie, what it refuses, and the operators that no fixture has."""
+
+import collections
+import io
+import json
+import sys
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+import tensorplan as tp
+
+torch = pytest.importorskip("torch", reason="the reference runtime needs PyTorch")
+
+from torch._higher_order_ops.map import map as map_rows  # noqa: E402
+from torch._higher_order_ops.scan import scan  # noqa: E402
+
+FIXTURES = Path(__file__).parent / "fixtures/pt2"
+Session, rand, assert_close = tp.runtime.Session, torch.randn, torch.testing.assert_close
+
+
+def load(name):
+    return tp.load(FIXTURES / f"{name}.pt2")
+
+
+def exported(function, *args, core=False, **options):
+    module = function
+    if not isinstance(function, torch.nn.Module):
+        module = type("Module", (torch.nn.Module,), {"forward": staticmethod(function)})()
+    program, file = torch.export.export(module, args, **options), io.BytesIO()
+    torch.export.save(program.run_decompositions() if core else program, file)
+    return tp.load(file.getvalue())
+
+
+def edited(plan, edit):
+    document = json.loads(plan.to_json())
+    edit(document)
+    return tp.Plan.from_json(json.dumps(document))
+
+
+def rewritten(name, old, new):
+    file = io.BytesIO()
+    with zipfile.ZipFile(FIXTURES / f"{name}.pt2") as source, zipfile.ZipFile(file, "w") as target:
+        entries = {entry: source.read(entry) for entry in source.namelist()}
+        assert any(old.encode() in content for content in entries.values())
+        for entry, content in entries.items():
+            target.writestr(entry, content.replace(old.encode(), new.encode()) if "/models/" in entry else content)
+    return tp.load(file.getvalue())
+
+
+def test_results_lie_in_the_arena_at_their_offsets(monkeypatch):
+    monkeypatch.delattr(torch.export, "load")
+    model = load("mlp")
+    plan, session = model.plan({"x": (5, 8)}), Session(model)
+    result = session.run(plan, rand(5, 8))
+    start = plan.values[model.graph.outputs[0].name].offset
+    assert len(session.arena) == plan.arena_bytes
+    assert_close(session.arena[start : start + 80].view(torch.float32).view(5, 4), result)
+
+
+def test_an_overlapping_plan_is_refused_or_gives_a_wrong_result():
+    model, x = load("mlp"), rand(5, 8)
+    good = model.plan({"x": (5, 8)})
+    bad = model.plan_from(good.order, {buffer.values[0]: 0 for buffer in good.buffers}, {"x": (5, 8)})
+    with pytest.raises(tp.PlanError):
+        Session(model).run(bad, x)
+    session = Session(model, debug=True, verify=False)
+    assert not session.run(good, x).isnan().any()
+    assert session.run(bad, x).isnan().all()
+
+
+def test_a_lifetime_that_ends_early_gives_a_wrong_result():
+    model = load("mlp")
+    plan = edited(model.plan(), lambda plan: plan["buffers"][0].update(last=plan["buffers"][0]["first"]))
+    assert Session(model, debug=True, verify=False).run(plan, rand(3, 8)).isnan().all()
+
+
+def test_a_subgraph_runs_by_its_own_plan():
+    model, x = load("control"), rand(3, 8).abs()
+
+    def overlap(plan):
+        for buffer in plan["subgraphs"][0]["plan"]["buffers"]:
+            buffer["offset"] = 0
+
+    session = Session(model, debug=True, verify=False)
+    assert session.run(edited(model.plan(), overlap), x).isnan().all()
+    assert not session.run(edited(model.plan(), overlap), -x).isnan().any()
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda plan: plan["values"]["t"].update(strides=[3, 1]), "has the strides"),
+        (lambda plan: plan["values"]["t"].update(byte_offset=4), "starts at byte 0"),
+        (lambda plan: plan["values"]["t"].update(storage="t"), "memory of its own"),
+        (lambda plan: plan["values"]["exp"].update(storage="x"), "gave other memory"),
+        (lambda plan: plan["values"]["exp"].update(shape=[3, 7]), "but the plan is for"),
+        (lambda plan: plan["values"]["exp"].update(strides=[800, 1]), "of a buffer of"),
+        (lambda plan: plan["values"].pop("exp"), "no place for 'exp'"),
+        (lambda plan: plan["order"].reverse(), "is read before"),
+        (lambda plan: plan["order"].pop(), "does not hold each"),
+        (lambda plan: plan.update(arena_bytes=64), "past the arena"),
+        (lambda plan: plan.update(arena_bytes=2**62), "cannot be allocated"),
+    ],
+)
+def test_an_unverified_plan_that_cannot_be_followed_is_an_error(edit, message):
+    model = load("hazards")
+    with pytest.raises(tp.PlanError, match=message):
+        Session(model, verify=False).run(edited(model.plan(), edit), rand(3, 8), rand(2))
+
+
+@pytest.mark.parametrize(
+    ("args", "kwargs", "message"),
+    [
+        ((rand(4, 4), 5, "fast"), {}, "the model takes"),
+        ((rand(3, 4), 5, "fast"), {"extra": {"gain": rand(4)}}, "must have the keys"),
+        ((rand(3, 4), 5, "fast"), {"extra": rand(4)}, "extra must be a 'builtins.dict'"),
+        ((rand(4, 4), 5, "fast"), None, r"'x' is float32\[4, 4\], but the plan is for float32\[3, 4\]"),
+        ((rand(3, 4).double(), 5, "fast"), None, "'x' is float64"),
+        ((rand(3, 4, device="meta"), 5, "fast"), None, "on the CPU"),
+        (([1.0], 5, "fast"), None, "must be a torch.Tensor"),
+        ((rand(3, 4), 6, "fast"), None, "'count' is 6, but the plan is for 5"),
+        ((rand(3, 4), 5, "slow"), None, "fixed at 'fast'"),
+    ],
+)
+def test_arguments_that_do_not_match(args, kwargs, message):
+    model = load("odd_signature")
+    with pytest.raises(tp.Error, match=message):
+        Session(model).run(model.plan(), *args, **({"extra": {"bias": rand(4)}} if kwargs is None else kwargs))
+
+
+def test_arguments_go_by_position_or_name_and_results_keep_their_nesting():
+    model, x = load("odd_signature"), rand(3, 4)
+    result = Session(model).run(model.plan(), x, extra={"bias": rand(4)}, mode="fast", count=5)
+    assert (type(result), result[1:3], result[4]) == (tuple, (None, 7), {"rows": 3, "mode": "fast"})
+    assert result[3].data_ptr() == x.data_ptr()
+
+
+@dataclass
+class Scores:
+    low: torch.Tensor
+    high: torch.Tensor
+
+
+torch.export.register_dataclass(Scores, serialized_type_name="tests.Scores")
+
+
+def test_registered_types_come_back_and_others_as_dicts(monkeypatch):
+    given = Scores(rand(2), rand(2))
+    model = exported(lambda scores: collections.OrderedDict(out=Scores(scores.high + 1, scores.low)), given)
+    result = Session(model).run(model.plan(), given)
+    assert (type(result), type(result["out"])) == (collections.OrderedDict, Scores)
+    monkeypatch.delitem(torch.utils._pytree.SERIALIZED_TYPE_TO_PYTHON_TYPE, "tests.Scores")
+    assert_close(Session(model).run(model.plan(), vars(given))["out"], {"low": given.high + 1, "high": given.low})
+
+
+@pytest.mark.parametrize("name", ["hazards", "hazards_core"])
+def test_inputs_of_other_strides_are_read_and_written(name):
+    model, x, counters = load(name), rand(8, 4)[:, 1:].t(), torch.zeros(4)
+    assert_close(
+        Session(model).run(model.plan(), x, counters[::2]), Session(model).run(model.plan(), x.contiguous(), rand(2))
+    )
+    assert counters.tolist() == [1, 0, 1, 0]
+
+
+def test_a_written_input_cannot_share_memory_with_another():
+    model, x = load("hazards"), rand(3, 8)
+    with pytest.raises(tp.BindingError, match="'counter', so it cannot share memory with 'x'"):
+        Session(model).run(model.plan(), x, x[0, :2])
+
+
+class Tied(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("whole", torch.zeros(6))
+        self.register_buffer("tail", self.whole[4:])
+
+    def forward(self, x):
+        self.tail.add_(x)
+        return self.whole.sum()
+
+
+def test_state_is_the_sessions_own_and_stays_tied():
+    model = exported(Tied(), rand(2))
+    plan, session = model.plan(), Session(model, debug=True)
+    assert [session.run(plan, torch.ones(2)).item() for _ in range(3)] == [2, 4, 6]
+    assert not model.weights["whole"].any()
+    assert Session(model).run(plan, torch.ones(2)) == 2
+    session.reset()
+    assert session.run(plan, torch.ones(2)) == 2
+
+
+def test_a_session_goes_in_and_out_of_inference_mode():
+    model, x = load("hazards"), rand(3, 8)
+    with torch.inference_mode():
+        session = Session(model, debug=True)
+        session.run(model.plan(), x, rand(2))
+    once = session.weights["total"].clone()
+    session.run(model.plan(), x.requires_grad_(), rand(2))
+    assert_close(session.weights["total"], 2 * once)
+
+
+def test_write_back_and_load_leave_the_arena():
+    model = load("static_cache")
+    assert sum(placed.place == "state" for placed in model.plan(write_back=True).values.values()) >= 2
+    model, x = load("quantized"), rand(3, 8)
+    for mode, follows_weights in (("load", False), ("fuse", True)):
+        plan, session = model.plan(weight_nodes=mode), Session(model)
+        before = session.run(plan, x)
+        session.weights["weight"].zero_()
+        assert torch.equal(session.run(plan, x), before) != follows_weights
+
+
+def test_a_size_past_its_bound_is_an_error():
+    model = load("masked")
+    plan = model.plan({"x": (6, 8)}, bounds={"nonzero": 2})
+    assert Session(model).run(plan, torch.eye(6, 8) * torch.tensor([1, 0, 1, 0, 0, 0, 0, 0]))[1].tolist() == [0, 2]
+    with pytest.raises(tp.BindingError, match=r"nonzero.*past the plan's bound"):
+        Session(model).run(plan, torch.ones(6, 8))
+
+
+def test_unbounded_values_get_memory_of_their_own():
+    def repeat(x, counts):
+        return torch.repeat_interleave(x, counts).exp()[1:] * 2
+
+    model, x, counts = exported(repeat, rand(3), torch.tensor([1, 2, 3])), rand(3), torch.tensor([400, 0, 90])
+    assert model.plan().unbounded
+    assert_close(Session(model, debug=True).run(model.plan(), x, counts), repeat(x, counts))
+
+
+def test_a_copy_mark_is_followed_where_the_kernel_gives_a_view():
+    def turn(x):
+        y = x + 1
+        return y.t().contiguous().exp().sum(1) + y.cos().sum(0)
+
+    model, x = exported(turn, rand(3, 32), dynamic_shapes=({0: torch.export.Dim.AUTO},)), rand(1, 32)
+    plan = model.dynamic_plan({"x": (range(1, 9), 32)}).resolve({"x": (1, 32)})
+    assert plan.values["contiguous"].copy
+    assert_close(Session(model, debug=True).run(plan, x), turn(x))
+
+
+@torch.library.custom_op("cases::scale_", mutates_args=("x",))
+def scale_(x: torch.Tensor, factor: float) -> None:
+    x.mul_(factor)
+
+
+def writes_a_part(x):
+    y = x.sin()
+    scale_(y[1], 3.0)
+    return y + 1
+
+
+def in_half(x):
+    with torch.autocast("cpu", torch.bfloat16):
+        y = (x @ x.t()).relu()
+    return y.float() + 1
+
+
+def reshapes_in_place(x):
+    y = x.cos()
+    y.t_().unsqueeze_(0)
+    return y * 2, (x + 1).as_strided((2, 2), (1, 2), 3).exp()
+
+
+def scans(x):
+    return scan(lambda total, row: (total + row.sin(), total * row), torch.zeros(4), x)
+
+
+def maps(x):
+    return map_rows(lambda row, other: (row.exp() + other).cos(), x, x.sum(0))
+
+
+@pytest.mark.parametrize(
+    ("function", "core"),
+    [(writes_a_part, True), (in_half, False), (reshapes_in_place, False), (scans, False), (maps, False)],
+)
+def test_operators_that_no_fixture_has(function, core):
+    x = rand(3, 4)
+    model = exported(function, x, core=core)
+    assert_close(Session(model, debug=True).run(model.plan(in_place=True), x), function(x))
+
+
+def test_a_failing_kernel_names_its_node():
+    model = load("transformer")
+    with pytest.raises(tp.runtime.KernelError, match=r"node \d+ .*aten.embedding.*index out of range"):
+        Session(model).run(model.plan(), torch.full((2, 12), 1000))
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        "this.s",
+        "builtins.print",
+        "_operator.attrgetter",
+        "torch.load",
+        "torch.ops.load_library.default",
+        "torch.ops.aten.from_file.default",
+        "torch.ops.aten.save.default",
+        "torch.ops.aten.manual_seed.default",
+        "torch.ops.aten.relu.__class__",
+        "torch.ops.prim.PythonOp.default",
+        "torch.ops.higher_order.call_torchbind",
+    ],
+)
+def test_only_operators_are_resolved(target):
+    model = rewritten("mlp", "torch.ops.aten.relu.default", target)
+    with pytest.raises(tp.UnsupportedError, match="node 1"):
+        Session(model).run(model.plan(), rand(3, 8))
+    assert "this" not in sys.modules
+
+
+def test_a_spec_imports_nothing():
+    key = json.dumps({"__enum__": True, "fqn": "this:s", "name": "rows"})
+    for _ in range(2):
+        key = json.dumps(key)[1:-1]
+    model = rewritten("odd_signature", r"\\\"rows\\\"", key)
+    assert Session(model).run(model.plan(), rand(3, 4), 5, "fast", extra={"bias": rand(4)})[4]["rows"] == 3
+    assert "this" not in sys.modules
+
+
+def test_models_that_cannot_run():
+    with pytest.raises(tp.NoDataError, match=r"layers\.0\.weight"):
+        Session(load("meta"))
+    with pytest.raises(tp.UnsupportedError, match="ATen graphs only"):
+        Session(tp.load(FIXTURES.parent / "onnx/mlp.onnx"))
+    with pytest.raises(tp.PlanError):
+        Session(load("mlp")).run(load("quantized").plan(), rand(3, 8))

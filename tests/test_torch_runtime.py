@@ -58,15 +58,16 @@ CASES = {
     "transformer": (lambda n: call(torch.randint(96, (n, 3 * n))), [1, 3]),
 }
 
+POLICIES = ("memory", "file", "depth_first", "largest_first")
 OPTIONS = [
-    *({"order": order, "in_place": in_place} for order in ("memory", "file", "depth_first", "largest_first") for in_place in (False, True)),
+    *({"order": order, "in_place": in_place} for order in POLICIES for in_place in (False, True)),
     {"order": lambda node: -node.position},
     {"write_back": True},
     {"caller_outputs": ["*"]},
     {"weight_nodes": "load"},
     {"weight_nodes": "fuse"},
     {"write_back": True, "caller_outputs": ["*"], "weight_nodes": "load", "in_place": True, "alignment": 16},
-]  # fmt: skip
+]
 
 
 def arguments(name, size, seed):
@@ -148,7 +149,9 @@ def load(name):
 def test_results_and_mutations_are_pytorchs_under_every_option(name, size):
     model = load(name)
     # Each option at the larger size. At the smaller one, where views and copies differ, all of them together.
-    for options in OPTIONS if size == CASES[name][1][-1] else (OPTIONS[0], OPTIONS[3], OPTIONS[5], OPTIONS[7], OPTIONS[-1]):
+    for options in (
+        OPTIONS if size == CASES[name][1][-1] else (OPTIONS[0], OPTIONS[3], OPTIONS[5], OPTIONS[7], OPTIONS[-1])
+    ):
         check(model, model.plan(shapes_of(model, name, size), effort=0.05, **options), name, size)
 
 

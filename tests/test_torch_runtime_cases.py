@@ -282,6 +282,32 @@ def test_operators_that_no_fixture_has(function, core):
     assert_close(Session(model, debug=True).run(model.plan(in_place=True), x), function(x))
 
 
+def test_results_of_a_subgraph_that_share_a_temporary_still_do():
+    def shares(x):
+        y = x + 1
+        with torch.no_grad():
+            whole = y * 2
+            row, turned = whole[1], y.t()
+        row.add_(1)
+        return turned * 2, whole
+
+    x = rand(3, 4)
+    model = exported(shares, x)
+    for options in ({}, {"caller_outputs": ["*"]}):
+        assert_close(Session(model, debug=True).run(model.plan(**options), x), shares(x))
+
+
+def test_effects_run_and_a_models_text_stays_text(capsys):
+    def prints(x):
+        torch.ops.aten._print("red\x1b[31m")
+        return x + 1
+
+    model = exported(prints, rand(2), core=True)
+    capsys.readouterr()
+    assert Session(model, debug=True).run(model.plan(), torch.ones(2)).tolist() == [2, 2]
+    assert capsys.readouterr().out == "red\\x1b[31m\n"
+
+
 def test_a_failing_kernel_names_its_node():
     model = load("transformer")
     with pytest.raises(tp.runtime.KernelError, match=r"node \d+ .*aten.embedding.*index out of range"):

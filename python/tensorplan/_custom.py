@@ -40,8 +40,8 @@ class Operator:
     `pure`, it may alias and write any argument and draw random numbers. `results` (each `fresh`, `view of x`,
     `maybe view of x` or `any`), `writes` and `random` say otherwise.
 
-    `rule` is called as the node calls the operator, with a `Fact` for each tensor, and returns a `Fact` for each result.
-    Without one, the shapes that the file records serve.
+    `rule` is called as the node calls the operator, with a `Fact` for each tensor, and returns one for each result.
+    Without a rule, the shapes that the file records serve.
     """
 
     def __init__(

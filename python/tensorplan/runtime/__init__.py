@@ -15,7 +15,7 @@ class _TorchMissingError(UnsupportedError, ImportError):
 if find_spec("torch") is None:
     raise _TorchMissingError("tensorplan.runtime needs PyTorch: pip install 'tensorplan[torch]'")
 
-from tensorplan.runtime._kernels import KernelError
-from tensorplan.runtime._session import Session
+from tensorplan.runtime._kernels import KernelError  # noqa: E402
+from tensorplan.runtime._session import Session  # noqa: E402
 
 __all__ = ["KernelError", "Session"]

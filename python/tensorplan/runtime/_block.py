@@ -41,6 +41,8 @@ class BlockRun:
         self._written_back: set[str] = set()
         # Results that took an input's memory in place of their buffer.
         self._borrowing: set[str] = set()
+        # The current node's results that were copied to their place, as the kernel gave them.
+        self._copied: dict[str, torch.Tensor] = {}
 
     def run(self, inputs: Sequence[Any]) -> list[Any]:
         layout = self._layout
@@ -119,6 +121,7 @@ class BlockRun:
         if any(step.results[len(results) :]):
             raise KernelError(f"it gave {len(results)} results, but the graph expects {len(step.results)}")
         operands = [value for value in map(self._read, step.reads) if isinstance(value, torch.Tensor)]
+        self._copied.clear()
         for name, result in zip(step.results, results, strict=False):
             if name is not None:
                 self._values[name] = (
@@ -140,9 +143,13 @@ class BlockRun:
         return room(name, tensor, placed, None)
 
     def _settle(self, name: str, result: torch.Tensor, operands: list[torch.Tensor]) -> torch.Tensor:
+        if name not in self._layout.values and result.numel() == 0:
+            return result  # A token.
         placed = self._placement(name)
         check_form(name, result, placed, PlanError)
         storage = placed.storage or name
+        if storage in self._copied and _share_storage(result, self._copied[storage]):
+            result = self._follow(name, result, placed, self._read(storage))
         if placed.place == "state" and storage not in self._written_back:
             self._written_back.add(storage)
         elif storage != name:
@@ -150,9 +157,7 @@ class BlockRun:
             return result
         elif placed.place in (None, "input", "constant"):
             return result
-        shared = result.numel() > 0 and any(
-            operand.untyped_storage()._cdata == result.untyped_storage()._cdata for operand in operands
-        )
+        shared = result.numel() > 0 and any(_share_storage(operand, result) for operand in operands)
         if shared and placed.may_alias:
             self._borrowing.add(name)
             return result
@@ -162,7 +167,18 @@ class BlockRun:
         buffer = self._layout.buffer_of.get(name)
         if placed.place == "state" or (buffer is not None and self._layout.buffers[buffer].reuses is not None):
             _check_in_place(name, target, operands)
+        self._copied[name] = result
         return fill(target, result.clone() if overlap(target, result) else result)
+
+    def _follow(self, name: str, result: torch.Tensor, placed: Placement, base: torch.Tensor) -> torch.Tensor:
+        """Two results of a subgraph may be views of one temporary. The second goes where the first has gone."""
+        if placed.byte_offset is None:
+            raise PlanError(f"{name!r} shares memory with another result, but the plan does not say where")
+        memory = base.untyped_storage()
+        if placed.place not in ("arena", "state"):
+            memory.resize_(max(memory.nbytes(), room(name, result, placed, None).untyped_storage().nbytes()))
+        start = base.storage_offset() * base.element_size() if placed.place == "state" else 0
+        return fill(room(name, result, placed, memory, start), result)
 
     def _check_view(self, name: str, view: torch.Tensor, placed: Placement, storage: str) -> None:
         if view.numel() == 0:
@@ -180,6 +196,11 @@ class BlockRun:
             start = base_offset + view.data_ptr() - base.data_ptr()
             if start != placed.byte_offset:
                 raise PlanError(f"the view {name!r} starts at byte {start}, but the plan says {placed.byte_offset}")
+
+
+def _share_storage(a: torch.Tensor, b: torch.Tensor) -> bool:
+    """Equal addresses would not tell: two buffers may start at one offset."""
+    return bool(a.untyped_storage()._cdata == b.untyped_storage()._cdata)
 
 
 def _check_in_place(name: str, target: torch.Tensor, operands: list[torch.Tensor]) -> None:

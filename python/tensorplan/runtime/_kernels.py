@@ -58,9 +58,9 @@ _FUNCTIONS: dict[str, Kernel] = {
 # PyTorch's namespaces for its interpreter, compilers, profilers and process groups: files, sockets and raw pointers.
 _BARRED_NAMESPACE = re.compile(
     r"prim|debugprims|debug_mode_ops|export|inductor.*|_inductor.*|profiler|_?c10d.*|_dtensor|symm_mem|fsdp|streams|"
-    r"static_runtime|triton|higher_order|cuda|rpc|dist.*"
+    r"static_runtime|triton|higher_order|cuda|rpc|cplib|dist.*"
 )
-_FILE_PARAMETER = re.compile(r"file|path|dir|ur[il]|^src$", re.IGNORECASE)
+_FILE_PARAMETER = re.compile(r"file|path|dir|ur[il]", re.IGNORECASE)
 _BARRED = {"aten::from_file", "aten::save", "aten::_backward"}
 # Questions about a tensor that only the TorchScript interpreter registers. Its other built-ins are not operators.
 _QUERIES = {
@@ -88,6 +88,8 @@ def torch_operator(name: str) -> Kernel:
     if parts is None or _BARRED_NAMESPACE.fullmatch(parts[1]):
         raise UnsupportedError(f"{name!r} is not an operator that the runtime runs")
     namespace, packet, overload = parts.groups()
+    if (namespace, packet) == ("aten", "_print"):
+        return _print_text
     if namespace == "quantized_decomposed":
         __import__("torch.ao.quantization.fx._decomposed")
     schemas = torch._C._jit_get_schemas_for_operator(f"{namespace}::{packet}")
@@ -119,7 +121,7 @@ def size_function(name: str) -> Kernel | None:
     return call
 
 
-def print_text(s: str) -> None:
+def _print_text(s: str) -> None:
     """`aten._print`, with the model's text kept from steering the terminal."""
     print("".join(letter if letter.isprintable() or letter in "\n\t" else ascii(letter)[1:-1] for letter in s))
 

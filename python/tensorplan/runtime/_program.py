@@ -11,7 +11,7 @@ from tensorplan._core.graph import Graph, Node, Value
 from tensorplan._errors import UnsupportedError
 from tensorplan._graph import Named
 from tensorplan.runtime._control import higher_order
-from tensorplan.runtime._kernels import Kernel, dtype_of, literal, print_text, size_function, torch_operator
+from tensorplan.runtime._kernels import Kernel, dtype_of, literal, size_function, torch_operator
 
 
 class Read(NamedTuple):
@@ -73,7 +73,7 @@ def _step(node: Node) -> Step:
         elif namespace == "higher_order":
             kernel, by_name = higher_order(name), name.startswith("auto_functionalized")
         else:
-            kernel, by_name = print_text if node.op == "aten._print.default" else torch_operator(node.op), True
+            kernel, by_name = torch_operator(node.op), True
         for given in node.arguments:
             argument = _argument(given.value, subgraphs)
             if given.name and (given.keyword or by_name) and (args or namespace != "higher_order"):

@@ -4,9 +4,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from onnx import TensorProto, helper
-
 import tensorplan as tp
+from onnx import TensorProto, helper
 
 ROOT = Path(__file__).parent.parent
 CUSTOM = ROOT / "tests/fixtures/pt2/custom_op.pt2"

@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
 import tensorplan as tp
 
 torch = pytest.importorskip("torch", reason="the reference runtime needs PyTorch")

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-
 import tensorplan as tp
 
 torch = pytest.importorskip("torch", reason="the reference runtime needs PyTorch")
@@ -306,6 +305,31 @@ def test_effects_run_and_a_models_text_stays_text(capsys):
     capsys.readouterr()
     assert Session(model, debug=True).run(model.plan(), torch.ones(2)).tolist() == [2, 2]
     assert capsys.readouterr().out == "red\\x1b[31m\n"
+
+
+def test_a_built_graph_with_a_loop_in_a_branch_and_states_that_swap():
+    builder = tp.GraphBuilder()
+    x, flag = builder.input("x", "float32", ["n", 2]), builder.input("flag", "bool", [])
+    low, high = (
+        builder.weight(name, torch.full((2,), at).numpy(), "buffer") for name, at in (("low", 1.0), ("high", 5.0))
+    )
+
+    def loops(x):
+        def step(count, a, b):
+            return builder.call("aten.add.Scalar", count, 1), b, builder.call("aten.add", a, b)
+
+        start = [builder.call("aten.zeros.default", []), x, builder.call("aten.mul.Tensor", x, 2)]
+        return builder.while_loop(lambda count, *_: builder.call("aten.lt.Scalar", count, 3), step, start)[2]
+
+    (chosen,) = builder.cond(flag, loops, lambda x: builder.call("aten.neg.default", x), [x])
+    builder.mutate(low, high)
+    builder.mutate(high, low)
+    rows = builder.call("_operator.mul", builder.call("aten.sym_size.int", x, 0), 2)
+    model = builder.build(builder.call("aten.add.Tensor", chosen, low), rows)
+    plan, session, ones = model.plan({"x": (3, 2)}, in_place=True), Session(model, debug=True), torch.ones(3, 2)
+    assert_close(session.run(plan, ones, torch.tensor(True)), (ones * 8 + 1, 6))
+    assert_close(session.run(plan, flag=torch.tensor(False), x=ones), (5 - ones, 6))
+    assert session.weights["low"].tolist() == [1, 1]
 
 
 def test_a_failing_kernel_names_its_node():

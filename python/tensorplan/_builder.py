@@ -32,7 +32,9 @@ def _opsets(opset: int | Mapping[str, int] | None) -> list[tuple[str, int]]:
     for domain, version in given.items():
         oldest = _OLDEST_OPSET if domain in ("", "ai.onnx") else 1
         if not (isinstance(domain, str) and isinstance(version, int) and oldest <= version < 2**31):
-            raise UsageError(f"the opset of {domain or 'ai.onnx'} must be a whole number from {oldest} up, not {version!r}")
+            raise UsageError(
+                f"the opset of {domain or 'ai.onnx'} must be a whole number from {oldest} up, not {version!r}"
+            )
     return [("", _DEFAULT_OPSET), *given.items()]
 
 
@@ -42,7 +44,9 @@ class GraphBuilder:
     `dialect` is `aten` or `onnx`. For ONNX, `opset` is the version of `ai.onnx`, or a version for each domain.
     """
 
-    def __init__(self, dialect: str = "aten", opset: int | Mapping[str, int] | None = None, *, limits: Limits | None = None) -> None:
+    def __init__(
+        self, dialect: str = "aten", opset: int | Mapping[str, int] | None = None, *, limits: Limits | None = None
+    ) -> None:
         if dialect not in ("aten", "onnx"):
             raise UsageError(f"the dialect is aten or onnx, not {dialect!r}")
         if dialect == "aten" and opset is not None:
@@ -59,7 +63,13 @@ class GraphBuilder:
         """Add a condition on the inputs' symbols, such as `"seq % 8 == 0"`. It is checked whenever sizes are bound."""
         self._native.guard(condition)
 
-    def input(self, name: str, dtype: Any, shape: Sequence[int | str | Expr], strides: Sequence[int | str | Expr] | None = None) -> Handle:
+    def input(
+        self,
+        name: str,
+        dtype: Any,
+        shape: Sequence[int | str | Expr],
+        strides: Sequence[int | str | Expr] | None = None,
+    ) -> Handle:
         """Add a tensor that the caller passes. A dim is a number or an expression of symbols, such as `"2*n"`."""
         return self._native.input(name, Fact(dtype, shape, strides))
 
@@ -84,14 +94,35 @@ class GraphBuilder:
 
     @overload
     def call(
-        self, op: object, /, *args: Any, outputs: Literal[1] = 1, name: str | None = None, facts: _Facts = None, **kwargs: Any
+        self,
+        op: object,
+        /,
+        *args: Any,
+        outputs: Literal[1] = 1,
+        name: str | None = None,
+        facts: _Facts = None,
+        **kwargs: Any,
     ) -> Handle: ...
     @overload
     def call(
-        self, op: object, /, *args: Any, outputs: int, name: str | Sequence[str] | None = None, facts: _Facts = None, **kwargs: Any
+        self,
+        op: object,
+        /,
+        *args: Any,
+        outputs: int,
+        name: str | Sequence[str] | None = None,
+        facts: _Facts = None,
+        **kwargs: Any,
     ) -> Any: ...
     def call(
-        self, op: object, /, *args: Any, outputs: int = 1, name: str | Sequence[str] | None = None, facts: _Facts = None, **kwargs: Any
+        self,
+        op: object,
+        /,
+        *args: Any,
+        outputs: int = 1,
+        name: str | Sequence[str] | None = None,
+        facts: _Facts = None,
+        **kwargs: Any,
     ) -> Handle | tuple[Handle, ...]:
         """Add a node, and return its result, or a tuple unless `outputs` is 1.
 
@@ -114,11 +145,16 @@ class GraphBuilder:
             self._native.abandon_subgraph()
             raise
 
-    def cond(self, predicate: Handle, then: _Body, otherwise: _Body, operands: Sequence[Handle] = ()) -> tuple[Handle, ...]:
+    def cond(
+        self, predicate: Handle, then: _Body, otherwise: _Body, operands: Sequence[Handle] = ()
+    ) -> tuple[Handle, ...]:
         """Add a `cond` or an `If`. Each branch is called with the operands, and returns as many values as the other."""
         operands = _listed(operands)
         if self.dialect == "aten":
-            first, second = self.subgraph(then, *operands, name="true_graph"), self.subgraph(otherwise, *operands, name="false_graph")
+            first, second = (
+                self.subgraph(then, *operands, name="true_graph"),
+                self.subgraph(otherwise, *operands, name="false_graph"),
+            )
         else:
             first = self.subgraph(lambda: then(*operands), name="then_branch")
             second = self.subgraph(lambda: otherwise(*operands), name="else_branch")
@@ -128,7 +164,9 @@ class GraphBuilder:
             return self._node("higher_order.cond", (predicate, first, second, operands), {}, first.outputs)
         return self._node("If", (predicate,), {"then_branch": first, "else_branch": second}, first.outputs)
 
-    def while_loop(self, condition: _Body, body: _Body, carried: Sequence[Handle], operands: Sequence[Handle] = ()) -> tuple[Handle, ...]:
+    def while_loop(
+        self, condition: _Body, body: _Body, carried: Sequence[Handle], operands: Sequence[Handle] = ()
+    ) -> tuple[Handle, ...]:
         """Add ATen's `while_loop`. Both functions get the carried values and then the operands; `body` returns the next ones."""
         if self.dialect != "aten":
             raise UsageError("while_loop is for ATen graphs; an ONNX graph has loop")
@@ -136,7 +174,9 @@ class GraphBuilder:
         test = self.subgraph(condition, *carried, *operands, name="cond_graph")
         step = self.subgraph(body, *carried, *operands, name="body_graph")
         if (test.outputs, step.outputs) != (1, len(carried)):
-            raise UsageError(f"the condition and the body must return 1 and {len(carried)} values, not {test.outputs} and {step.outputs}")
+            raise UsageError(
+                f"the condition and the body must return 1 and {len(carried)} values, not {test.outputs} and {step.outputs}"
+            )
         return self._node("higher_order.while_loop", (test, step, carried, operands), {}, step.outputs)
 
     def loop(self, trips: Any, condition: Any, body: _Body, carried: Sequence[Handle] = ()) -> tuple[Handle, ...]:
@@ -150,7 +190,9 @@ class GraphBuilder:
         carried = _listed(carried)
         step = self.subgraph(body, Fact("int64", ()), Fact("bool", ()), *carried)
         if step.outputs <= len(carried):
-            raise UsageError(f"the body must return the condition and {len(carried)} carried values, but returns {step.outputs} in all")
+            raise UsageError(
+                f"the body must return the condition and {len(carried)} carried values, but returns {step.outputs} in all"
+            )
         return self._node("Loop", (trips, condition, *carried), {"body": step}, step.outputs - 1)
 
     def _node(self, op: str, args: tuple[Any, ...], kwargs: dict[str, Any], outputs: int) -> tuple[Handle, ...]:
@@ -176,7 +218,9 @@ def _is_a(given: object, package: str, name: str) -> bool:
 def from_exported_program(program: Any, *, limits: Limits | None = None) -> Model:
     """The model of a `torch.export.ExportedProgram`. Its weights are copied; those on the meta device have no data."""
     if not _is_a(program, "torch", "ExportedProgram"):
-        raise UsageError(f"from_exported_program takes the result of torch.export.export, not a {type(program).__name__}")
+        raise UsageError(
+            f"from_exported_program takes the result of torch.export.export, not a {type(program).__name__}"
+        )
     import importlib
 
     archive = io.BytesIO()
@@ -204,5 +248,7 @@ def from_onnx(model_proto: Any, *, limits: Limits | None = None) -> Model:
             piece.graph.initializer.add().CopyFrom(initializer)
             data.write(piece.SerializeToString())
     except Exception as error:
-        raise UnsupportedError(f"protobuf cannot serialise the model; save it with external data and load that: {error}") from error
+        raise UnsupportedError(
+            f"protobuf cannot serialise the model; save it with external data and load that: {error}"
+        ) from error
     return load(data.getvalue(), limits=limits)

@@ -8,13 +8,13 @@ from tensorplan._errors import FileError, FormatError, UsageError
 StrPath = str | os.PathLike[str]
 
 
-def write_whole(path: StrPath, content: bytes | str, *sources: StrPath | None) -> None:
+def write_whole(path: StrPath, content: bytes | str, *sources: StrPath) -> None:
     """Write `content` to `path` through a temporary file beside it, unless `path` is one of `sources`."""
     target = Path(os.path.realpath(path))
     data = content.encode() if isinstance(content, str) else content
     try:
         if target.exists():
-            if any(source and os.path.exists(source) and target.samefile(source) for source in sources):
+            if any(os.path.exists(source) and target.samefile(source) for source in sources):
                 raise UsageError(f"{path} is an input: choose another name for the output")
             if not target.is_file():
                 raise UsageError(f"{path} is not a regular file: choose another name for the output")

@@ -60,6 +60,11 @@ class Model(Edits, CustomOperators):
         return None if path is None else Path(path)
 
     @property
+    def files(self) -> list[Path]:
+        """The files that it reads: its own, and those of an ONNX model's external data."""
+        return [Path(name) for name in self._native.files()]
+
+    @property
     def warnings(self) -> list[str]:
         """What the reader could not use, such as a guard that it cannot parse."""
         return self._native.warnings()

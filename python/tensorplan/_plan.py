@@ -110,7 +110,7 @@ class Plan:
         return self._native.to_json()
 
     def save(self, path: StrPath) -> None:
-        write_whole(path, self.to_json(), self._model.path if self._model else None)
+        write_whole(path, self.to_json(), *(self._model.files if self._model else ()))
 
     def to_csv(self) -> str:
         """The buffers in the form that `tensorplan pack` reads: `id,lower,upper,size`."""
@@ -236,7 +236,7 @@ class DynamicPlan:
         return self._native.to_json()
 
     def save(self, path: StrPath) -> None:
-        write_whole(path, self.to_json(), self._model.path)
+        write_whole(path, self.to_json(), *self._model.files)
 
     @property
     def ranges(self) -> dict[str, range]:

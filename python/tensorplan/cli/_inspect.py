@@ -7,10 +7,11 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from tensorplan._model import Model, load
+from tensorplan._model import Model
 from tensorplan._module_report import describe_modules, tree_lines
 from tensorplan._text import format_bytes
 from tensorplan._weights import Signature, Spec, Weights
+from tensorplan.cli import _flags
 from tensorplan.cli._terminal import show, tell
 
 _SIGNATURE_KEYS = """parameters buffers non_persistent_buffers tensor_constants custom_objects inputs_to_parameters
@@ -22,12 +23,11 @@ _NAMES_SHOWN = 8
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a .pt2, ONNX, TorchScript or torch.save file")
-    parser.add_argument("--program", metavar="NAME", help="which one, of an archive that holds several")
+    _flags.add_model(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    model = load(arguments.model, name=arguments.program)
+    model = _flags.open_model(arguments)
     for warning in model.warnings:
         tell("warning", warning)
     show([json.dumps(_finite(_report(model)))] if arguments.json else _summary(model))

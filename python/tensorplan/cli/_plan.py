@@ -58,7 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
         (arguments.csv, plan.to_csv),
     ):
         if path:
-            write_whole(path, content(), arguments.model, *arguments.ops)
+            write_whole(path, content(), *model.files, *arguments.ops)
     if not arguments.json:
         show([*(side_by_side(model, plans) if cases else summary(model, plan)), *growth_lines(growth)])
     elif cases:

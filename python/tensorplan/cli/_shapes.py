@@ -41,15 +41,16 @@ def _lines(model: Model, facts: Facts, tensors: dict[str, Fact]) -> Iterator[str
         yield f"depends on data: {name}" + (", with no bound" if most is None else f" <= {model.show(most)}")
 
 
-def _write(model: Model, facts: Facts, source: Path, target: Path) -> None:
+def _write(model: Model, facts: Facts, target: Path, descriptions: list[str]) -> None:
+    source, *external = model.files
+    if external and target.absolute().parent.resolve() != source.absolute().parent.resolve():
+        names = ", ".join(file.name for file in external)
+        raise UsageError(f"the model keeps its weights in {names}: write the copy into the same folder")
     try:
         original = source.read_bytes()
     except OSError as error:
         raise FileError(f"cannot read {source}: {error.strerror}") from error
-    content, external = model._native.onnx_with_shapes(original, facts)
-    if external and target.absolute().parent.resolve() != source.absolute().parent.resolve():
-        raise UsageError(f"the model keeps its weights in {', '.join(external)}: write the copy into the same folder")
-    write_whole(target, content, source, *(source.parent / name for name in external))
+    write_whole(target, model._native.onnx_with_shapes(original, facts), source, *external, *descriptions)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -59,7 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
     for warning in warnings:
         tell("warning", warning)
     if arguments.write:
-        _write(model, facts, Path(arguments.model), Path(arguments.write))
+        _write(model, facts, Path(arguments.write), arguments.ops)
     tensors = {name: fact for name, fact in facts.items() if fact.kind == "tensor"}
     if arguments.json:
         values = {name: _describe(fact) for name, fact in tensors.items()}

@@ -77,17 +77,24 @@ fn to_kind(name: &str) -> PyResult<WeightKind> {
         "buffer" => WeightKind::Buffer,
         "non_persistent_buffer" => WeightKind::NonPersistentBuffer,
         "constant" => WeightKind::Constant,
-        _ => return Err(usage(format!("a weight is a parameter, buffer, non_persistent_buffer or constant, not {name:?}"))),
+        _ => {
+            return Err(usage(format!(
+                "a weight is a parameter, buffer, non_persistent_buffer or constant, not {name:?}"
+            )));
+        }
     })
 }
 
 impl PyBuilder {
     fn check_own(&self, owner: &Arc<()>, object: &Bound<'_, PyAny>) -> PyResult<()> {
-        Arc::ptr_eq(owner, &self.identity).then_some(()).ok_or_else(|| usage(format!("{object:?} is another builder's")))
+        Arc::ptr_eq(owner, &self.identity)
+            .then_some(())
+            .ok_or_else(|| usage(format!("{object:?} is another builder's")))
     }
 
     fn value(&self, object: &Bound<'_, PyAny>) -> PyResult<ValueId> {
-        let handle = object.cast::<Handle>().map_err(|_| usage(format!("{object:?} is not a value of the graph")))?.get();
+        let handle =
+            object.cast::<Handle>().map_err(|_| usage(format!("{object:?} is not a value of the graph")))?.get();
         self.check_own(&handle.owner, object).map(|()| handle.value)
     }
 
@@ -112,7 +119,9 @@ impl PyBuilder {
         } else if let Ok(subgraph) = object.cast::<Subgraph>() {
             self.check_own(&subgraph.get().owner, object).map(|()| Arg::Graph(subgraph.get().block))
         } else if object.is_instance_of::<PyExpr>() {
-            Err(usage(format!("the size {object} is symbolic, so pass a value that holds it, as from aten.sym_size.int")))
+            Err(usage(format!(
+                "the size {object} is symbolic, so pass a value that holds it, as from aten.sym_size.int"
+            )))
         } else if !is_list {
             to_literal(object)
         } else if depth < DEEPEST_LIST {
@@ -126,7 +135,9 @@ impl PyBuilder {
 fn facts(given: &[Bound<'_, PyAny>]) -> PyResult<Vec<Fact>> {
     let fact = |object: &Bound<'_, PyAny>| match object.cast::<Handle>() {
         Ok(handle) => Ok(handle.get().fact.get().fact.clone()),
-        Err(_) => Ok(object.cast::<PyFact>().map_err(|_| usage(format!("{object:?} is not a Fact")))?.get().fact.clone()),
+        Err(_) => {
+            Ok(object.cast::<PyFact>().map_err(|_| usage(format!("{object:?} is not a Fact")))?.get().fact.clone())
+        }
     };
     given.iter().map(fact).collect()
 }
@@ -168,7 +179,8 @@ impl PyBuilder {
         let value = if let Ok(fact) = source.cast::<PyFact>() {
             let fact = &fact.get().fact;
             let known = fact.dtype().zip(fact.static_shape()).filter(|_| fact.strides().is_none());
-            let (dtype, shape) = known.ok_or_else(|| usage("a weight's fact has a dtype, fixed dims and no strides"))?;
+            let (dtype, shape) =
+                known.ok_or_else(|| usage("a weight's fact has a dtype, fixed dims and no strides"))?;
             self.builder.meta_weight(&name, dtype, &shape, kind)
         } else if source.is_instance_of::<Handle>() {
             let tied: Option<Tensor> = self.builder.value(self.value(source)?).raise()?.weight().cloned();

@@ -62,6 +62,10 @@ impl PyModel {
         self.0.path().map(std::path::Path::as_os_str)
     }
 
+    fn files(&self) -> Vec<std::ffi::OsString> {
+        self.0.files().into_iter().map(Into::into).collect()
+    }
+
     fn warnings(&self) -> Vec<String> {
         self.0.warnings().to_vec()
     }
@@ -106,10 +110,10 @@ impl PyModel {
         py: Python<'py>,
         original: PyBackedBytes,
         facts: &PyFacts,
-    ) -> PyResult<(Bound<'py, PyBytes>, Vec<String>)> {
+    ) -> PyResult<Bound<'py, PyBytes>> {
         let facts = facts.table().clone();
-        let (bytes, external) = py.detach(|| self.0.onnx_with_shapes(original, &facts)).raise()?;
-        Ok((PyBytes::new(py, &bytes), external))
+        let bytes = py.detach(|| self.0.onnx_with_shapes(original, &facts)).raise()?;
+        Ok(PyBytes::new(py, &bytes))
     }
 
     fn plan(&self, py: Python<'_>, sizes: Sizes, options: Options, progress: Option<Py<PyAny>>) -> PyResult<PyPlan> {

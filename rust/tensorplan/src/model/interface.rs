@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::error::{Error, err};
 use crate::ir::{Arg, Fact, ValueId, ValueKind, show_dims};
 use crate::shapes::{Described, SymbolValues, Symbols};
-use crate::sym::{Expr, Func, Origin, Range};
+use crate::sym::{Expr, Origin, Range};
 
 #[derive(Clone, Debug)]
 pub(super) struct Input {
@@ -68,15 +68,7 @@ impl Interface {
             .iter_mut()
             .filter(|entry| entry.1.label.is_empty())
             .for_each(|(name, described)| described.label = name.to_string());
-        let parts = guards.iter().flat_map(|guard| guard.as_call(Func::And).unwrap_or(std::slice::from_ref(guard)));
-        let not_negative: rustc_hash::FxHashSet<&Expr> =
-            parts.clone().filter_map(|part| part.as_call(Func::NotNegative)?.first()).collect();
-        let equalities = parts.filter_map(|part| {
-            let both_ways =
-                part.as_call(Func::NotNegative).filter(|sides| sides.iter().all(|side| not_negative.contains(&-side)));
-            part.as_call(Func::IsZero).or(both_ways)?.first().filter(|gap| !gap.is_float()).cloned()
-        });
-        Self { equalities: equalities.collect(), inputs, constants, symbols: Arc::new(symbols), guards }
+        Self { equalities: Expr::equalities(&guards), inputs, constants, symbols: Arc::new(symbols), guards }
     }
 
     /// The symbols that are dims of tensors, as opposed to integer inputs and strides.

@@ -109,6 +109,20 @@ impl Model {
         self.contents.path.as_deref()
     }
 
+    /// The files that it reads: its own, and those of an ONNX model's external data. Nothing may be written over them.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let Some(path) = self.path() else { return Vec::new() };
+        #[cfg(feature = "onnx")]
+        if self.format() == Format::Onnx {
+            let external =
+                read::map_file(path).and_then(|bytes| read::onnx::external_files(&bytes)).unwrap_or_default();
+            return std::iter::once(path.into())
+                .chain(external.iter().map(|name| path.parent().unwrap_or(path).join(name)))
+                .collect();
+        }
+        vec![path.into()]
+    }
+
     /// What the reader could not use, such as a guard that it cannot parse.
     pub fn warnings(&self) -> &[String] {
         &self.contents.loaded.warnings
@@ -209,17 +223,13 @@ impl Model {
             .map_or_else(|| expr.to_string(), |computation| computation.interface.symbols.show(expr))
     }
 
-    /// A copy of `original`, the ONNX file of this model, with the shapes in `facts` filled in; and the files of
-    /// external data that the copy needs beside it.
+    /// A copy of `original`, the ONNX file of this model, with the shapes in `facts` filled in.
+    /// It names external data as the original does, so it belongs in the same folder.
     ///
     /// # Errors
     /// If this is not an ONNX model, or `original` is not its file.
     #[cfg(feature = "onnx")]
-    pub fn onnx_with_shapes(
-        &self,
-        original: impl AsRef<[u8]> + Send + 'static,
-        facts: &Facts,
-    ) -> Result<(Vec<u8>, Vec<String>)> {
+    pub fn onnx_with_shapes(&self, original: impl AsRef<[u8]> + Send + 'static, facts: &Facts) -> Result<Vec<u8>> {
         crate::error::ensure!(
             self.format() == Format::Onnx,
             Usage,
@@ -236,7 +246,7 @@ impl Model {
                 .filter(|label| !label.contains(".shape["))
                 .unwrap_or_else(|| symbol.name().into())
         };
-        Ok((read::onnx::with_shapes(&original, &rows, &name_of)?, read::onnx::external_files(&original)?))
+        read::onnx::with_shapes(&original, &rows, &name_of)
     }
 }
 

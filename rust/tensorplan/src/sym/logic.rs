@@ -140,6 +140,19 @@ impl Expr {
         Self::connect(Func::And, conditions)
     }
 
+    /// The integer expressions that some conditions demand to be 0, outright or by two inequalities.
+    pub(crate) fn equalities(conditions: &[Self]) -> Vec<Self> {
+        let parts = conditions.iter().flat_map(|all| all.as_call(Func::And).unwrap_or(std::slice::from_ref(all)));
+        let not_negative: rustc_hash::FxHashSet<&Self> =
+            parts.clone().filter_map(|part| part.as_call(Func::NotNegative)?.first()).collect();
+        let gaps = parts.filter_map(|part| {
+            let both_ways =
+                part.as_call(Func::NotNegative).filter(|sides| sides.iter().all(|side| not_negative.contains(&-side)));
+            part.as_call(Func::IsZero).or(both_ways)?.first().filter(|gap| !gap.is_float()).cloned()
+        });
+        gaps.collect()
+    }
+
     pub(super) fn connect(func: Func, conditions: impl IntoIterator<Item = Self>) -> Self {
         let deciding = func == Func::Or;
         let mut open = Vec::new();

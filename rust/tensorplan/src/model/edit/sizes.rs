@@ -66,7 +66,8 @@ impl Sizes {
         for symbol in symbols_of(input) {
             let Range { min, max } = symbol.range;
             let range = Range::new(if input.is_tensor() { min.max(1).min(max) } else { min }, max);
-            let narrowed = if range.min == max { max.into() } else { Expr::ranged(symbol.name(), range, Origin::Input) };
+            let narrowed =
+                if range.min == max { max.into() } else { Expr::ranged(symbol.name(), range, Origin::Input) };
             self.narrowed.0.entry(symbol.name.clone()).or_insert(narrowed);
             self.whole.0.entry(symbol.name.clone()).or_insert_with(|| Expr::from(&symbol));
         }
@@ -75,7 +76,11 @@ impl Sizes {
     /// A fact over the inputs' symbols, with their whole ranges.
     pub(super) fn of_result(&self, fact: &Fact) -> Result<Fact> {
         for Symbol { name, origin, .. } in symbols_of(fact) {
-            ensure!(origin == Origin::Input && self.whole.0.contains_key(&name), Usage, "no input has a size called {name}");
+            ensure!(
+                origin == Origin::Input && self.whole.0.contains_key(&name),
+                Usage,
+                "no input has a size called {name}"
+            );
         }
         Ok(fact.map(&mut |expr| self.whole.apply(expr)))
     }

@@ -163,7 +163,8 @@ impl Guards {
                 if dim.is_data_dependent() {
                     return Ok(());
                 }
-                let least = if range.min > 0 { dim.ge(range.min) } else { Expr::ONE };
+                let binds = range.min > 0 && !super::minimums::follows_from_twos(&dim, range.min);
+                let least = if binds { dim.ge(range.min) } else { Expr::ONE };
                 self.add(if range.max < i64::MAX { least.and(dim.le(range.max)) } else { least }, symbols)
             });
             self.warn(&format!("on the range of {key}"), outcome);

@@ -6,6 +6,7 @@ mod abridge;
 pub(crate) mod fuzz;
 mod graph;
 mod guards;
+mod minimums;
 mod provenance;
 #[cfg(any(test, feature = "fuzzing"))]
 mod sample;
@@ -148,7 +149,8 @@ fn translate<'a>(
     let (guards, unenforced) = guards.finish();
     warnings.extend(unenforced);
 
-    let program = Program { graph, signature, symbols: symbols.into_inputs(), guards };
+    let mut program = Program { graph, signature, symbols: symbols.into_inputs(), guards };
+    minimums::lift(&mut program.symbols, &program.guards);
     let producer = exported.torch_version.map(|version| format!("torch {version}")).unwrap_or_default();
     Ok(Loaded { producer, module_paths, warnings, ..Loaded::new(Format::Pt2, Some(program), weights) })
 }

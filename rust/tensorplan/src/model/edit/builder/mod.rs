@@ -16,8 +16,8 @@ use super::sizes::Sizes;
 use super::{disagree, operand};
 use crate::error::{Result, ensure, err};
 use crate::ir::{
-    Arg, Argument, Block, BlockId, Contents, DType, Dialect, Fact, Graph, GraphBuilder, InputRole, OpId,
-    OpName, OutputRole, Signature, Spec, Storage, Table, Tensor, Value, ValueId, Weight, WeightKind,
+    Arg, Argument, Block, BlockId, Contents, DType, Dialect, Fact, Graph, GraphBuilder, InputRole, OpId, OpName,
+    OutputRole, Signature, Spec, Storage, Table, Tensor, Value, ValueId, Weight, WeightKind,
 };
 use crate::limits::Limits;
 use crate::model::Model;

@@ -77,7 +77,9 @@ impl Builder {
                 Arg::Value(value) => self.check_visible(*value)?,
                 Arg::Graph(block) => {
                     let closed = self.draft.blocks.get(*block).filter(|_| !self.open.contains(block));
-                    let Some(subgraph) = closed else { bail!(Usage, "the subgraph is not a closed one of this builder") };
+                    let Some(subgraph) = closed else {
+                        bail!(Usage, "the subgraph is not a closed one of this builder")
+                    };
                     subgraph.captures.iter().try_for_each(|&value| self.check_visible(value))?;
                 }
                 Arg::Tensor(tensor) if !is_attribute => {

@@ -6,7 +6,7 @@ import tensorplan as tp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
-from tensorplan.testing._classes import class_types
+from tensorplan.testing import class_types
 
 # The model's types are the sets of values that they admit.
 VALUES = {"int": 3, "str": "a", "Tensor": np.ones(1), "NoneType": None}

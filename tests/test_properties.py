@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import runpy
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -11,7 +13,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from onnx_graphs import run as run_onnx
 from simulation import assert_same, run_eagerly, run_planned, start
-from tensorplan.testing import graphs
+from tensorplan.testing import buffer_sets, graphs
 
 POLICIES = st.sampled_from(["file", "depth_first", "largest_first", "memory"])
 RUNTIMES = st.fixed_dictionaries(
@@ -202,3 +204,15 @@ def test_an_expression_keeps_its_value_when_simplified_and_stays_in_its_range(te
     assume("?" not in str(expression))
     assert expression.evaluate(sizes) == eval(str(expression), {}, sizes) == expected
     assert expression.bounds[0] <= expected <= expression.bounds[1]
+
+
+@given(buffer_sets(), st.sampled_from([1, 8]))
+def test_packed_buffers_that_are_live_together_share_no_byte(buffers, alignment):
+    packing = tp.pack(*buffers, alignment=alignment, effort=0.01)
+    for a, b in itertools.combinations(zip(*buffers, packing.offsets, strict=True), 2):
+        assert max(a[0], b[0]) >= min(a[1], b[1]) or max(a[3], b[3]) >= min(a[3] + a[2], b[3] + b[2])
+    assert packing.lower_bound <= packing.height
+
+
+def test_the_example_fuzzes_a_planner():
+    runpy.run_path(Path(__file__).parents[1] / "examples" / "fuzz_your_planner.py")["test_your_planner"]()

@@ -6,7 +6,7 @@ import tensorplan as tp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from tensorplan import Type
-from tensorplan.testing._classes import types
+from tensorplan.testing import types
 
 
 @pytest.mark.parametrize(

@@ -90,6 +90,9 @@ _BY_KIND: dict[str, type[Error]] = {
     "Usage": UsageError,
 }
 
+for _class in (Error, *_BY_KIND.values()):
+    _class.__module__ = "tensorplan"
+
 
 def from_core(kind: str, message: str) -> Error:
     return _BY_KIND.get(kind, Error)(message)

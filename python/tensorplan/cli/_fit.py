@@ -3,6 +3,7 @@
 import argparse
 import json
 
+from tensorplan._errors import Error
 from tensorplan._text import format_bytes, parse_bytes
 from tensorplan.cli import _flags
 from tensorplan.cli._summary import summary
@@ -26,11 +27,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    budget, model = parse_bytes(arguments.budget), _flags.open_model(arguments)
+    budget, sizes, model = parse_bytes(arguments.budget), _flags.sizes(arguments), _flags.open_model(arguments)
     with progress_bar() as progress:
         options = _flags.options(arguments)
         options["progress"] = progress
-        fit = model.fit(budget, count=arguments.count, **_flags.sizes(arguments), **options)
+        fit = model.fit(budget, count=arguments.count, **sizes, **options)
     for warning in fit.plan.warnings:
         tell("warning", warning)
     if arguments.json:
@@ -41,5 +42,10 @@ def run(arguments: argparse.Namespace) -> int:
     )
     verdict = "It is proved largest." if fit.proved else "It is the largest found, and not proved largest."
     headline = f"{fit.variable} = {fit.size} fits in {format_bytes(budget)}: {counted} takes {format_bytes(fit.bytes)}."
-    show([f"{headline} {verdict}", "", *summary(model, fit.plan)])
+    limit = []
+    try:
+        model.shape_program()(sizes["shapes"], dims=sizes["dims"] | {fit.variable: fit.size + 1})
+    except Error as refusal:
+        limit.append(f"The next size is not valid: {refusal}.")
+    show([f"{headline} {verdict}", *limit, "", *summary(model, fit.plan)])
     return 0

@@ -37,6 +37,7 @@ def _lines(model: Model, facts: Facts, tensors: dict[str, Fact]) -> Iterator[str
     yield ""
     yield f"{len(tensors) - unknown} of {len(tensors)} tensors solved, for input sizes from 1 up."
     yield from (f"guard: {model.show(guard)}" for guard in facts.guards)
+    yield from (f"assumes: {model.show(taken)} (plans work other sizes out anew)" for taken in facts.assumptions)
     for name, most in facts.bounds.items():
         yield f"depends on data: {name}" + (", with no bound" if most is None else f" <= {model.show(most)}")
 
@@ -65,7 +66,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         values = {name: _describe(fact) for name, fact in tensors.items()}
         found = {"values": values, "symbols": facts.dim_names, "guards": facts.guards, "bounds": facts.bounds}
-        print(json.dumps(found | {"warnings": warnings}, default=str))
+        print(json.dumps(found | {"assumptions": facts.assumptions, "warnings": warnings}, default=str))
     else:
         show(_lines(model, facts, tensors))
     return 0

@@ -68,7 +68,7 @@ def _memory(plan: Plan) -> Iterator[str]:
     notes = {
         "weights": "tied ones once",
         "precomputed": "from weights, at load",
-        "state": _some([" = ".join(state["names"]) for state in footprint.states]),
+        "state": _some([" = ".join(state["names"]) for state in sorted(footprint.states, key=lambda it: -it["bytes"])]),
         "outputs": "in the caller's memory",
         "arena": _optimality(plan),
     }
@@ -103,7 +103,7 @@ def _peak(model: Model, plan: Plan) -> Iterator[str]:
     live = [it for index, it in enumerate(buffers) if it.first <= step <= it.last and index not in overwritten]
     live.sort(key=lambda buffer: -buffer.bytes)
     yield ""
-    yield f"Peak: {format_bytes(plan.peak_bytes)} at step {step + 1} of {len(plan.order)}"
+    yield f"Peak: {format_bytes(plan.peak_bytes)} at step {step} (steps 0 to {len(plan.order) - 1})"
     module = f" in {node.module_path}" if node.module_path else ""
     yield f"  node {node.position}, {node.name} ({node.op}){module}"
     rows = [_buffer_row(model, plan, buffer) for buffer in live[:_LARGEST_SHOWN]]

@@ -1,4 +1,27 @@
-//! The load-time half of an ML runtime.
+//! The load-time half of an ML runtime. It opens a `torch.export` or ONNX model with no framework installed, and gives
+//! its signature, classes and weights, every tensor's symbolic shape, an execution order and the smallest memory arena.
+//!
+//! ```no_run
+//! use tensorplan::{Bindings, Model, PlanOptions};
+//!
+//! let model = Model::open("model.pt2")?;
+//! let plan = model.plan(&Bindings::new().shape("input_ids", [4, 512]), &PlanOptions::default())?;
+//! model.verify(&plan)?;
+//!
+//! let graph = model.graph()?;
+//! for &position in plan.order() {
+//!     let node = graph.root().nodes()[position as usize];
+//!     for &result in graph[node].outputs().iter().flatten() {
+//!         println!("{} gives {} at {:?}", graph.op(node), graph[result].name(), plan.offset_of(graph[result].name()));
+//!     }
+//! }
+//! # Ok::<(), tensorplan::Error>(())
+//! ```
+//!
+//! Start at [`Model`]. [`order`] and [`pack`] work on graphs and buffers of your own, [`class`] holds the type system,
+//! [`edit`] builds graphs without files, and [`custom`] describes operators that the table lacks.
+//!
+//! Each file format is a cargo feature, on by default: `pt2`, `onnx` and `torchscript`.
 #![warn(missing_docs)]
 
 pub mod class;
@@ -21,7 +44,10 @@ mod sym;
 mod watch;
 
 pub use error::{Error, ErrorKind, Result};
-pub use ir::*;
+pub use ir::{
+    Arg, Argument, Block, BlockId, DType, Device, Fact, Graph, InputRole, Layout, MemoryFormat, Node, NodeId, OpName,
+    Operand, OutputRole, Provenance, Signature, Spec, Tensor, Value, ValueId, ValueKind, Weight, WeightKind, Weights,
+};
 pub use limits::Limits;
 pub use model::{
     Bindings, Call, CallEffects, CallOperand, Counted, DynamicPlan, Fit, LoadOptions, Model, ShapeProgram, Shapes,
@@ -35,3 +61,8 @@ pub use read::Format;
 pub use shapes::{Entry, Facts, Source};
 pub use sym::{Expr, Symbol};
 pub use watch::{Progress, Watch};
+
+const _: () = {
+    const fn shared_between_threads<T: Send + Sync>() {}
+    shared_between_threads::<(Model, Plan, DynamicPlan, ShapeProgram, Facts, Error)>();
+};

@@ -195,7 +195,13 @@ impl PyFacts {
         self.table().all_inputs_static()
     }
 
-    /// The conditions on the input sizes under which the facts hold, beyond each being at least 1.
+    /// What the facts take for granted, beyond sizes of at least 1. Without these the model runs, with other shapes.
+    #[getter]
+    fn assumptions(&self) -> Vec<super::PyExpr> {
+        self.table().assumptions().iter().cloned().map(super::PyExpr).collect()
+    }
+
+    /// The conditions on the input sizes without which the model does not run.
     #[getter]
     fn guards(&self) -> Vec<super::PyExpr> {
         self.table().guards().iter().cloned().map(super::PyExpr).collect()

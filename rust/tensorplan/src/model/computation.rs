@@ -6,14 +6,14 @@ use rustc_hash::FxHashMap;
 
 use super::Bindings;
 use super::interface::{Input, Interface};
-use super::solve::{Goal, Solution};
+use super::solve::{Goal, Solution, symbol_in};
 use crate::error::{Result, ensure};
 use crate::ir::{Dims, Fact, Graph, InputRole, OpId, Signature, Table, ValueId};
 use crate::limits::Limits;
-use crate::ops::{Operator, Registry};
+use crate::ops::{Assumption, Operator, Registry};
 use crate::read::Program;
 use crate::shapes::{Analysis, Described, Facts, Recorded, Setup, Symbols, analyse};
-use crate::sym::Expr;
+use crate::sym::{Expr, Range, Symbol};
 
 pub(super) struct Computation {
     pub graph: Arc<Graph>,
@@ -145,9 +145,15 @@ impl Computation {
             let [least, most] = Interface::range_guards(described);
             [Some(least).filter(|_| described.symbol.range().min > 1), Some(most)]
         });
-        let guards = ranges.flatten().chain(self.interface.guards.iter().chain(analysis.guards.keys()).cloned());
+        let found = analysis.guards.iter().filter(|guard| guard.1.why == Assumption::Required).map(|guard| guard.0);
+        let guards = ranges.flatten().chain(self.interface.guards.iter().chain(found).cloned());
+        let from_one = |symbol: &Symbol| {
+            (symbol.range.min == 0 && self.interface.is_size(symbol.name()))
+                .then(|| symbol_in(&symbol.name, Range::new(1, i64::MAX)))
+        };
         let mut seen = rustc_hash::FxHashSet::default();
-        let guards = guards.filter(|guard| *guard != 1 && seen.insert(guard.to_string())).collect();
+        let guards =
+            guards.filter(|guard| guard.substitute(&from_one) != 1 && seen.insert(guard.to_string())).collect();
         Ok(Facts::new(analysis, self.interface.symbols.clone(), guards))
     }
 }

@@ -9,6 +9,7 @@ use rustc_hash::FxBuildHasher;
 use super::{Analysis, Symbols};
 use crate::error::{Error, Result, ensure, err};
 use crate::ir::{Fact, ValueId};
+use crate::ops::Assumption;
 use crate::sym::Expr;
 
 /// Where a fact comes from.
@@ -51,6 +52,7 @@ pub struct Facts {
     entries: IndexMap<Arc<str>, Entry, FxBuildHasher>,
     symbols: Arc<Symbols>,
     guards: Vec<Expr>,
+    assumptions: Vec<Expr>,
     bounds: Vec<(Arc<str>, Expr)>,
     warnings: Vec<String>,
 }
@@ -77,6 +79,12 @@ impl Facts {
             entries,
             symbols,
             guards,
+            assumptions: analysis
+                .guards
+                .iter()
+                .filter(|guard| guard.1.why == Assumption::Simplifying)
+                .map(|guard| guard.0.clone())
+                .collect(),
             bounds: bounds.into_iter().collect(),
             warnings: analysis.warnings.iter().cloned().collect(),
         }
@@ -109,9 +117,15 @@ impl Facts {
         self.entries.values().all(|entry| !entry.is_input || fixed(&entry.fact))
     }
 
-    /// The conditions on the input sizes under which the facts hold, beyond each being at least 1.
+    /// The conditions on the input sizes without which the model does not run.
     pub fn guards(&self) -> &[Expr] {
         &self.guards
+    }
+
+    /// What else the facts take for granted, beyond each size being at least 1. The model runs without these, but its
+    /// shapes are then others; a plan or a shape program works them out anew.
+    pub fn assumptions(&self) -> &[Expr] {
+        &self.assumptions
     }
 
     /// Each data-dependent size with the most that it can be, which is unknown if it has no bound.
@@ -149,6 +163,7 @@ impl Facts {
             entries: IndexMap::default(),
             symbols: Arc::default(),
             guards: vec![],
+            assumptions: vec![],
             bounds: vec![],
             warnings: vec![],
         };
@@ -178,6 +193,7 @@ impl fmt::Display for Facts {
             writeln!(f)?;
         }
         self.guards.iter().try_for_each(|guard| writeln!(f, "guard: {}", self.show(guard).escape_debug()))?;
+        self.assumptions.iter().try_for_each(|taken| writeln!(f, "assumes: {}", self.show(taken).escape_debug()))?;
         self.bounds().try_for_each(|(name, most)| match most.is_known() {
             true => writeln!(f, "bound: {name} <= {}", self.show(most).escape_debug()),
             false => writeln!(f, "bound: none for {name}"),

@@ -51,6 +51,13 @@ impl Symbols {
             label if expr.as_symbol().is_none() && label.contains([' ', '+', '-', '*', '/']) => format!("({label})"),
             label => label,
         };
+        // An input axis of 2*n shows as that axis, and not as twice its half.
+        if let [symbol] = expr.symbols()[..]
+            && let Some((scale @ 2.., rest)) = expr.linear_in(symbol.name())
+            && let Some(axis) = self.label(symbol).strip_suffix(&format!("]//{scale}")).filter(|_| rest == 0)
+        {
+            return format!("{axis}]");
+        }
         if expr.is_known() { expr.show(&bracketed) } else { "?".into() }
     }
 

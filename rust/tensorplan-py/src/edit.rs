@@ -9,7 +9,7 @@ use tensorplan::{Arg, BlockId, Fact, Tensor, ValueId, WeightKind};
 
 use crate::bridge::{Raise, integer, usage};
 use crate::graph::{PyExpr, PyFact, to_expr, to_literal, to_tensor};
-use crate::model::{PyModel, to_limits};
+use crate::model::{PyModel, Sizes, to_limits};
 
 /// Lists of arguments nest no deeper than this in any operator.
 const DEEPEST_LIST: usize = 8;
@@ -237,7 +237,40 @@ impl PyBuilder {
     }
 }
 
+#[pyfunction]
+fn rename(model: &PyModel, old: &Bound<'_, PyAny>, new: &Bound<'_, PyAny>) -> PyResult<PyModel> {
+    let (py, old, new) = (old.py(), text(old)?, text(new)?);
+    py.detach(|| model.0.rename(&old, &new)).raise().map(PyModel)
+}
+
+#[pyfunction]
+fn replace_all_uses(model: &PyModel, old: &Bound<'_, PyAny>, new: &Bound<'_, PyAny>) -> PyResult<PyModel> {
+    let (py, old, new) = (old.py(), text(old)?, text(new)?);
+    py.detach(|| model.0.replace_all_uses(&old, &new)).raise().map(PyModel)
+}
+
+#[pyfunction]
+fn fix_sizes(py: Python<'_>, model: &PyModel, sizes: Sizes) -> PyResult<PyModel> {
+    py.detach(|| model.0.fix_sizes(&sizes.0)).raise().map(PyModel)
+}
+
+#[pyfunction]
+fn fold_shapes(py: Python<'_>, model: &PyModel) -> PyResult<PyModel> {
+    py.detach(|| model.0.fold_shapes()).raise().map(PyModel)
+}
+
+#[pyfunction]
+fn prune(py: Python<'_>, model: &PyModel, outputs: Vec<Bound<'_, PyAny>>) -> PyResult<(PyModel, Vec<String>)> {
+    let outputs = outputs.iter().map(text).collect::<PyResult<Vec<_>>>()?;
+    py.detach(|| model.0.prune(&outputs)).raise().map(|pruned| (PyModel(pruned.model), pruned.unused_weights))
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(rename, module)?)?;
+    module.add_function(wrap_pyfunction!(replace_all_uses, module)?)?;
+    module.add_function(wrap_pyfunction!(fix_sizes, module)?)?;
+    module.add_function(wrap_pyfunction!(fold_shapes, module)?)?;
+    module.add_function(wrap_pyfunction!(prune, module)?)?;
     module.add_class::<PyBuilder>()?;
     module.add_class::<Handle>()?;
     module.add_class::<Subgraph>()

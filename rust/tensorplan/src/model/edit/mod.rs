@@ -4,11 +4,18 @@
 
 mod builder;
 mod copy;
+mod draft;
+mod fix;
+mod fold;
 mod overload;
+mod prune;
+mod replace;
 mod sizes;
+mod storages;
 mod trial;
 
 pub use builder::{Builder, NodeSpec};
+pub use prune::Pruned;
 
 use crate::ir::{DType, Fact, Graph, Operand, ValueId, ValueKind};
 use crate::sym::Expr;

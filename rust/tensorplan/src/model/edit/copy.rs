@@ -38,10 +38,16 @@ pub(super) struct Copier<'a> {
     values: FxHashMap<ValueId, ValueId>,
 }
 
-/// The whole of a draft, with these outputs.
-pub(super) fn copy(draft: &Graph, outputs: &[Arg], assumed: &Assumed, limits: &Limits) -> Result<Copied> {
+/// The whole of a draft, with these inputs and outputs.
+pub(super) fn copy(
+    draft: &Graph,
+    inputs: &[Arg],
+    outputs: &[Arg],
+    assumed: &Assumed,
+    limits: &Limits,
+) -> Result<Copied> {
     let mut copier = Copier::new(draft, assumed, limits);
-    let outputs = copier.block(BlockId::ROOT, outputs)?;
+    let outputs = copier.block(BlockId::ROOT, inputs, outputs)?;
     copier.finish(outputs)
 }
 
@@ -81,7 +87,7 @@ impl<'a> Copier<'a> {
             Arg::Value(value) => self.value(value).map(Arg::Value),
             Arg::Graph(block) => {
                 self.builder.open_block(&self.draft[block].name, true)?;
-                let outputs = self.block(block, &self.draft[block].outputs)?;
+                let outputs = self.block(block, &self.draft[block].inputs, &self.draft[block].outputs)?;
                 self.builder.close_block(outputs).map(Arg::Graph)
             }
             _ => Ok(leaf.clone()),
@@ -89,10 +95,10 @@ impl<'a> Copier<'a> {
     }
 
     /// Fills the open block, and gives its outputs.
-    fn block(&mut self, id: BlockId, outputs: &[Arg]) -> Result<Vec<Arg>> {
+    fn block(&mut self, id: BlockId, inputs: &[Arg], outputs: &[Arg]) -> Result<Vec<Arg>> {
         let (draft, block) = (self.draft, &self.draft[id]);
-        self.builder.reserve(block.inputs.len() + block.nodes.len());
-        for input in &block.inputs {
+        self.builder.reserve(inputs.len() + block.nodes.len());
+        for input in inputs {
             let input = map_leaves(input, &mut |leaf| match *leaf {
                 Arg::Value(value) => self.define(value).map(Arg::Value),
                 _ => Ok(leaf.clone()),

@@ -72,7 +72,7 @@ impl<'a> Draft<'a> {
 
     pub(super) fn finish(self) -> Result<Model> {
         let Self { model, graph, signature, weights, assumed, mut inputs, symbols, guards } = self;
-        let copied = copy(&graph, &graph.root().outputs, &assumed, &model.limits)?;
+        let copied = copy(&graph, &graph.root().inputs, &graph.root().outputs, &assumed, &model.limits)?;
         signature.lint_graph(&copied.graph)?;
         for input in &mut inputs {
             let Some(&value) = copied.values.get(&input.value) else { bail!(Graph, "{} was lost", input.name) };

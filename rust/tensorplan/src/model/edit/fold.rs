@@ -6,7 +6,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::draft::{Draft, at_every_size, spread};
 use crate::error::Result;
-use crate::ir::{Arg, Argument, BlockId, DType, Dialect, Fact, Graph, Node, NodeId, OpName, Tensor, ValueId, ValueKind};
+use crate::ir::{
+    Arg, Argument, BlockId, DType, Dialect, Fact, Graph, Node, NodeId, OpName, Tensor, ValueId, ValueKind,
+};
 use crate::model::Model;
 use crate::ops::{Assumption, Effects};
 use crate::shapes::Analysis;
@@ -86,7 +88,8 @@ fn literal(fact: &Fact) -> Option<Arg> {
 
 /// Floats are left alone, since the rules do not round as a kernel does.
 fn constant(fact: &Fact) -> Option<Tensor> {
-    let dtype = fact.dtype.filter(|dtype| fact.is_tensor() && [DType::Int64, DType::Int32, DType::Bool].contains(dtype))?;
+    let dtype =
+        fact.dtype.filter(|dtype| fact.is_tensor() && [DType::Int64, DType::Int32, DType::Bool].contains(dtype))?;
     let (shape, contents, mut bytes) = (fact.static_shape()?, fact.contents()?, Vec::new());
     for element in contents.iter() {
         match (dtype, element.as_int()?) {
@@ -119,7 +122,8 @@ fn make_constants(draft: &mut Graph, analysis: &Analysis, constant: &dyn Fn(Valu
         }
     }
     for (id, block) in graph.blocks.iter() {
-        let nodes = block.sorted.iter().flat_map(|node| replaced.get(node).map_or(std::slice::from_ref(node), |new| new));
+        let nodes =
+            block.sorted.iter().flat_map(|node| replaced.get(node).map_or(std::slice::from_ref(node), |new| new));
         draft.blocks[id].nodes = nodes.copied().collect();
     }
     Ok(())

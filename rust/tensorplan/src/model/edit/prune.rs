@@ -35,7 +35,8 @@ impl Model {
         ensure!(!outputs.is_empty(), Usage, "name at least one output to keep");
         let (computation, mut draft) = (self.computation()?, Draft::of(self)?);
         let (graph, signature) = (&*computation.graph, &*computation.signature);
-        let find = |name: &str| graph.root().find(name).ok_or_else(|| err!(NotFound, "no top-level value is called {name:?}"));
+        let find =
+            |name: &str| graph.root().find(name).ok_or_else(|| err!(NotFound, "no top-level value is called {name:?}"));
         let wanted = outputs.iter().map(|name| find(name.as_ref())).collect::<Result<Vec<_>>>()?;
         let analysis = at_every_size(computation)?;
         let storages = Storages::new(computation, &analysis);
@@ -50,7 +51,8 @@ impl Model {
         };
         let returned = signature.outputs().iter().zip(&graph.root().outputs);
         let returned: Vec<_> = returned.filter_map(|(spec, arg)| Some((spec, arg.as_value()?))).collect();
-        let is_mutation = |role: &OutputRole| matches!(role, OutputRole::BufferMutation(_) | OutputRole::ParameterMutation(_));
+        let is_mutation =
+            |role: &OutputRole| matches!(role, OutputRole::BufferMutation(_) | OutputRole::ParameterMutation(_));
 
         let mut needs = Needs::new(&analysis, &storages);
         for (spec, value) in returned.iter().filter(|(spec, _)| is_mutation(&spec.role)) {
@@ -68,8 +70,11 @@ impl Model {
             _ => wanted_set.contains(value),
         };
         let mut kept: Vec<_> = returned.iter().filter(stays).map(|(spec, value)| ((*spec).clone(), *value)).collect();
-        let users: FxHashMap<_, _> =
-            returned.iter().filter(|(spec, _)| spec.role == OutputRole::User).map(|(spec, value)| (*value, *spec)).collect();
+        let users: FxHashMap<_, _> = returned
+            .iter()
+            .filter(|(spec, _)| spec.role == OutputRole::User)
+            .map(|(spec, value)| (*value, *spec))
+            .collect();
         let others: FxHashSet<_> = kept.iter().map(|output| output.1).collect();
         let states: FxHashSet<_> = kept.iter().filter_map(|output| state_of(&output.0.role)).collect();
         for &value in wanted.iter().filter(|value| users.contains_key(value) || !others.contains(value)) {

@@ -85,6 +85,8 @@ pub struct Builder {
     made: FxHashMap<String, usize>,
     /// What each input of the top level is: a weight of some kind, or the caller's.
     kinds: FxHashMap<ValueId, WeightKind>,
+    /// The constants that arguments became. The model has those that a node reads.
+    lifted: FxHashSet<ValueId>,
     /// Each state with its new value.
     mutations: Vec<(ValueId, ValueId)>,
     /// The version of each ONNX domain.
@@ -99,7 +101,23 @@ impl Builder {
         let limits = Limits::default();
         let (facts, assumed, sizes, taken, made, kinds, mutations, opsets, operators, overloads) = Default::default();
         let (draft, open) = (GraphBuilder::new(dialect, &limits).graph().clone(), vec![BlockId::ROOT]);
-        Self { draft, facts, assumed, sizes, open, taken, made, kinds, mutations, opsets, operators, overloads, limits }
+        let lifted = FxHashSet::default();
+        Self {
+            draft,
+            facts,
+            assumed,
+            sizes,
+            open,
+            taken,
+            made,
+            kinds,
+            lifted,
+            mutations,
+            opsets,
+            operators,
+            overloads,
+            limits,
+        }
     }
 
     /// A graph of PyTorch's operators.
@@ -297,7 +315,12 @@ impl Builder {
         outputs.iter().try_for_each(|&output| self.check_visible(output))?;
         let name = |value: ValueId| self.draft[value].name.clone();
         let stands = |value: ValueId| operand(&self.draft, value, &self.facts[value]);
-        let inputs = self.draft.root().input_values().map(|value| Spec {
+        let read = self.draft.root().nodes.iter().flat_map(|&node| &self.draft[node].inputs);
+        let read: FxHashSet<_> = read.filter(|value| self.lifted.contains(value)).collect();
+        let given =
+            self.draft.root().input_values().filter(|value| !self.lifted.contains(value) || read.contains(value));
+        let given: Vec<_> = given.collect();
+        let inputs = given.iter().map(|&value| Spec {
             role: self.kinds.get(&value).map_or(InputRole::User, |&kind| InputRole::Weight(kind, name(value))),
             operand: stands(value),
         });
@@ -309,11 +332,17 @@ impl Builder {
         let outputs: Vec<_> = mutations.chain(outputs.iter().map(|&output| (OutputRole::User, output))).collect();
         let specs = outputs.iter().map(|(role, value)| Spec { role: role.clone(), operand: stands(*value) });
         let signature = Signature::new(inputs.collect(), specs.collect());
-        let weights = self.draft.root().input_values().filter_map(|value| {
+        let weights = given.iter().filter_map(|&value| {
             Some((name(value), Weight { kind: *self.kinds.get(&value)?, tensor: self.draft[value].weight.clone()? }))
         });
         let returned: Vec<_> = outputs.iter().map(|output| Arg::Value(output.1)).collect();
-        let copied = copy(&self.draft, &returned, &self.assumed, &self.limits)?;
+        let copied = copy(
+            &self.draft,
+            &Vec::from_iter(given.iter().copied().map(Arg::Value)),
+            &returned,
+            &self.assumed,
+            &self.limits,
+        )?;
         let (symbols, guards) = (self.sizes.symbols(), self.sizes.guards.clone());
         let program = Program { graph: copied.graph, signature, symbols, guards };
         let format = if self.is_aten() { Format::Pt2 } else { Format::Onnx };
@@ -360,7 +389,7 @@ impl Builder {
         checker.declare(value, Arc::new(fact.clone())).map(|()| fact)
     }
 
-    /// Free names such as `add`, `add_1`. They depend only on the names that are taken.
+    /// Free names such as `add`, `add_1`.
     fn make_names(&mut self, stem: &str, count: usize) -> Vec<Arc<str>> {
         let name = |number: usize| Arc::from(if number == 0 { stem.into() } else { format!("{stem}_{number}") });
         let first = self.made.entry(stem.into()).or_default();

@@ -85,6 +85,7 @@ impl Builder {
                 Arg::Tensor(tensor) if !is_attribute => {
                     let name = self.make_names("constant", 1).concat();
                     let value = self.weight(&name, Tensor::clone(tensor), WeightKind::Constant)?;
+                    self.lifted.insert(value);
                     return self.check_visible(value).map(|()| Arg::Value(value));
                 }
                 _ => {}

@@ -6,9 +6,8 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from onnx import helper, numpy_helper
-
 import tensorplan as tp
+from onnx import helper, numpy_helper
 
 FIXTURES = Path(__file__).parent / "fixtures"
 ONNX = sorted(FIXTURES.glob("onnx/*.onnx"))

@@ -5,7 +5,6 @@ from functools import reduce
 
 import numpy as np
 import pytest
-
 import tensorplan as tp
 
 torch = pytest.importorskip("torch")

@@ -167,7 +167,7 @@ class GraphBuilder:
     def while_loop(
         self, condition: _Body, body: _Body, carried: Sequence[Handle], operands: Sequence[Handle] = ()
     ) -> tuple[Handle, ...]:
-        """Add ATen's `while_loop`. Both functions get the carried values and then the operands; `body` returns the next ones."""
+        """Add ATen's `while_loop`. The functions get the carried values and the operands; `body` gives the next."""
         if self.dialect != "aten":
             raise UsageError("while_loop is for ATen graphs; an ONNX graph has loop")
         carried, operands = _listed(carried), _listed(operands)
@@ -175,7 +175,8 @@ class GraphBuilder:
         step = self.subgraph(body, *carried, *operands, name="body_graph")
         if (test.outputs, step.outputs) != (1, len(carried)):
             raise UsageError(
-                f"the condition and the body must return 1 and {len(carried)} values, not {test.outputs} and {step.outputs}"
+                f"the condition and the body must return 1 and {len(carried)} values, "
+                f"not {test.outputs} and {step.outputs}"
             )
         return self._node("higher_order.while_loop", (test, step, carried, operands), {}, step.outputs)
 
@@ -191,7 +192,7 @@ class GraphBuilder:
         step = self.subgraph(body, Fact("int64", ()), Fact("bool", ()), *carried)
         if step.outputs <= len(carried):
             raise UsageError(
-                f"the body must return the condition and {len(carried)} carried values, but returns {step.outputs} in all"
+                f"the body must return the condition and {len(carried)} carried values, not {step.outputs} in all"
             )
         return self._node("Loop", (trips, condition, *carried), {"body": step}, step.outputs - 1)
 

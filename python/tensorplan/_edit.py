@@ -29,7 +29,7 @@ class Edits:
         return type(self)(_edit.replace_all_uses(self._native, old, new))
 
     def fix_sizes(self, shapes: Shapes | None = None, *, dims: Dims | None = None) -> Self:
-        """A model whose inputs have these sizes, given as to `plan`. Those that are neither given nor implied stay symbolic."""
+        """A model whose inputs have these sizes, given as to `plan`. Those not given or implied stay symbolic."""
         return type(self)(_edit.fix_sizes(self._native, (shapes, dims, None)))
 
     def fold_shapes(self) -> Self:
@@ -37,7 +37,7 @@ class Edits:
         return type(self)(_edit.fold_shapes(self._native))
 
     def prune(self, outputs: str | Iterable[str]) -> Self:
-        """A model that returns these values and has only what they need. Its `unused_weights` lists the weights that went.
+        """A model that returns these values and has only what they need. Its `unused_weights` lists what went.
 
         They need the writes, assertions and earlier random draws that they depend on. The caller's inputs all stay.
         """

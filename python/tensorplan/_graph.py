@@ -9,7 +9,7 @@ from tensorplan._core.graph import Expr, Fact, Facts, Graph, Node, Value
 from tensorplan._errors import NotFoundError
 
 __all__ = [
-    "Argument",
+    "NodeArgument",
     "Expr",
     "Fact",
     "Facts",
@@ -30,7 +30,7 @@ class Named(NamedTuple):
     name: str
 
 
-class Argument(NamedTuple):
+class NodeArgument(NamedTuple):
     """An argument in its place in a call. An ONNX node's inputs are positional and nameless."""
 
     name: str

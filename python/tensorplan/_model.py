@@ -1,5 +1,6 @@
 """Opening a model, and everything that can be asked of one."""
 
+import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -245,8 +246,8 @@ def load(
 
 def verify(model: Model, plan: Plan | str | Mapping[str, Any]) -> None:
     """Replay a plan, or its JSON, against the model. Raises `PlanError`, naming the nodes or buffers at fault."""
-    if isinstance(plan, Mapping):
-        import json
-
-        plan = json.dumps(plan)
-    model._native.verify((Plan.from_json(plan) if isinstance(plan, str) else plan)._native)
+    if not isinstance(model, Model) or not isinstance(plan, Plan | str | Mapping):
+        raise UsageError(f"verify takes a Model and a Plan, not a {type(model).__name__} and a {type(plan).__name__}")
+    if not isinstance(plan, Plan):
+        plan = Plan.from_json(plan if isinstance(plan, str) else json.dumps(dict(plan), default=repr))
+    model._native.verify(plan._native)

@@ -1,7 +1,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, TypeAlias, final
 
-from tensorplan._graph import Argument
+from tensorplan._graph import NodeArgument
 
 __all__ = ["Expr", "Fact", "Facts", "Graph", "Node", "Value", "infer", "supported_operators"]
 
@@ -116,7 +116,7 @@ class Node:
     @property
     def position(self) -> int: ...
     @property
-    def arguments(self) -> list[Argument]: ...
+    def arguments(self) -> list[NodeArgument]: ...
     @property
     def inputs(self) -> list[Value]: ...
     @property

@@ -127,6 +127,8 @@ def graphs(
     mutations: dict[str, str] = {}
     for state in [*weights, *inputs] * writes:
         fresh = [name for name in results if draft.shapes[name] == draft.shapes[state] and draft.bases[name] in results]
-        if (choices := [name for name in fresh if name not in mutations.values()]) and draw(st.booleans()):
-            mutations[state] = draw(st.sampled_from(choices[::-1]))
+        choices = [name for name in reversed(fresh) if name not in mutations.values()]
+        wanted = draw(st.booleans())
+        if choices and wanted:
+            mutations[state] = draw(st.sampled_from(choices))
     return GeneratedGraph(inputs, weights, tuple(draft.steps), tuple(outputs), mutations, draw(st.integers(1, 7)))

@@ -25,9 +25,7 @@ fn size(object: &Bound<'_, PyAny>) -> PyResult<Size> {
 
 fn entries<'py>(object: Option<Bound<'py, PyAny>>) -> PyResult<Vec<(String, Bound<'py, PyAny>)>> {
     let Some(object) = object else { return Ok(Vec::new()) };
-    let pairs = object
-        .cast::<PyMapping>()
-        .map_or_else(|_| object.extract().ok(), |mapping| mapping.items().ok()?.extract().ok());
+    let pairs = object.cast::<PyMapping>().ok().and_then(|mapping| mapping.items().ok()?.extract().ok());
     pairs.ok_or_else(|| usage(format!("sizes are given by name, as in {{'x': (4, 8)}}, not as {object:?}")))
 }
 

@@ -1,15 +1,128 @@
 """The load-time half of an ML runtime: signature, weights, shapes, execution order and memory arena."""
 
-from tensorplan._builder import *  # noqa: F403
-from tensorplan._classes import *  # noqa: F403
-from tensorplan._core import __version__ as __version__
-from tensorplan._custom import *  # noqa: F403
-from tensorplan._errors import *  # noqa: F403
-from tensorplan._graph import *  # noqa: F403
-from tensorplan._model import *  # noqa: F403
-from tensorplan._order import *  # noqa: F403
-from tensorplan._pack import *  # noqa: F403
-from tensorplan._weights import *  # noqa: F403
+from tensorplan._builder import GraphBuilder, Handle, Subgraph, from_exported_program, from_onnx
+from tensorplan._classes import (
+    Argument,
+    Attribute,
+    ClassType,
+    CompilationUnit,
+    Device,
+    EnumMember,
+    Object,
+    Opaque,
+    Property,
+    Schema,
+    SlotPath,
+    Type,
+)
+from tensorplan._core import __version__
+from tensorplan._custom import Operator
+from tensorplan._errors import (
+    BindingError,
+    ClassError,
+    CycleError,
+    Error,
+    FileError,
+    FormatError,
+    GraphError,
+    LimitError,
+    NoDataError,
+    NoFitError,
+    NotFoundError,
+    PlanError,
+    ShapeError,
+    SizeOverflowError,
+    UnsupportedError,
+    UsageError,
+)
+from tensorplan._graph import (
+    Expr,
+    Fact,
+    Facts,
+    Graph,
+    Named,
+    Node,
+    NodeArgument,
+    Value,
+    infer_op,
+    op_effects,
+    supported_operators,
+)
+from tensorplan._model import Model, load, verify
+from tensorplan._options import Limits, PlanOptions
+from tensorplan._order import toposort
+from tensorplan._pack import Packing, pack
+from tensorplan._plan import Buffer, DynamicPlan, Fit, Footprint, Placement, Plan
+from tensorplan._program import ShapeProgram
+from tensorplan._weights import Signature, Spec, WeightInfo, Weights
+
+__all__ = [
+    "Argument",
+    "Attribute",
+    "BindingError",
+    "Buffer",
+    "ClassError",
+    "ClassType",
+    "CompilationUnit",
+    "CycleError",
+    "Device",
+    "DynamicPlan",
+    "EnumMember",
+    "Error",
+    "Expr",
+    "Fact",
+    "Facts",
+    "FileError",
+    "Fit",
+    "Footprint",
+    "FormatError",
+    "Graph",
+    "GraphBuilder",
+    "GraphError",
+    "Handle",
+    "LimitError",
+    "Limits",
+    "Model",
+    "Named",
+    "NoDataError",
+    "NoFitError",
+    "Node",
+    "NodeArgument",
+    "NotFoundError",
+    "Object",
+    "Opaque",
+    "Operator",
+    "Packing",
+    "Placement",
+    "Plan",
+    "PlanError",
+    "PlanOptions",
+    "Property",
+    "Schema",
+    "ShapeError",
+    "ShapeProgram",
+    "Signature",
+    "SizeOverflowError",
+    "SlotPath",
+    "Spec",
+    "Subgraph",
+    "Type",
+    "UnsupportedError",
+    "UsageError",
+    "Value",
+    "WeightInfo",
+    "Weights",
+    "__version__",
+    "from_exported_program",
+    "from_onnx",
+    "infer_op",
+    "load",
+    "op_effects",
+    "pack",
+    "supported_operators",
+    "toposort",
+    "verify",
+]
 
 
 def __getattr__(name: str) -> object:

@@ -16,25 +16,10 @@ from tensorplan._edit import Edits
 from tensorplan._errors import BindingError, PlanError, ShapeError, UsageError
 from tensorplan._files import StrPath
 from tensorplan._options import Dims, Limits, PlanOptions, Shapes, native_limits, native_options
-from tensorplan._plan import FOOTPRINT_PARTS, Buffer, DynamicPlan, Fit, Footprint, Placement, Plan
+from tensorplan._plan import FOOTPRINT_PARTS, DynamicPlan, Fit, Plan
 from tensorplan._program import ShapeProgram
 from tensorplan._text import parse_bytes
 from tensorplan._weights import Signature, Weights
-
-__all__ = [
-    "Buffer",
-    "DynamicPlan",
-    "Fit",
-    "Footprint",
-    "Limits",
-    "Model",
-    "Placement",
-    "Plan",
-    "PlanOptions",
-    "ShapeProgram",
-    "load",
-    "verify",
-]
 
 _PARTS = ("weights", "state", "inputs", "outputs")
 

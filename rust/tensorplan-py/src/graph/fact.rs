@@ -34,7 +34,11 @@ fn exprs(items: &Bound<'_, PyAny>) -> PyResult<Vec<Expr>> {
     let listed = items.try_iter().ok().filter(|_| !items.is_instance_of::<pyo3::types::PyString>());
     let listed = listed.ok_or_else(|| usage(format!("{items:?} is not a sequence of sizes")))?;
     let found = listed.take(MOST_ITEMS + 1).map(|item| to_expr(&item?)).collect::<PyResult<Vec<_>>>()?;
-    if found.len() > MOST_ITEMS { Err(usage(format!("a fact cannot list more than {MOST_ITEMS} numbers"))) } else { Ok(found) }
+    if found.len() > MOST_ITEMS {
+        Err(usage(format!("a fact cannot list more than {MOST_ITEMS} numbers")))
+    } else {
+        Ok(found)
+    }
 }
 
 /// From a name, a numpy dtype or scalar type, or a torch dtype.

@@ -1,0 +1,27 @@
+"""What is public stays for ever, so a name joins it only on purpose."""
+
+import tensorplan as tp
+
+NAMES = """
+Argument Attribute BindingError Buffer ClassError ClassType CompilationUnit CycleError Device DynamicPlan EnumMember
+Error Expr Fact Facts FileError Fit Footprint FormatError Graph GraphBuilder GraphError Handle LimitError Limits
+Model Named NoDataError NoFitError Node NodeArgument NotFoundError Object Opaque Operator Packing Placement Plan
+PlanError PlanOptions Property Schema ShapeError ShapeProgram Signature SizeOverflowError SlotPath Spec Subgraph
+Type UnsupportedError UsageError Value WeightInfo Weights from_exported_program from_onnx infer_op load op_effects
+pack supported_operators toposort verify
+"""
+
+
+def test_the_package_exports_these_names_and_no_others():
+    assert sorted(set(tp.__all__) - {"__version__"}) == NAMES.split()
+    assert {name for name in vars(tp) if not name.startswith("_")} <= {
+        *tp.__all__,
+        "cli",
+        "report",
+        "runtime",
+        "testing",
+    }
+
+
+def test_every_error_is_a_tensorplan_error():
+    assert all(issubclass(getattr(tp, name), tp.Error) for name in tp.__all__ if name.endswith("Error"))

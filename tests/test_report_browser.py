@@ -126,7 +126,7 @@ def test_hover_gives_the_buffer_under_the_pointer(browser):
     for buffer in sorted(plan.buffers, key=lambda it: it.bytes)[-3:]:
         tip = browser.hover(buffer)
         assert tip.splitlines()[0] == buffer.values[0]
-        assert f"{buffer.first} to {buffer.last}" in tip
+        assert " to ".join(map(str, sorted({buffer.first, buffer.last}))) in tip.splitlines()
         assert format_bytes(buffer.offset) in tip
 
 

@@ -109,7 +109,7 @@ function tipRows({ step, buffer }) {
   if (buffer) {
     return [buffer.name, [
       ["type", buffer.type], ["size", exact(buffer.bytes)], ["offset", exact(buffer.offset)],
-      ["steps", `${count(buffer.first)} to ${count(buffer.last)}`], ["node", buffer.node !== buffer.name && buffer.node],
+      ["steps", [...new Set([buffer.first, buffer.last])].map(count).join(" to ")], ["node", buffer.node !== buffer.name && buffer.node],
       ["operator", buffer.op], ["module", buffer.module], ["overwrites", buffers[buffer.donor]?.name], ["note", buffer.notes],
     ]];
   }

@@ -178,3 +178,30 @@ pub unsafe extern "C" fn tp_options_set_progress(
     });
     change(options, |options| options.watch = watch.unwrap_or_default())
 }
+
+#[cfg(test)]
+mod tests {
+    use tensorplan::pack::{Item, Options, pack};
+
+    use super::*;
+    use crate::status::TP_OK;
+
+    unsafe extern "C" fn stop(heard: *mut c_void, stage: *const c_char, _: f64, _: u64, _: u64) -> i32 {
+        // SAFETY: the test's context is a `String`, and the stage is text.
+        unsafe { *heard.cast::<String>() = utf8(stage, "stage").unwrap().into() };
+        1
+    }
+
+    // No fixture is searched for long enough to report progress, so the packer is given the watch directly.
+    #[test]
+    fn the_callback_gets_its_context_and_stops_the_search() {
+        let (mut options, mut heard) = (tp_options::default(), String::new());
+        // SAFETY: `heard` outlives the search.
+        assert_eq!(unsafe { tp_options_set_progress(Some(&mut options), Some(stop), (&raw mut heard).cast()) }, TP_OK);
+        let item = |at: i64| Item::new(at, at + 1 + at * at % 61, 1 + (at * 7919 % 1009) as u64);
+        let mut packing = Options::default();
+        packing.watch = options.0.watch;
+        let stopped = pack(&(0..1000).map(item).collect::<Vec<_>>(), &packing);
+        assert_eq!((stopped.err().map(|error| error.kind()), &*heard), (Some(ErrorKind::Interrupted), "pack"));
+    }
+}

@@ -260,24 +260,6 @@ static void sizes_and_options_reach_the_plan(void) {
   tp_plan_free(saved);
 }
 
-static int32_t stop(void *calls, const char *stage, double spent, uint64_t best, uint64_t bound) {
-  EXPECT(*stage && spent <= 1 && best >= bound);
-  return ++*(int *)calls;
-}
-
-static void a_callback_stops_the_search(void) {
-  tp_model *model = open_model("pt2/backward.pt2");
-  tp_options *options;
-  tp_plan *plan;
-  int calls = 0;
-  OK(tp_options_new(&options));
-  OK(tp_options_set_progress(options, stop, &calls));
-  FAILS(tp_plan_new(model, NULL, options, &plan), TP_ERROR_INTERRUPTED, "interrupted");
-  EXPECT(calls == 1);
-  tp_options_free(options);
-  tp_model_free(model);
-}
-
 static void a_saved_dynamic_plan_resolves_inside_its_ranges(void) {
   tp_model *model = open_model("pt2/mlp.pt2");
   tp_sizes *sizes;
@@ -319,7 +301,6 @@ int main(void) {
   torchscript_has_slots_and_no_graph();
   subgraphs_have_plans_of_their_own();
   sizes_and_options_reach_the_plan();
-  a_callback_stops_the_search();
   a_saved_dynamic_plan_resolves_inside_its_ranges();
   return 0;
 }

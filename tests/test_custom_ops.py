@@ -91,6 +91,12 @@ def test_a_python_rule_gets_facts_and_attributes():
     assert model.dynamic_plan({"x": (range(1, 9), 6, 4)}).resolve({"x": (5, 6, 4)}).values["z"].shape == (15, 2)
 
 
+def test_a_conditional_dim_holds_at_every_size():
+    model = with_rule(lambda x: tp.Fact("int8", [f"2 if ({x.shape[0]}) == 1 else 3"]))
+    dynamic = model.dynamic_plan({"x": (range(1, 9), 6, 4)})
+    assert [dynamic.resolve({"x": (n, 6, 4)}).values["z"].shape for n in (1, 5)] == [(2,), (3,)]
+
+
 def test_a_rule_is_called_by_the_schemas_names():
     blend = tp.Operator("fixtures::blend", pure=True, rule=lambda *, y, x: x)
     assert tp.load(CUSTOM).with_operators(blend).facts(recorded=False)["cos"].shape[1] == 8

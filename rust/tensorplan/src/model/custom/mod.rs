@@ -6,7 +6,8 @@
 //!
 //! let doubled = Operator::new("mylib::doubled", ["x"]).pure().rule(|call| {
 //!     let x = call.fact("x")?;
-//!     Ok(vec![x.shape().map_or(Fact::unranked(x.dtype()), |dims| Fact::tensor(x.dtype(), dims.iter().map(|dim| dim * 2)))])
+//!     let Some(dims) = x.shape() else { return Ok(Vec::new()) };
+//!     Ok(vec![Fact::tensor(x.dtype(), dims.iter().map(|dim| dim * 2))])
 //! });
 //! doubled.check()?;
 //! # Ok::<(), tensorplan::Error>(())

@@ -1,8 +1,5 @@
 """Exported programs in memory, and built and edited graphs against PyTorch."""
 
-import operator
-from functools import reduce
-
 import numpy as np
 import pytest
 import tensorplan as tp
@@ -32,32 +29,8 @@ def export(module, device="cpu"):
 
 
 def runner(model):
-    """Calls PyTorch for each node in the listed order, on weights that last from call to call."""
-    state = {spec.name: torch.tensor(model.weights[spec.target]) for spec in model.signature.inputs if spec.target}
-
-    def run_graph(graph, values):
-        def look_up(given):
-            if isinstance(given, tp.Graph):
-                return lambda *args: run_graph(
-                    given, {value.name: arg for value, arg in zip(given.inputs, args, strict=True)}
-                )
-            if isinstance(given, list | tuple):
-                return [look_up(item) for item in given]
-            return values[given.name] if isinstance(given, tp.Value) else given
-
-        for node in graph.nodes:
-            space, *path = node.op.split(".")
-            call = reduce(getattr, path, operator if space == "_operator" else getattr(torch.ops, space))
-            args = [look_up(given.value) for given in node.arguments if not given.keyword]
-            if node.op == "higher_order.cond":
-                results = args[1 if args[0] else 2](*args[3])
-            else:
-                results = call(*args, **{given.name: look_up(given.value) for given in node.arguments if given.keyword})
-            results = results if isinstance(results, list | tuple) else [results]
-            values.update((value.name, result) for value, result in zip(node.outputs, results, strict=False) if value)
-        return look_up(graph.outputs)
-
-    return lambda **inputs: run_graph(model.graph, state | inputs)
+    session, plan = tp.runtime.Session(model, debug=True), model.plan()
+    return lambda *inputs: session.run(plan, *inputs)
 
 
 def test_a_program_gives_the_model_of_its_file(tmp_path):
@@ -88,7 +61,7 @@ def test_an_edited_model_gives_the_same_results_call_after_call():
         torch.manual_seed(seed)
         expected = module(x)[0]
         torch.manual_seed(seed)
-        torch.testing.assert_close(run(rows=x), [expected])
+        torch.testing.assert_close(run(x), (expected,))
 
 
 def test_a_built_graph_runs_with_the_layouts_that_were_inferred():
@@ -98,8 +71,20 @@ def test_a_built_graph_runs_with_the_layouts_that_were_inferred():
     largest, _ = call("aten.max.dim", call("t", y), 0, keepdim=True, outputs=2)
     (z,) = builder.cond(call("gt", call("sum", x), 0), lambda y: call("pow", y, 2), lambda y: call("neg", y), [y])
     handles = [largest, z, call("mul", call("t", z), 2), call("sum", z, [1])]
-    results = runner(builder.build(*handles))(x=torch.ones(3, 8))
+    results = runner(builder.build(*handles))(torch.ones(3, 8))
     assert [(tuple(result.shape), result.stride()) for result in results] == [
         (handle.shape, handle.strides) for handle in handles
     ]
     assert results[-1].tolist() == [256] * 3
+
+
+def test_a_built_loop_and_mutation_run():
+    builder = tp.GraphBuilder()
+    call, x, total = builder.call, builder.input("x", "float32", [2]), builder.weight("total", torch.zeros(2), "buffer")
+    carried = [call("aten.zeros.default", [], dtype=torch.int64), x]
+    _, y = builder.while_loop(
+        lambda i, y: call("lt", i, 3), lambda i, y: (call("add", i, 1), call("mul", y, 2)), carried
+    )
+    builder.mutate(total, call("add", total, y))
+    run = runner(builder.build(call("neg", total), y))
+    assert [run(torch.ones(2))[0].tolist() for _ in range(3)] == [[0, 0], [-8, -8], [-16, -16]]

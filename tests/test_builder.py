@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+
 import tensorplan as tp
 
 FIXTURES = Path(__file__).parent / "fixtures"

@@ -6,8 +6,9 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-import tensorplan as tp
 from onnx import helper, numpy_helper
+
+import tensorplan as tp
 
 FIXTURES = Path(__file__).parent / "fixtures"
 ONNX = sorted(FIXTURES.glob("onnx/*.onnx"))

@@ -64,7 +64,8 @@ def _in_file_order(model: "Model", plan: "Plan") -> list[int]:
     """The live bytes at each step of the file's order, at the plan's sizes and with its options."""
     if plan.order == sorted(plan.order) and not plan.subgraphs:
         return plan.live_bytes
-    sizes, options = plan.sizes, plan.options | {"order": "file", "effort": 0}
+    sizes, options = plan.sizes, plan.options
+    options.update(order="file", effort=0)
     return model.plan(sizes["shapes"] | sizes["ints"], bounds=sizes["bounds"], **options).live_bytes
 
 

@@ -47,8 +47,8 @@ pub unsafe extern "C" fn tp_dynamic_plan_from_json(
     json: *const c_char,
     dynamic: Option<&mut MaybeUninit<*mut tp_dynamic_plan>>,
 ) -> tp_status {
-    // SAFETY: the header's rule for text.
     answer(dynamic, || {
+        // SAFETY: the header's rule for text.
         given(model, "model")?.model.load_dynamic_plan(unsafe { utf8(json, "json") }?).map(tp_dynamic_plan::owned)
     })
 }

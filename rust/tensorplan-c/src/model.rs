@@ -110,8 +110,8 @@ pub unsafe extern "C" fn tp_model_open(
     options: Option<&tp_load_options>,
     model: Option<&mut MaybeUninit<*mut tp_model>>,
 ) -> tp_status {
-    // SAFETY: the header's rule for text.
     answer(model, || {
+        // SAFETY: the header's rule for text.
         tp_model::open(options, |options| Model::open_with(as_path(unsafe { c_str(path, "path") }?)?, options))
     })
 }

@@ -118,3 +118,15 @@ def test_a_search_stops_when_its_progress_callback_raises():
 
     with pytest.raises(KeyboardInterrupt):
         fixture("mlp").fit("1MiB", {"x": ("B", 8)}, progress=interrupt)
+
+
+def test_a_range_may_hold_sizes_at_which_the_model_is_undefined():
+    builder = tp.GraphBuilder()
+    x = builder.input("x", "float32", ["n", 12])
+    columns = builder.call("_operator.sub", builder.call("aten.sym_size.int", x, 0), 1)
+    model = builder.build(builder.call("aten.cos", builder.call("aten.view", x, [-1, columns])))
+    dynamic = model.dynamic_plan({"x": (range(1, 9), 12)})
+    tp.verify(model, dynamic.resolve({"x": (4, 12)}))
+    for rows in (1, 6):
+        with pytest.raises(tp.BindingError):
+            dynamic.resolve({"x": (rows, 12)})

@@ -35,8 +35,8 @@ def shape(text: str) -> list[int | str]:
     return [] if dims == [""] else [_size(dim.strip()) for dim in dims]
 
 
-def _repeated(parser: Any, flag: str, metavar: str, summary: str) -> None:
-    parser.add_argument(flag, type=_pair, action="append", default=[], metavar=metavar, help=summary)
+def _repeated(parser: Any, flag: str, metavar: str, summary: str, *synonyms: str) -> None:
+    parser.add_argument(flag, *synonyms, type=_pair, action="append", default=[], metavar=metavar, help=summary)
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
@@ -45,8 +45,14 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     _repeated(parser, "--limit", "NAME=N", "change a cap on what the file may cost, such as nodes=9000000")
 
 
-def add_overrides(parser: argparse.ArgumentParser) -> None:
-    _repeated(parser, "--assume", "VALUE=batch,8", "set a value's shape; for an input, a new name makes a dim symbolic")
+def add_overrides(parser: argparse.ArgumentParser, *synonyms: str) -> None:
+    _repeated(
+        parser,
+        "--assume",
+        "VALUE=batch,8",
+        "set a value's shape; for an input, a new name makes a dim symbolic",
+        *synonyms,
+    )
 
     parser.add_argument(
         "--ops", action="append", default=[], metavar="FILE", help="a TOML file that describes operators"

@@ -16,7 +16,7 @@ from tensorplan.cli._terminal import show, tell
 
 def configure(parser: argparse.ArgumentParser) -> None:
     _flags.add_model(parser)
-    _flags.add_overrides(parser)
+    _flags.add_overrides(parser, "--shape")
     parser.add_argument(
         "--no-recorded", action="store_true", help="use no shape of the file but those of inputs and weights"
     )

@@ -12,7 +12,7 @@ use super::build::{pack_options, schedule};
 use super::rooms::{Memory, Room};
 use super::write::{AtSizes, Solved, Timeline, block_plan, document};
 use super::{BlockPlan, BoundSizes, Job, Plan, PlanOptions};
-use crate::error::{Result, ensure, err};
+use crate::error::{ErrorKind, Result, ensure, err};
 use crate::ir::{BlockId, Signature};
 use crate::order::{self, Policy, Problem};
 use crate::pack::{Stacking, stackings};
@@ -99,7 +99,11 @@ fn search(job: Job, memory: &Memory, points: &[SymbolValues]) -> Result<(Choices
             inner.iter_mut().zip(heights).for_each(|(most, height)| *most = height.max(*most));
             choices.subgraphs.push(chosen);
         }
-        let at = |point: &SymbolValues| point.apply(&room.bytes).as_int().unwrap_or(i64::MAX).max(0) as u64;
+        // A sample may break the guards, and divide by zero. It then says nothing about this buffer.
+        let at = |point: &SymbolValues| match point.apply(&room.bytes) {
+            bytes if bytes.fault().is_some_and(|error| error.kind() == ErrorKind::Overflow) => u64::MAX,
+            bytes => bytes.as_int().unwrap_or(0).max(0) as u64,
+        };
         let own = known.entry(&room.bytes).or_insert_with(|| points.iter().map(at).collect());
         samples
             .iter_mut()

@@ -7,7 +7,7 @@ mod operand;
 
 use pyo3::prelude::*;
 
-pub use expr::{PyExpr, dim_object, to_expr};
+pub use expr::{PyExpr, dim_object, dims_object, to_expr};
 pub use fact::{PyFact, PyFacts};
 pub use handles::PyGraph;
 pub use operand::{to_literal, to_tensor};

@@ -7,7 +7,7 @@ use tensorplan::{DynamicPlan, Plan, ShapeProgram};
 
 use super::request::Sizes;
 use crate::bridge::{Raise, usage};
-use crate::graph::dim_object;
+use crate::graph::dims_object;
 
 #[pyclass(frozen, name = "Plan", module = "tensorplan._core.model")]
 pub struct PyPlan(pub Plan);
@@ -115,11 +115,8 @@ impl PyShapeProgram {
         py.detach(|| self.0.fix(&sizes.0)).raise().map(Self)
     }
 
-    fn inputs(&self, py: Python<'_>) -> PyResult<Vec<(&str, Vec<Py<PyAny>>)>> {
-        self.0
-            .inputs()
-            .map(|(name, dims)| Ok((name, dims.iter().map(|dim| dim_object(py, dim)).collect::<PyResult<_>>()?)))
-            .collect()
+    fn inputs<'py>(&self, py: Python<'py>) -> PyResult<Vec<(&str, Option<Bound<'py, PyTuple>>)>> {
+        self.0.inputs().map(|(name, dims)| Ok((name, dims_object(py, Some(&dims))?))).collect()
     }
 
     fn outputs(&self) -> Vec<(&str, Option<Vec<usize>>)> {

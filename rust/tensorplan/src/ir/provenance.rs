@@ -1,7 +1,5 @@
 //! Where in the author's code a node came from. Most of a graph's file is this, so it is decoded only on request.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
 
 /// Where in the author's code a node came from.
@@ -27,7 +25,6 @@ impl Provenance {
 pub(crate) enum Metadata {
     #[default]
     None,
-    Ready(Arc<Provenance>),
     /// A piece of the file, and the reader's function that understands it.
     Encoded(Bytes, fn(&[u8]) -> Provenance),
 }
@@ -36,7 +33,6 @@ impl Metadata {
     pub(super) fn decode(&self) -> Provenance {
         match self {
             Self::None => Provenance::default(),
-            Self::Ready(provenance) => Provenance::clone(provenance),
             Self::Encoded(bytes, decode) => decode(bytes),
         }
     }

@@ -135,14 +135,7 @@ impl DynamicPlan {
         let computation = model.computation()?.clone();
         options.check(&computation.graph)?;
         let whole = computation.solve(ranges, Goal::Ranges)?;
-        let needed = |name: &str| {
-            computation.interface.inputs.iter().any(|input| {
-                input
-                    .numbers()
-                    .iter()
-                    .any(|dim| whole.values.apply(dim).symbols().iter().any(|symbol| symbol.name() == name))
-            })
-        };
+        let needed = |name: &str| computation.interface.uses(name);
         let open = whole
             .values
             .0

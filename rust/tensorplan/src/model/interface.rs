@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use crate::error::{Error, err};
 use crate::ir::{Arg, Fact, ValueId, ValueKind, show_dims};
 use crate::shapes::{Described, SymbolValues, Symbols};
@@ -39,6 +41,9 @@ pub(super) struct Interface {
     pub guards: Vec<Expr>,
     /// Expressions that the guards demand to be 0.
     pub equalities: Vec<Expr>,
+    places: FxHashMap<Arc<str>, usize>,
+    /// Each symbol that some input has, and whether it has it as a dim.
+    used: FxHashMap<Arc<str>, bool>,
 }
 
 impl Interface {
@@ -68,17 +73,36 @@ impl Interface {
             .iter_mut()
             .filter(|entry| entry.1.label.is_empty())
             .for_each(|(name, described)| described.label = name.to_string());
-        Self { equalities: Expr::equalities(&guards), inputs, constants, symbols: Arc::new(symbols), guards }
+        let mut used = FxHashMap::default();
+        for input in &inputs {
+            for symbol in input.numbers().iter().flat_map(Expr::symbols) {
+                *used.entry(symbol.name.clone()).or_default() |= input.fact.is_tensor();
+            }
+        }
+        let places = inputs.iter().map(|input| input.name.clone()).zip(0..).collect();
+        Self {
+            places,
+            used,
+            equalities: Expr::equalities(&guards),
+            inputs,
+            constants,
+            symbols: Arc::new(symbols),
+            guards,
+        }
     }
 
     /// The symbols that are dims of tensors, as opposed to integer inputs and strides.
     pub(super) fn is_size(&self, name: &str) -> bool {
-        let mut dims = self
-            .inputs
-            .iter()
-            .filter(|input| input.fact.is_tensor())
-            .flat_map(|input| input.fact.shape().unwrap_or_default());
-        dims.any(|dim| dim.symbols().iter().any(|symbol| symbol.name() == name))
+        self.used.get(name) == Some(&true)
+    }
+
+    /// Whether a symbol is in some input's dims or value.
+    pub(super) fn uses(&self, name: &str) -> bool {
+        self.used.contains_key(name)
+    }
+
+    pub(super) fn input(&self, name: &str) -> Option<&Input> {
+        self.inputs.get(*self.places.get(name)?)
     }
 
     /// The conditions that a symbol's range stands for.

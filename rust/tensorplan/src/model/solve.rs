@@ -53,6 +53,8 @@ struct Solver<'a> {
     equations: Vec<(Expr, Expr, Given<'a>)>,
     ranges: Vec<(Expr, Range, Given<'a>)>,
     variables: Vec<Expr>,
+    /// The places of the values found so far that are not numbers.
+    open: Vec<usize>,
     solution: Solution,
 }
 
@@ -93,7 +95,7 @@ impl Interface {
     }
 
     fn matching<'a>(&'a self, pattern: &str) -> Result<Vec<&'a Input>> {
-        if let Some(input) = self.inputs.iter().find(|input| *input.name == *pattern) {
+        if let Some(input) = self.input(pattern) {
             return Ok(vec![input]);
         }
         let matcher = WildMatch::new(pattern);
@@ -111,8 +113,8 @@ impl Interface {
 
 impl<'a> Solver<'a> {
     fn new(interface: &'a Interface, limits: &'a Limits, earlier: Option<&'a SymbolValues>) -> Self {
-        let (equations, ranges, variables, solution) = Default::default();
-        Self { interface, limits, earlier, equations, ranges, variables, solution }
+        let (equations, ranges, variables, open, solution) = Default::default();
+        Self { interface, limits, earlier, equations, ranges, variables, open, solution }
     }
 
     fn run(mut self, bindings: &'a Bindings, goal: Goal) -> Result<Solution> {
@@ -264,9 +266,11 @@ impl<'a> Solver<'a> {
 
     fn assign(&mut self, name: Arc<str>, value: Expr) {
         let values = &mut self.solution.values.0;
-        for old in values.values_mut().filter(|old| old.term().is_some()) {
+        for &index in &self.open {
+            let old = &mut values[index];
             *old = old.substitute(&|symbol| (symbol.name == name).then(|| value.clone()));
         }
+        self.open.extend(value.term().map(|_| values.len()));
         values.insert(name, value);
     }
 
@@ -286,12 +290,7 @@ impl<'a> Solver<'a> {
             let value =
                 exact.or_else(|| (place.is_none() || rest.term().is_none()).then(|| (-rest).floor_div(scale)))?;
             // Variables go first, then symbols that no input has; a sum reads better than a difference.
-            let in_inputs = place.is_some()
-                && self
-                    .interface
-                    .inputs
-                    .iter()
-                    .any(|input| input.numbers().iter().any(|dim| dim.symbols().contains(&symbol)));
+            let in_inputs = self.interface.uses(symbol.name());
             let cost = (
                 place.is_some(),
                 in_inputs,

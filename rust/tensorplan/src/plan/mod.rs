@@ -14,8 +14,8 @@ mod verify;
 mod write;
 
 pub(crate) use build::{floor, from_offsets, plan};
+pub(crate) use document::check_version;
 pub use document::{BlockPlan, BoundSizes, Buffer, Place, Placement, Plan, SubgraphPlan};
-pub(crate) use document::{Document, check_version};
 pub(crate) use footprint::Resident;
 pub use footprint::{Footprint, State};
 pub use options::{PlanOptions, WeightNodes};

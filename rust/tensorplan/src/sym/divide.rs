@@ -82,8 +82,11 @@ impl Expr {
         let (whole, rest) = self.split_multiples(divisor);
         let poly = Poly::of(&rest);
         let common = gcd(poly.content(), divisor);
-        if poly.terms.is_empty() || rest.is_missing() {
-            return whole + rest * 0;
+        if rest.is_missing() {
+            return rest;
+        }
+        if poly.terms.is_empty() {
+            return whole;
         }
         if common > 1 {
             return whole + rest.split_multiples(common).0.floor_div(divisor / common);

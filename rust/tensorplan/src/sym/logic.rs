@@ -262,7 +262,7 @@ impl Expr {
         match (self, other) {
             (a, b) if a == b || *b == 1 => a.clone(),
             (a, b) if *a == 1 => b.clone(),
-            (a, b) | (b, a) if a.as_int().is_some() => a.clone(),
+            (a, _) | (_, a) if a.as_int().is_some() => a.clone(),
             (a, b) | (b, a) if !a.range().contains(1) || chooses(a, b) => a.clone(),
             (a, b) if a.range().min >= 1 && b.range().min >= 1 => a.max(b),
             (a, b) if a.structural_cmp(b).is_lt() => a.equals(1).select(b, a),

@@ -131,10 +131,8 @@ impl TapeBuilder {
         }
         let register = match term {
             Term::Symbol(symbol) => {
-                let known = self.tape.inputs.iter().position(|name| *name == symbol.name);
-                let index = known.unwrap_or(self.tape.inputs.len());
-                self.tape.inputs.extend(known.is_none().then(|| symbol.name.clone()));
-                self.push(Instruction::Input(u32::try_from(index).unwrap_or_default()))
+                self.tape.inputs.push(symbol.name.clone());
+                self.push(Instruction::Input(u32::try_from(self.tape.inputs.len() - 1).unwrap_or_default()))
             }
             Term::Sum(constant, terms) => {
                 let start = self.int(*constant);

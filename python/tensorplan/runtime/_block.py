@@ -177,7 +177,7 @@ class BlockRun:
         memory = base.untyped_storage()
         if placed.place not in ("arena", "state"):
             memory.resize_(max(memory.nbytes(), room(name, result, placed, None).untyped_storage().nbytes()))
-        start = base.storage_offset() * base.element_size() if placed.place == "state" else 0
+        start = int(base.storage_offset()) * base.element_size() if placed.place == "state" else 0
         return fill(room(name, result, placed, memory, start), result)
 
     def _check_view(self, name: str, view: torch.Tensor, placed: Placement, storage: str) -> None:

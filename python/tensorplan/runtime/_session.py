@@ -194,10 +194,11 @@ class Session:
                 continue
             if isinstance(output, torch.Tensor) and self._in_arena(output):
                 output = output.resolve_conj().resolve_neg()
-                key = (address(output), output.untyped_storage().nbytes())
+                memory = output.untyped_storage()
+                key = (address(output), memory.nbytes())
                 if key not in copies:
-                    copies[key] = output.untyped_storage().clone()
-                output = over(copies[key], output.dtype, output.storage_offset(), output.shape, output.stride())
+                    copies[key] = over(memory, torch.uint8, 0, [key[1]], [1]).clone().untyped_storage()
+                output = over(copies[key], output.dtype, int(output.storage_offset()), output.shape, output.stride())
             returned.append(output)
         return returned
 

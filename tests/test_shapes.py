@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tensorplan as tp
+from archives import edited, graph
 from graph_text import build, fixture
 from onnx_graphs import parse
 
@@ -143,3 +144,21 @@ def test_the_program_of_some_nodes_takes_the_values_around_them():
     program = model.shape_program(range(1, 3))
     assert (list(program.inputs), list(program.outputs)) == (["a"], ["b", "c"])
     assert program({"a": (5, 3)}) == {"b": (10, 3), "c": (3, 10)}
+
+
+def recorded_with(columns):
+    def change(document):
+        graph(document)["tensor_values"]["linear_2"]["sizes"][1] = {"as_int": columns}
+
+    return tp.load(edited("mlp", change))
+
+
+def test_a_record_that_leaves_a_result_too_little_room_is_refused():
+    with pytest.raises(tp.ShapeError, match=r"float32\[3, 4\], but the file records the smaller float32\[3, 2\]"):
+        recorded_with(2).plan()
+
+
+def test_a_record_that_is_larger_than_the_rules_result_is_used_with_a_warning():
+    plan = recorded_with(6).plan()
+    assert plan.values["linear_2"].shape == (3, 6)
+    assert "the file's float32[3, 6] is used" in plan.warnings[0]

@@ -42,8 +42,8 @@ macro_rules! limits {
 limits! {
     /// Bytes that compressed entries or encoded tensors may expand to.
     inflated_bytes = 1 << 30, check_inflated_bytes;
-    /// Depth of subgraphs, functions, types, expressions and pickled containers. More than 200 counts as 200.
-    nesting_depth = 64, check_nesting_depth, at most 200;
+    /// Depth of subgraphs, functions, types, expressions and pickled containers. More than 100 counts as 100.
+    nesting_depth = 64, check_nesting_depth, at most 100;
     /// Nodes in a model, counting subgraphs and every call of a function.
     nodes = 4_000_000, check_nodes;
     /// Dimensions of one tensor.

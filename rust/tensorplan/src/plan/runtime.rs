@@ -35,7 +35,8 @@ pub(super) fn moved(storages: &Storages, edges: &mut Vec<(u32, u32)>) -> Result<
             listing(outputs().map(name))
         );
         for root in chosen.into_iter().map(|output| storages.root(output)) {
-            if storages.alias(root).is_some_and(|alias| *alias != Alias::Constant) {
+            let is_tensor = storages.job.analysis.facts[root].is_tensor();
+            if is_tensor && storages.alias(root).is_some_and(|alias| *alias != Alias::Constant) {
                 moved.places.entry(root).or_insert((Place::Output, root));
             }
         }

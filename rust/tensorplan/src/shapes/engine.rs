@@ -113,7 +113,7 @@ impl Engine<'_> {
         let (results, mut effects) = self.apply(id, drift)?;
         for ((output, inferred), alias) in node.outputs.iter().zip(results).zip(&mut effects.aliases) {
             let Some(value) = *output else { continue };
-            let (mut fact, source) = self.reconcile(value, inferred, alias, drift);
+            let (mut fact, source) = self.reconcile(value, inferred, alias, drift)?;
             if let (Some(strides), Alias::View(base)) = (self.setup.copies.get(&value), &*alias)
                 && effects.writes.is_empty()
                 && fact.rank() == Some(strides.len())

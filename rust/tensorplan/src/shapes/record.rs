@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::Source;
 use super::engine::{Engine, Setup};
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, Result, ensure};
 use crate::ir::{Dialect, Fact, NodeId, ValueId, ValueKind, layout};
 use crate::ops::{Alias, Aliasing, Host};
 use crate::sym::Expr;
@@ -122,9 +122,9 @@ impl Engine<'_> {
         inferred: Fact,
         alias: &Alias,
         drift: Drift,
-    ) -> (Arc<Fact>, Source) {
+    ) -> Result<(Arc<Fact>, Source)> {
         self.drift[value] = drift;
-        let Some(record) = self.usable_record(value) else { return (Arc::new(inferred), Source::Inferred) };
+        let Some(record) = self.usable_record(value) else { return Ok((Arc::new(inferred), Source::Inferred)) };
         if drift == Drift::Shape {
             let dtype = inferred.dtype.or(record.dtype.filter(|_| self.setup.assumed.is_empty()));
             let kind = if inferred == Fact::default() { record.kind } else { inferred.kind };
@@ -132,11 +132,11 @@ impl Engine<'_> {
             if self.setup.graph.dialect == Dialect::Aten {
                 self.note_drift(value, &fact);
             }
-            return (Arc::new(fact), Source::Inferred);
+            return Ok((Arc::new(fact), Source::Inferred));
         }
         match self.setup.graph.dialect {
             Dialect::Aten => self.prefer_record(value, inferred, record, alias, drift),
-            Dialect::Onnx => self.prefer_rule(value, inferred, &record),
+            Dialect::Onnx => Ok(self.prefer_rule(value, inferred, &record)),
         }
     }
 
@@ -147,15 +147,15 @@ impl Engine<'_> {
         record: Arc<Fact>,
         alias: &Alias,
         drift: Drift,
-    ) -> (Arc<Fact>, Source) {
+    ) -> Result<(Arc<Fact>, Source)> {
         let mut source = if inferred.is_complete() { Source::Both } else { Source::Declared };
         let agree =
             inferred.kind == record.kind && inferred.shape == record.shape && inferred.contents == record.contents;
         if !agree && record.kind != ValueKind::Opaque {
-            if inferred.kind == record.kind && self.rule_wins(value, &inferred, &record) {
+            if inferred.kind == record.kind && self.rule_wins(value, &inferred, &record)? {
                 inferred.dtype = record.dtype.or(inferred.dtype);
                 self.note_drift(value, &inferred);
-                return (Arc::new(inferred), Source::Inferred);
+                return Ok((Arc::new(inferred), Source::Inferred));
             }
             if inferred.rank() != record.rank() {
                 (inferred.strides, source) = (None, Source::Declared);
@@ -178,16 +178,16 @@ impl Engine<'_> {
             record.strides.is_some() && (drift == Drift::Layout || vague || (derived && inferred.strides.is_some()));
         self.drift[value] = Drift::None;
         if !by_rule || (inferred.strides == record.strides && inferred.offset == record.offset) {
-            return (record, source);
+            return Ok((record, source));
         }
         let fact = Fact { strides: inferred.strides, offset: inferred.offset, ..Fact::clone(&record) };
         self.note_drift(value, &fact);
-        (Arc::new(fact), source)
+        Ok((Arc::new(fact), source))
     }
 
     /// Compares sizes that are written differently, and passes the rule's bounds on to the record's symbols.
-    fn rule_wins(&mut self, value: ValueId, inferred: &Fact, record: &Fact) -> bool {
-        let Some((ours, theirs)) = numbers(inferred).zip(numbers(record)) else { return record.shape.is_none() };
+    fn rule_wins(&mut self, value: ValueId, inferred: &Fact, record: &Fact) -> Result<bool> {
+        let Some((ours, theirs)) = numbers(inferred).zip(numbers(record)) else { return Ok(record.shape.is_none()) };
         let (mut conflict, mut wins) = (ours.len() != theirs.len(), false);
         for (ours, theirs) in ours.iter().zip(&theirs).filter(|pair| pair.0 != pair.1 && pair.0.is_known()) {
             if let Some(symbol) = theirs.as_symbol().filter(|symbol| symbol.is_data_dependent()) {
@@ -203,14 +203,17 @@ impl Engine<'_> {
             }
         }
         if conflict && !self.at_small_size() {
-            let message = format!(
-                "its rule gives {inferred} for {}, but the file's {record} is used",
-                self.setup.graph[value].name
-            );
+            let (graph, name) = (self.setup.graph, self.setup.graph[value].name());
+            // A node's further results, such as saved statistics, differ by device, and the record knows which it was.
+            let is_main = self.node.is_some_and(|node| graph[node].outputs.first() == Some(&Some(value)));
+            let too_small =
+                is_main && inferred.numel().gt(record.numel()) == 1 && !self.setup.assumed.contains_key(&value);
+            ensure!(!too_small, Shape, "its inputs make {name} {inferred}, but the file records the smaller {record}");
+            let message = format!("its rule gives {inferred} for {name}, but the file's {record} is used");
             self.node.inspect(|&node| self.warn(node, message));
-            return false;
+            return Ok(false);
         }
-        wins || conflict
+        Ok(wins || conflict)
     }
 
     fn prefer_rule(&mut self, value: ValueId, mut fact: Fact, declared: &Fact) -> (Arc<Fact>, Source) {

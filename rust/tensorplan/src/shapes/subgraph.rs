@@ -37,7 +37,7 @@ impl Engine<'_> {
         for (input, operand) in block.inputs.iter().zip(operands) {
             let Some(input) = input.as_value() else { continue };
             let alias = operand.memory.map_or(Alias::Fresh, Alias::View);
-            let (fact, source) = self.reconcile(input, Fact::clone(&operand.fact), &alias, drift);
+            let (fact, source) = self.reconcile(input, Fact::clone(&operand.fact), &alias, drift)?;
             self.store(input, fact, source)?;
             match operand.memory {
                 Some(_) => self.found.carried.remove(&input),

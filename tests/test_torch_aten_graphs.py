@@ -1,8 +1,10 @@
 """Higher-order operators and gradients in real exports: the rules alone give what PyTorch recorded."""
 
 import io
+import zipfile
 
 import pytest
+from archives import packed
 import tensorplan as tp
 
 torch = pytest.importorskip("torch")
@@ -89,3 +91,24 @@ def test_the_rules_alone_give_the_recorded_shapes(function, operator):
             fact = facts[node.name]
             assert (f"torch.{fact.dtype}", fact.shape) == (str(real.dtype), real.shape), node.name
     tp.verify(model, model.plan())
+
+
+@pytest.mark.parametrize("second_version", [False, True])
+def test_both_versions_of_auto_functionalized_are_solved_with_a_description(second_version):
+    with torch._export.config.patch(enable_auto_functionalized_v2_for_export=second_version):
+        program = torch.export.export(Calls(functionalised), (torch.ones(3, 4),)).run_decompositions({})
+    assert ("auto_functionalized_v2" in str(program.graph)) == second_version
+    described = tp.Operator("tensorplan_test.bump", ["state", "x"], writes=["state"])
+    model = tp.from_exported_program(program).with_operators(described)
+    assert model.facts(recorded=False)[model.graph.outputs[0].name].shape == (3, 4)
+    assert model.written_inputs == []
+
+
+def test_a_record_that_ignores_autocast_yields_to_the_rules():
+    file = io.BytesIO()
+    torch.export.save(torch.export.export(Calls(autocast), (torch.ones(3, 4),)), file)
+    with zipfile.ZipFile(file) as archive:
+        files = {name: archive.read(name).replace(b'"dtype": 13', b'"dtype": 7') for name in archive.namelist()}
+    stale, true = tp.load(packed(files, root="")).plan(), tp.load(file.getvalue()).plan()
+    assert "bfloat16" in true.to_json()
+    assert stale == true

@@ -1,6 +1,7 @@
 //! The memory that a block needs, before any order is chosen: one *room* for each buffer, with its size as an
 //! expression, the nodes that keep it alive, and the rooms that it could take over in place.
 
+use indexmap::IndexMap;
 use smallvec::SmallVec;
 
 use super::runtime::{Moved, moved};
@@ -75,6 +76,12 @@ pub(super) fn bytes_needed(analysis: &Analysis, fact: &Fact, may_alias: bool) ->
         (ValueKind::Sequence, _, Some(items)) => items.iter().map(|item| bytes_needed(analysis, item, true)).sum(),
         _ => Expr::UNKNOWN,
     }
+}
+
+/// `resize_`, an `out=` call or a subgraph can give a view that reaches past its root.
+fn may_grow(analysis: &Analysis, view: ValueId) -> bool {
+    let effects = analysis.graph[view].producer.map(|node| &analysis.effects[node]);
+    effects.is_some_and(|effects| !effects.writes.is_empty() || !effects.runs.is_empty())
 }
 
 fn unknown_shape(analysis: &Analysis, value: ValueId) -> Error {
@@ -170,9 +177,7 @@ impl Memory {
             }
         }
         let effects = graph[value].producer.map(|node| &analysis.effects[node]);
-        // `resize_`, an `out=` call or a subgraph can give a view that reaches past its root.
-        let may_grow = effects.is_some_and(|effects| !effects.writes.is_empty() || !effects.runs.is_empty());
-        if home.place == Place::Arena && (root == value || may_grow) {
+        if home.place == Place::Arena && (root == value || may_grow(analysis, value)) {
             let bytes = bytes_needed(analysis, fact, may_alias);
             bytes.fault().map_or(Ok(()), |error| Err(error.at(graph[value].name())))?;
             match home.room {
@@ -274,17 +279,17 @@ impl Memory {
         for (_, _, node, effects) in storages.nodes().filter(|node| moved.weight_only.binary_search(&node.0).is_err()) {
             node.inputs.iter().filter(|_| !effects.metadata_only).for_each(|&input| read[storages.class(input)] = true);
         }
-        let analysis = storages.job.analysis;
+        let (analysis, mut sizes) = (storages.job.analysis, IndexMap::<ValueId, (Place, Expr)>::new());
         for &value in &storages.block.values {
-            match moved.places.get(&value) {
-                Some(&(place, _))
-                    if place == Place::Output || (place == Place::Load && read[storages.class(value)]) =>
-                {
-                    self.apart.push((place, bytes_needed(analysis, &analysis.facts[value], false)));
-                }
-                _ => {}
+            let root = storages.root(value);
+            let counts = |place: Place| place == Place::Output || (place == Place::Load && read[storages.class(root)]);
+            let Some(&(place, _)) = moved.places.get(&root).filter(|moved| counts(moved.0)) else { continue };
+            if root == value || may_grow(analysis, value) {
+                let size = sizes.entry(root).or_insert((place, Expr::ZERO));
+                size.1 = size.1.max(bytes_needed(analysis, &analysis.facts[value], false));
             }
         }
+        self.apart = sizes.into_values().collect();
     }
 
     /// The scheduler's view, given each room's bytes and the least that it could be. Carried rooms are left out.

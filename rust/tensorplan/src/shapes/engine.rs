@@ -61,7 +61,7 @@ pub(super) struct Engine<'a> {
     symbols_made: u32,
     /// Whether the current block runs on every call of the model.
     pub always: bool,
-    autocast: Option<DType>,
+    pub autocast: Option<DType>,
 }
 
 impl Engine<'_> {

@@ -125,7 +125,11 @@ impl Engine<'_> {
     ) -> Result<(Arc<Fact>, Source)> {
         self.drift[value] = drift;
         let Some(record) = self.usable_record(value) else { return Ok((Arc::new(inferred), Source::Inferred)) };
-        if drift == Drift::Shape {
+        // Torch 2.5 records the dtypes of an autocast region as if it were none.
+        let cast =
+            self.autocast.is_some() || self.node.is_some_and(|node| !self.setup.graph[node].subgraphs.is_empty());
+        let recast = cast && inferred.is_tensor() && inferred.is_complete() && inferred.dtype != record.dtype;
+        if drift == Drift::Shape || (recast && self.setup.graph.dialect == Dialect::Aten) {
             let dtype = inferred.dtype.or(record.dtype.filter(|_| self.setup.assumed.is_empty()));
             let kind = if inferred == Fact::default() { record.kind } else { inferred.kind };
             let fact = Fact { kind, dtype, ..inferred };

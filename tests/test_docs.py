@@ -2,11 +2,13 @@
 
 - A `python` block runs with `tp` and `np` imported. One with `>>>` is a doctest.
 - In a `console` block, `$ tensorplan` must print what is shown, and `$ cat FILE` makes a file that is not there yet.
-- `...` stands for any text. A block with a line that starts with `# Needs` is left out, as are other languages.
+- `...` stands for any text. Other languages are left out.
+- A block with the line `# Needs torch.` runs where PyTorch is installed. One that `# Needs` anything else is left out.
 """
 
 import contextlib
 import doctest
+import importlib.util
 import io
 import re
 import runpy
@@ -23,6 +25,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
+AT_HAND = {"torch."} if importlib.util.find_spec("torch") else set()
 LOOSELY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -35,7 +38,8 @@ def text_of(page):
 def examples(page):
     text = text_of(page)
     for block in BLOCK.finditer(text):
-        if block[1] in ("python", "console") and not re.search(r"^# Needs", block[2], re.MULTILINE):
+        needs = set(re.findall(r"^# Needs (.*)", block[2], re.MULTILINE))
+        if block[1] in ("python", "console") and needs <= AT_HAND:
             yield block[1], block[2], text.count("\n", 0, block.start(2))
 
 

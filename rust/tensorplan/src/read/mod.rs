@@ -7,12 +7,12 @@ mod loaded;
 #[cfg(feature = "onnx")]
 pub(crate) mod onnx;
 #[cfg(any(feature = "pt2", feature = "torchscript"))]
-mod pickle;
+pub(crate) mod pickle;
 #[cfg(feature = "pt2")]
 pub(crate) mod pt2;
 mod sniff;
 #[cfg(feature = "torchscript")]
-mod torchscript;
+pub(crate) mod torchscript;
 
 use std::fs::File;
 use std::path::Path;

@@ -17,6 +17,8 @@ use crate::{ErrorKind, Limits};
 /// The name of a tensor that is all that a file holds.
 const LONE_TENSOR: &str = "tensor";
 const MAX_WARNINGS: usize = 20;
+/// About what a tensor takes in a pickle that does not share it. Each name counts as that many, since it is kept.
+const OBJECTS_PER_NAME: u64 = 16;
 
 enum Label<'a> {
     Text(&'a str),
@@ -117,6 +119,7 @@ impl Names {
     }
 
     fn add(&mut self, name: &str, kind: WeightKind, tensor: &Arc<Tensor>) -> Result<()> {
+        self.visits += OBJECTS_PER_NAME;
         self.spend_name_bytes(name.len() + size_of::<(Arc<str>, Weight)>())?;
         let known = self.weights.entry(name.into()).or_insert_with(|| Weight { kind, tensor: Arc::clone(tensor) });
         ensure!(known.tensor == *tensor, Format, "two different tensors would both be called {name:?}");

@@ -77,6 +77,14 @@ pub(crate) fn generate(data: &[u8]) -> Vec<u8> {
     sample::pack(graph.as_bytes(), weights.as_bytes(), sample::NO_CONSTANTS, source.arbitrary().unwrap_or(false))
 }
 
+/// The small valid program, with `guard` as the text of its guard.
+pub(crate) fn with_guard(guard: &str) -> Vec<u8> {
+    let mut program = sample::program();
+    program["guards_code"] = json!([guard]);
+    let (graph, weights) = (sample::spaced(&program), sample::weights_config().to_string());
+    sample::pack(graph.as_bytes(), weights.as_bytes(), sample::NO_CONSTANTS, false)
+}
+
 /// Reads any bytes as a whole file.
 pub(crate) fn file(data: &[u8]) {
     let limits = Limits { inflated_bytes: 1 << 24, ..Limits::default() };

@@ -1,1 +1,0 @@
-//! The checks that the fuzz targets run.

@@ -1,0 +1,37 @@
+//! Every target, briefly, on the same inputs each time.
+
+use std::cell::Cell;
+
+use super::draft::Choices;
+use super::exercise::{SETTINGS, exercise};
+use crate::seeded;
+
+#[test]
+fn every_target_passes_on_seeded_inputs() {
+    use super::*;
+    for target in
+        [pt2, pickle, torchscript, expression, onnx, plan_json, sorter, class_tables, packer, plans, operators]
+    {
+        [0, 1, 40, 400].into_iter().for_each(|length| seeded::run(30, length, target));
+    }
+}
+
+#[test]
+fn most_generated_graphs_give_plans_and_all_of_those_pass_the_verifier() {
+    let verified = Cell::new(0);
+    seeded::run(1000, 300, |data| {
+        let (settings, graph) = data.split_at(SETTINGS);
+        verified.set(verified.get() + exercise(&super::graphs::model(&mut Choices::new(graph)), settings).min(1));
+    });
+    assert!(verified.get() > 500, "{} of 1000 were planned", verified.get());
+}
+
+#[test]
+fn no_arguments_make_a_rule_panic() {
+    seeded::run(10_000, 200, super::operators);
+}
+
+#[test]
+fn no_damaged_plan_panics_or_resolves_to_an_unsafe_one() {
+    seeded::run(600, 200, super::documents::edited_fields);
+}

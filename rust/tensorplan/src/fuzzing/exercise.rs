@@ -81,12 +81,12 @@ pub(super) fn exercise(model: &Model, settings: &[u8]) -> usize {
     model.weights().iter().for_each(|(_, weight)| drop(weight.tensor.data()));
     drop(model.module().map(|root| root.modules()));
     let Ok(graph) = model.graph() else { return 0 };
-    let (request, options) = (choices.below(8), options(graph, choices));
+    let (request, options) = (choices.below(32), options(graph, choices));
     let mut point = || sizes(graph, || choices.pick(&[3, 2, 1, 4, 0, 5, 1, 2, 3, 1 << 31, 1 << 61]).into());
     let mut verified = 0;
     match request {
-        0..3 => {
-            let plan = model.plan(&if request == 0 { sizes(graph, || 3.into()) } else { point() }, &options);
+        0..14 => {
+            let plan = model.plan(&if request < 4 { sizes(graph, || 3.into()) } else { point() }, &options);
             let plan = plan.or_else(|_| model.plan(&Bindings::new(), &options));
             if let Ok(plan) = &plan {
                 read_out(plan);
@@ -94,8 +94,8 @@ pub(super) fn exercise(model: &Model, settings: &[u8]) -> usize {
             }
             verified += usize::from(check(model, "a static plan", plan));
         }
-        3..6 => {
-            let ranges = sizes(graph, || (request as i64 - 3..=5).into());
+        14..26 => {
+            let ranges = sizes(graph, || (request as i64 % 3..=5).into());
             let Ok(dynamic) = model.dynamic_plan(&ranges, &options) else { return 0 };
             let saved = model.load_dynamic_plan(&dynamic.to_json()).unwrap();
             for sizes in [point(), point()] {
@@ -109,7 +109,7 @@ pub(super) fn exercise(model: &Model, settings: &[u8]) -> usize {
                 }
             }
         }
-        6 => {
+        26..31 => {
             drop((model.inferred_facts(), model.written_inputs()));
             model.facts().iter().flat_map(|facts| facts.iter()).for_each(|(_, entry)| drop(entry.fact.to_string()));
             drop(model.shape_program().and_then(|program| program.run(&point())));

@@ -29,6 +29,12 @@ fn with_rules(dialect: Dialect) -> Vec<String> {
 }
 
 static ATEN: LazyLock<Vec<String>> = LazyLock::new(|| with_rules(Dialect::Aten));
+/// Without the many variants and special functions that share a few rules.
+static PLAIN_ATEN: LazyLock<Vec<String>> = LazyLock::new(|| {
+    let is_plain =
+        |name: &&String| !["out", "_.", "_copy", "special_", "Scalar"].iter().any(|part| name.contains(part));
+    ATEN.iter().filter(is_plain).cloned().collect()
+});
 static ONNX: LazyLock<Vec<String>> = LazyLock::new(|| with_rules(Dialect::Onnx));
 
 struct Maker<'a, 'b> {
@@ -121,7 +127,7 @@ impl Maker<'_, '_> {
 
 pub(super) fn model(choices: &mut Choices) -> Model {
     let onnx = choices.one_in(3);
-    let names = if onnx { &*ONNX } else { &*ATEN };
+    let names = if onnx { &*ONNX } else { choices.pick(&[&*PLAIN_ATEN, &*PLAIN_ATEN, &*ATEN]) };
     let name = &names[choices.below(names.len())];
     let mut maker = Maker { choices, draft: Draft::new(onnx), usual: Vec::new() };
     maker.usual = maker.shape();

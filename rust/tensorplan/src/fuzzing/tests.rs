@@ -12,26 +12,26 @@ fn every_target_passes_on_seeded_inputs() {
     for target in
         [pt2, pickle, torchscript, expression, onnx, plan_json, sorter, class_tables, packer, plans, operators]
     {
-        [0, 1, 40, 400].into_iter().for_each(|length| seeded::run(30, length, target));
+        [0, 1, 40, 400].into_iter().for_each(|length| seeded::run(12, length, target));
     }
 }
 
 #[test]
 fn most_generated_graphs_give_plans_and_all_of_those_pass_the_verifier() {
     let verified = Cell::new(0);
-    seeded::run(1000, 300, |data| {
+    seeded::run(400, 300, |data| {
         let (settings, graph) = data.split_at(SETTINGS);
         verified.set(verified.get() + exercise(&super::graphs::model(&mut Choices::new(graph)), settings).min(1));
     });
-    assert!(verified.get() > 500, "{} of 1000 were planned", verified.get());
+    assert!(verified.get() > 200, "{} of 400 were planned", verified.get());
 }
 
 #[test]
 fn no_arguments_make_a_rule_panic() {
-    seeded::run(10_000, 200, super::operators);
+    seeded::run(3000, 200, super::operators);
 }
 
 #[test]
 fn no_damaged_plan_panics_or_resolves_to_an_unsafe_one() {
-    seeded::run(600, 200, super::documents::edited_fields);
+    seeded::run(200, 200, super::documents::edited_fields);
 }

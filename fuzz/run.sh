@@ -14,7 +14,7 @@ flags="--cfg fuzzing -Cpasses=sancov-module"
 for option in level=3 inline-8bit-counters pc-table trace-compares; do
     flags+=" -Cllvm-args=-sanitizer-coverage-$option"
 done
-RUSTFLAGS=$flags cargo build --locked --release --target "$host" --target-dir target
+RUSTFLAGS=$flags cargo build --release --target "$host" --target-dir target
 
 fuzz() {
     local found=artifacts/$1 end=$((SECONDS + seconds))

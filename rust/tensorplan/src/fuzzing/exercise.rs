@@ -54,12 +54,12 @@ fn check(model: &Model, what: &str, plan: Result<Plan>) -> bool {
     true
 }
 
-/// Whether a shape that the file records is not the one that its operator gives. Which of the two is taken then
-/// depends on the range of sizes, so a resolved plan and the verifier may differ.
+/// Whether the graph cannot run at these sizes, or records a shape that its operator does not give. An analysis for a
+/// range of sizes may miss either, and then resolves to a plan that the verifier refuses.
 fn contradicts_itself(model: &Model, sizes: &Bindings) -> bool {
     let options = PlanOptions { order: Policy::File, effort: 0.0, ..PlanOptions::default() };
     let disputed = |plan: Plan| plan.warnings().iter().any(|warning| warning.contains("but the file's"));
-    model.plan(sizes, &options).is_ok_and(disputed)
+    model.plan(sizes, &options).map_or(true, disputed)
 }
 
 /// The graph as text, for the report of a failure.
@@ -75,8 +75,8 @@ fn listing(model: &Model) -> String {
     format!("{:?}\n{}{outputs:?}", inputs.collect::<Vec<_>>(), nodes.collect::<String>())
 }
 
-/// Gives the number of plans that were verified.
-pub(super) fn exercise(model: &Model, settings: &[u8]) -> usize {
+/// Gives the number of plans that were verified. `is_valid` says that the graph is known to be one that runs.
+pub(super) fn exercise(model: &Model, settings: &[u8], is_valid: bool) -> usize {
     let choices = &mut Choices::new(settings);
     model.weights().iter().for_each(|(_, weight)| drop(weight.tensor.data()));
     drop(model.module().map(|root| root.modules()));
@@ -104,7 +104,7 @@ pub(super) fn exercise(model: &Model, settings: &[u8]) -> usize {
                 let Ok(plan) = dynamic.resolve(&sizes) else { continue };
                 if model.verify(&plan).is_ok() {
                     verified += 1;
-                } else if !contradicts_itself(model, &sizes) {
+                } else if is_valid || !contradicts_itself(model, &sizes) {
                     check(model, "a resolved plan", Ok(plan));
                 }
             }

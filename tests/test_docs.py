@@ -18,6 +18,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 import tensorplan as tp
 from tensorplan.cli import main
 

@@ -4,8 +4,9 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import tensorplan as tp
 from measure import Figure, ratio
+
+import tensorplan as tp
 
 LOOKUPS = 100_000
 

@@ -9,8 +9,9 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-import tensorplan as tp
 from measure import Figure, ratio, seconds
+
+import tensorplan as tp
 
 # In a process of its own: importing PyTorch gives the garbage collector more to visit, which slows `json.loads`.
 TORCH = """

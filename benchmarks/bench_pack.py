@@ -5,9 +5,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import tensorplan as tp
 from measure import Figure, ratio
 from numpy.typing import NDArray
+
+import tensorplan as tp
 
 CAPACITY = 2**20
 # SuperMalloc takes no capacity and stops at max live bytes, which it does not reach on these two.

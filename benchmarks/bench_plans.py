@@ -12,8 +12,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import tensorplan as tp
 from measure import Figure, ratio, seconds
+
+import tensorplan as tp
 
 # The baselines count neither the scratch of subgraphs nor the bounds of data-dependent sizes that these have.
 LEFT_OUT = {"tiny_control_flow", "tiny_two_branches", "tiny_masked", "tiny_custom_op", "control_flow", "detector"}

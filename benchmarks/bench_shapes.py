@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import onnx
-import tensorplan as tp
 from measure import Figure, ratio, seconds
 from onnxruntime.tools.symbolic_shape_infer import SymbolicShapeInference
+
+import tensorplan as tp
 
 Shapes = dict[str, list[Any]]
 # The names that the three tools use in expressions.

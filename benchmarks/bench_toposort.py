@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import rustworkx
-import tensorplan as tp
 from measure import Figure, ratio
+
+import tensorplan as tp
 
 NODES, EDGES = 1_000_000, 2_000_000
 

@@ -1,7 +1,8 @@
 """Fuzz a planner of your own against tensorplan's verifier: `python examples/fuzz_your_planner.py`."""
 
-import tensorplan as tp
 from hypothesis import given, settings
+
+import tensorplan as tp
 from tensorplan.testing import GeneratedGraph, graphs
 
 

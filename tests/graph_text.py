@@ -4,6 +4,7 @@ import ast
 from pathlib import Path
 
 import numpy as np
+
 import tensorplan as tp
 
 FIXTURES = Path(__file__).parent / "fixtures"

@@ -5,6 +5,7 @@ import math
 import onnx
 import onnx.parser
 import onnxruntime as ort
+
 import tensorplan as tp
 
 FUNCTIONS = {"__builtins__": {}, "min": min, "max": max, "abs": abs, "floor": math.floor, "ceil": math.ceil}

@@ -1,6 +1,7 @@
 """What ATen's operators do to memory and to the order of things, where their schemas do not say it."""
 
 import pytest
+
 import tensorplan as tp
 
 X = tp.Fact("float32", ("n", 4, 3), strides=(12, 3, 1))

@@ -11,10 +11,11 @@ import zipfile
 
 import numpy as np
 import pytest
-import tensorplan as tp
 from archives import GRAPH, WEIGHTS, edited, entries, graph, packed, path
 from hypothesis import given
 from hypothesis import strategies as st
+
+import tensorplan as tp
 
 
 def refused(source, kind, message, **options):

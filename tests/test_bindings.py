@@ -1,8 +1,9 @@
 """Giving sizes: by shape, pattern, variable and guard, in the same way to every call."""
 
 import pytest
-import tensorplan as tp
 from graph_text import fixture
+
+import tensorplan as tp
 
 CACHED = {"input_ids": (1, 1), "cache_*": (1, 2, "P", 4), "mask": (1, "P+1")}
 

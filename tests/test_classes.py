@@ -2,10 +2,11 @@ import gc
 
 import numpy as np
 import pytest
-import tensorplan as tp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+
+import tensorplan as tp
 from tensorplan.testing import class_types
 
 # The model's types are the sets of values that they admit.

@@ -5,9 +5,10 @@ import subprocess
 import sys
 
 import pytest
-import tensorplan as tp
 from graph_text import FIXTURES, path
 from onnx_graphs import parse
+
+import tensorplan as tp
 from tensorplan.cli import main
 
 

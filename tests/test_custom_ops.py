@@ -4,8 +4,9 @@ import sys
 from pathlib import Path
 
 import pytest
-import tensorplan as tp
 from onnx import TensorProto, helper
+
+import tensorplan as tp
 
 ROOT = Path(__file__).parent.parent
 CUSTOM = ROOT / "tests/fixtures/pt2/custom_op.pt2"

@@ -3,8 +3,9 @@
 import json
 
 import pytest
-import tensorplan as tp
 from graph_text import FIXTURES, build, fixture
+
+import tensorplan as tp
 
 RANGES = {"input_ids": (range(1, 9), range(1, 513))}
 

@@ -2,8 +2,9 @@ import json
 from pathlib import Path
 
 import pytest
-import tensorplan as tp
 from archives import FOLDER, edited, entries, packed, path
+
+import tensorplan as tp
 from tensorplan.cli import main
 
 FIXTURES = Path(__file__).parent / "fixtures"

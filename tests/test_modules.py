@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 import tensorplan as tp
 from tensorplan._module_report import describe_modules, tree_lines
 

@@ -3,8 +3,9 @@
 import numpy as np
 import onnx
 import pytest
-import tensorplan as tp
 from onnx_graphs import facts_of, parse, run, shape_at
+
+import tensorplan as tp
 
 MIN, MAX = -(2**63), 2**63 - 1
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+
 import tensorplan as tp
 
 VALUES = np.arange(4, dtype=np.float32)

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+
 import tensorplan as tp
 
 INPUTS = dict.fromkeys(["input_ids", "attention_mask", "token_type_ids"], (3, 17))

@@ -7,10 +7,11 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-import tensorplan as tp
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from onnx import helper
+
+import tensorplan as tp
 
 SCALE, ZERO = np.float32(1), np.uint8(0)
 QUANTA = (SCALE, ZERO)

@@ -6,8 +6,9 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-import tensorplan as tp
 from onnx import TensorProto, helper, numpy_helper
+
+import tensorplan as tp
 
 FIXTURES = Path(__file__).parent / "fixtures" / "onnx"
 RELU = "g (float[n] x) => (y) { y = Relu(x) }"

@@ -7,12 +7,13 @@ from random import Random
 import numpy as np
 import onnx
 import pytest
-import tensorplan as tp
 from hypothesis import assume, given, note, settings
 from hypothesis import strategies as st
 from onnx import helper
 from onnx_graphs import evaluate, facts_of, run, shape_at
 from onnxruntime.capi import onnxruntime_pybind11_state as failures
+
+import tensorplan as tp
 
 REFUSALS = (failures.Fail, failures.InvalidArgument, failures.RuntimeException, failures.NotImplemented)
 INT64 = np.iinfo(np.int64)

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+
 from tensorplan.cli import main
 
 FIXTURES = Path(__file__).parent / "fixtures" / "onnx"

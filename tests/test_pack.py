@@ -4,9 +4,10 @@ import random
 
 import numpy as np
 import pytest
-import tensorplan as tp
 from hypothesis import given
 from hypothesis import strategies as st
+
+import tensorplan as tp
 from tensorplan.cli import main
 
 # At most 4 bytes are live, yet they need 5.

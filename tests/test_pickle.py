@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import tensorplan as tp
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
+import tensorplan as tp
 
 FIXTURES = Path(__file__).parent / "fixtures" / "torchscript"
 # A float32 scalar at the start of the storage "0".

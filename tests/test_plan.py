@@ -5,8 +5,9 @@ import json
 
 import numpy as np
 import pytest
-import tensorplan as tp
 from graph_text import FIXTURES, build, fixture
+
+import tensorplan as tp
 
 X = (4, 16)
 BYTES = 4 * 16 * 4

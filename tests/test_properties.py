@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-import tensorplan as tp
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from onnx_graphs import run as run_onnx
 from simulation import assert_same, run_eagerly, run_planned, start
+
+import tensorplan as tp
 from tensorplan.testing import buffer_sets, graphs
 
 POLICIES = st.sampled_from(["file", "depth_first", "largest_first", "memory"])

@@ -5,8 +5,9 @@ import zipfile
 
 import numpy as np
 import pytest
-import tensorplan as tp
 from archives import FOLDER, GRAPH, edited, entries, graph, packed, path
+
+import tensorplan as tp
 
 SINGLE = sorted(file.stem for file in FOLDER.glob("*.pt2") if file.stem not in ("two_programs", "old_layout"))
 

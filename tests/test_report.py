@@ -5,8 +5,9 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
-import tensorplan as tp
 from onnx import TensorProto, helper
+
+import tensorplan as tp
 from tensorplan import report
 
 FIXTURES = Path(__file__).parent / "fixtures"

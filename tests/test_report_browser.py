@@ -7,10 +7,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from test_report import HOSTILE, chain
+
 import tensorplan as tp
 from tensorplan import report
 from tensorplan._text import format_bytes
-from test_report import HOSTILE, chain
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 FIXTURES = Path(__file__).parent / "fixtures"

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-import tensorplan as tp
 from archives import edited, graph
 from graph_text import build, fixture
 from onnx_graphs import parse
+
+import tensorplan as tp
 
 
 def onnx_model(text):

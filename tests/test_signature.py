@@ -1,8 +1,9 @@
 import json
 
 import pytest
-import tensorplan as tp
 from archives import FOLDER, GRAPH, entries, path
+
+import tensorplan as tp
 
 
 def named(name):

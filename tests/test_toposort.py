@@ -3,9 +3,10 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-import tensorplan as tp
 from hypothesis import given
 from hypothesis import strategies as st
+
+import tensorplan as tp
 
 
 def naive(count, edges, priorities):

@@ -5,6 +5,7 @@ import math
 from collections import Counter
 
 import pytest
+
 import tensorplan as tp
 
 torch = pytest.importorskip("torch")

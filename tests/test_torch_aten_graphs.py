@@ -5,6 +5,7 @@ import zipfile
 
 import pytest
 from archives import packed
+
 import tensorplan as tp
 
 torch = pytest.importorskip("torch")

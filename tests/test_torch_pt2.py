@@ -4,6 +4,7 @@ import dataclasses
 import io
 
 import pytest
+
 import tensorplan as tp
 
 torch = pytest.importorskip("torch")

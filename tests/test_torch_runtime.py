@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 import tensorplan as tp
 
 torch = pytest.importorskip("torch", reason="the reference runtime needs PyTorch")

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+
 import tensorplan as tp
 
 torch = pytest.importorskip("torch", reason="the reference runtime needs PyTorch")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 import tensorplan as tp
 
 FIXTURES = Path(__file__).parent / "fixtures" / "torchscript"

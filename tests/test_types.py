@@ -2,9 +2,10 @@ import itertools
 
 import numpy as np
 import pytest
-import tensorplan as tp
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
+import tensorplan as tp
 from tensorplan import Type
 from tensorplan.testing import types
 

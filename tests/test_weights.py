@@ -3,10 +3,11 @@ import zipfile
 
 import numpy as np
 import pytest
-import tensorplan as tp
 from archives import WEIGHTS, edited, entries, packed, path
 from hypothesis import given
 from hypothesis import strategies as st
+
+import tensorplan as tp
 
 BASE = np.arange(24, dtype=np.float32).reshape(4, 6)
 

@@ -9,13 +9,13 @@ from tensorplan._core.graph import Expr, Fact, Facts, Graph, Node, Value
 from tensorplan._errors import NotFoundError
 
 __all__ = [
-    "NodeArgument",
     "Expr",
     "Fact",
     "Facts",
     "Graph",
     "Named",
     "Node",
+    "NodeArgument",
     "Value",
     "infer_op",
     "op_effects",

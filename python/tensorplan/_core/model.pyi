@@ -3,6 +3,7 @@ from typing import Any, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
+
 from tensorplan._classes import Object
 from tensorplan._core.graph import Expr, Fact, Facts, Graph
 from tensorplan._options import Dims, Shapes

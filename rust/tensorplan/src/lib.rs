@@ -43,6 +43,8 @@ mod shapes;
 mod sym;
 mod watch;
 
+/// The type of [`Tensor::data`]: shared bytes that keep the file's map alive.
+pub use bytes::Bytes;
 pub use error::{Error, ErrorKind, Result};
 pub use ir::{
     Arg, Argument, Block, BlockId, DType, Device, Fact, Graph, InputRole, Layout, MemoryFormat, Node, NodeId, OpName,
@@ -66,3 +68,7 @@ const _: () = {
     const fn shared_between_threads<T: Send + Sync>() {}
     shared_between_threads::<(Model, Plan, DynamicPlan, ShapeProgram, Facts, Error)>();
 };
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -319,6 +319,16 @@ impl BoundSizes {
         self.shapes.iter().map(|(name, shape)| (&**name, &shape[..]))
     }
 
+    /// The value of each integer input.
+    pub fn ints(&self) -> impl Iterator<Item = (&str, i64)> {
+        self.ints.iter().map(|(name, value)| (&**name, *value))
+    }
+
+    /// The user's bounds on data-dependent sizes.
+    pub fn bounds(&self) -> impl Iterator<Item = (&str, i64)> {
+        self.bounds.iter().map(|(name, most)| (&**name, *most))
+    }
+
     /// The value of each symbol of the model and each variable of the user's.
     pub fn dims(&self) -> impl Iterator<Item = (&str, i64)> {
         self.dims.iter().map(|(name, value)| (&**name, *value))

@@ -21,7 +21,7 @@ def fixture(name):
 def build(text, **inputs):
     """`y = sin(x); z = add(y, w); return z`. Inputs are float32 shapes, and an array is a buffer.
 
-    `mutate(state, new)` declares a mutation, and `lib.op` is an unknown operator whose result is like its first operand.
+    `mutate(state, new)` declares a mutation, and `lib.op` is an unknown operator with a result like its operand.
     """
     builder, values = tp.GraphBuilder(), {}
     for name, given in inputs.items():

@@ -53,7 +53,7 @@ def strided(memory, placed):
 
 
 def run_eagerly(graph, shapes):
-    """Only the layout of fresh results is tensorplan's, since that is PyTorch's choice. numpy decides what is a view."""
+    """Only the layout of fresh results is tensorplan's, since PyTorch chooses it. numpy decides what is a view."""
     values, random, layouts = start(graph, shapes), np.random.default_rng(1), graph.model.plan(shapes, effort=0).values
     for step in graph.steps:
         result = compute(step, values, random)

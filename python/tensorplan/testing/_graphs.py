@@ -106,7 +106,7 @@ def graphs(
     """Valid graphs of up to `max_nodes` nodes, with dead nodes, shared inputs and weights.
 
     `views` adds views and results that are only sometimes views; `writes` in-place operators and declared mutations;
-    `random` random draws. With `dynamic`, inputs may have a symbolic dim `n`, and the graph is valid for any `n` from 1.
+    `random` random draws. With `dynamic`, inputs may have a symbolic dim `n`, and any `n` from 1 is valid.
     """
     draft, sizes = _Draft(draw), st.integers(1, 6)
     dims = st.lists(st.just("n") | sizes if dynamic else sizes, min_size=1, max_size=3).map(tuple)

@@ -98,7 +98,8 @@ def _weight_lines(weights: Weights) -> Iterator[str]:
     counts = ", ".join(f"{count:,} {kind}{'s' * (count != 1)}" for kind, count in kinds.items())
     yield f"weights  {format_bytes(weights.nbytes)} in {counts}" if infos else "weights  none"
     if absent := sum(not info.has_data for info in infos):
-        yield f"         the file has no data for {'any' if absent == len(infos) else absent} of them, so ties do not show"
+        how_many = "any" if absent == len(infos) else absent
+        yield f"         the file has no data for {how_many} of them, so ties do not show"
     yield from (f"tied     {_some(list(names))}" for names in weights.ties[:_NAMES_SHOWN])
     if len(weights.ties) > _NAMES_SHOWN:
         yield f"tied     {len(weights.ties) - _NAMES_SHOWN:,} more sets"

@@ -27,10 +27,6 @@ def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
 
 
-def _count(number: int, thing: str) -> str:
-    return f"{number} {thing}{'' if number == 1 else 's'}"
-
-
 def _sizes(plan: Plan) -> Iterator[str]:
     sizes = plan.sizes
     alike: dict[str, list[str]] = {}
@@ -133,7 +129,7 @@ def _left_out(plan: Plan) -> Iterator[str]:
         block = inner.pop()["plan"]
         unbounded, inner = unbounded + block["unbounded"], inner + block["subgraphs"]
     if unbounded:
-        yield f"Not counted: {_count(len(unbounded), 'tensor')} whose size has no bound (give one with --bound): {_some(unbounded)}."
+        yield f"Not counted, having no bound on their size (give one with --bound): {_some(unbounded)}."
     if tied := plan.footprint.presumed_tied:
         yield f"Not counted: {format_bytes(tied)} of unread weights without data, taken for second names of others."
 

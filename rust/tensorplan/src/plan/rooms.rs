@@ -209,7 +209,8 @@ impl Memory {
         storages.block.output_values().for_each(|output| lives[at(output)].1 = true);
         // Backwards, so that a result has all its readers by the time that what it may alias inherits them.
         for (rank, _, node, effects) in storages.nodes().rev() {
-            for result in node.results() {
+            // A result may alias an earlier one of the same node.
+            for &result in node.outputs.iter().rev().flatten() {
                 let Some(Alias::Maybe(bases)) = storages.alias(result) else { continue };
                 let (readers, output) = lives[at(result)].clone();
                 for &base in bases {

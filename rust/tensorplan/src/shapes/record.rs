@@ -156,7 +156,7 @@ impl Engine<'_> {
         let agree =
             inferred.kind == record.kind && inferred.shape == record.shape && inferred.contents == record.contents;
         if !agree && record.kind != ValueKind::Opaque {
-            if inferred.kind == record.kind && self.rule_wins(value, &inferred, &record)? {
+            if inferred.kind == record.kind && self.rule_wins(value, &inferred, &record, alias)? {
                 inferred.dtype = record.dtype.or(inferred.dtype);
                 self.note_drift(value, &inferred);
                 return Ok((Arc::new(inferred), Source::Inferred));
@@ -190,7 +190,7 @@ impl Engine<'_> {
     }
 
     /// Compares sizes that are written differently, and passes the rule's bounds on to the record's symbols.
-    fn rule_wins(&mut self, value: ValueId, inferred: &Fact, record: &Fact) -> Result<bool> {
+    fn rule_wins(&mut self, value: ValueId, inferred: &Fact, record: &Fact, alias: &Alias) -> Result<bool> {
         let Some((ours, theirs)) = numbers(inferred).zip(numbers(record)) else { return Ok(record.shape.is_none()) };
         let (mut conflict, mut wins) = (ours.len() != theirs.len(), false);
         for (ours, theirs) in ours.iter().zip(&theirs).filter(|pair| pair.0 != pair.1 && pair.0.is_known()) {
@@ -213,6 +213,10 @@ impl Engine<'_> {
             let too_small =
                 is_main && inferred.numel().gt(record.numel()) == 1 && !self.setup.assumed.contains_key(&value);
             ensure!(!too_small, Shape, "its inputs make {name} {inferred}, but the file records the smaller {record}");
+            // With the record's shape and its base's strides, a view could reach past its base.
+            let is_view =
+                matches!(alias, Alias::View(_) | Alias::Sometimes(_)) && !self.setup.assumed.contains_key(&value);
+            ensure!(!is_view, Shape, "its inputs make the view {name} {inferred}, but the file records {record}");
             let message = format!("its rule gives {inferred} for {name}, but the file's {record} is used");
             self.node.inspect(|&node| self.warn(node, message));
             return Ok(false);

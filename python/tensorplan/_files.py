@@ -8,9 +8,15 @@ from tensorplan._errors import FileError, FormatError, UsageError
 StrPath = str | os.PathLike[str]
 
 
+def _checked(path: StrPath) -> StrPath:
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise UsageError(f"{path!r} is not a path")
+    return path
+
+
 def write_whole(path: StrPath, content: bytes | str, *sources: StrPath) -> None:
     """Write `content` to `path` through a temporary file beside it, unless `path` is one of `sources`."""
-    target = Path(os.path.realpath(path))
+    target = Path(os.path.realpath(_checked(path)))
     data = content.encode() if isinstance(content, str) else content
     try:
         if target.exists():
@@ -34,7 +40,7 @@ def write_whole(path: StrPath, content: bytes | str, *sources: StrPath) -> None:
 def read_text(path: StrPath) -> str:
     """The text of a UTF-8 file, with or without a byte-order mark."""
     try:
-        return Path(path).read_text(encoding="utf-8-sig")
+        return Path(_checked(path)).read_text(encoding="utf-8-sig")
     except OSError as error:
         raise FileError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:

@@ -76,7 +76,7 @@ class Limits:
     pickle_size: int
     folded_elements: int
 
-    def __init__(self, **caps: int) -> None:
+    def __init__(self, /, **caps: int) -> None:
         vars(self).update(json.loads(complete_limits(json.dumps(caps, default=repr))))
 
     def __eq__(self, other: object) -> bool:

@@ -45,6 +45,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Error as error:
         tell("error", str(error))
         return 2 if isinstance(error, UsageError) else 1
+    except UnicodeEncodeError as error:
+        tell("error", f"the argument {error.object!r} is not valid text")
+        return 2
     except KeyboardInterrupt:
         tell("error", "interrupted")
         return 130

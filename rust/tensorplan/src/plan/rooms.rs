@@ -112,7 +112,7 @@ impl Memory {
         let mut memory = Self {
             block,
             edges,
-            rooms: Vec::new(),
+            rooms: Vec::with_capacity(storages.slots()),
             carried: 0,
             homes: vec![None; storages.slots()],
             apart: Vec::new(),

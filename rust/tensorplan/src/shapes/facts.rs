@@ -67,8 +67,9 @@ impl Facts {
             is_input: graph[value].producer.is_none(),
         };
         let results = graph.root().sorted.iter().flat_map(|&node| graph[node].results());
-        let entries: IndexMap<_, _, _> =
-            graph.root().input_values().chain(results).map(|value| (graph[value].name.clone(), entry(value))).collect();
+        let mut entries = IndexMap::with_capacity_and_hasher(graph.root().values.len(), FxBuildHasher);
+        entries
+            .extend(graph.root().input_values().chain(results).map(|value| (graph[value].name.clone(), entry(value))));
         let dims = entries.values().flat_map(|entry: &Entry| entry.fact.shape().unwrap_or_default());
         let sizes = dims
             .filter(|dim| dim.is_data_dependent())

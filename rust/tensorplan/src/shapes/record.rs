@@ -82,6 +82,13 @@ impl Engine<'_> {
         if self.setup.recorded == Recorded::Used { self.record.of(value) } else { None }
     }
 
+    /// Most results are like their node's first input, and then the two share one fact.
+    fn share(&self, fact: Fact) -> Arc<Fact> {
+        let first =
+            self.node.and_then(|node| self.setup.graph[node].inputs.first()).map(|&input| &self.found.facts[input]);
+        first.filter(|first| ***first == fact).cloned().unwrap_or_else(|| Arc::new(fact))
+    }
+
     /// Whether the current node may be at a size that PyTorch's record does not cover.
     fn at_small_size(&self) -> bool {
         let graph = self.setup.graph;
@@ -124,7 +131,7 @@ impl Engine<'_> {
         drift: Drift,
     ) -> Result<(Arc<Fact>, Source)> {
         self.drift[value] = drift;
-        let Some(record) = self.usable_record(value) else { return Ok((Arc::new(inferred), Source::Inferred)) };
+        let Some(record) = self.usable_record(value) else { return Ok((self.share(inferred), Source::Inferred)) };
         // Torch 2.5 records the dtypes of an autocast region as if it were none.
         let cast =
             self.autocast.is_some() || self.node.is_some_and(|node| !self.setup.graph[node].subgraphs.is_empty());

@@ -56,10 +56,12 @@ fn check(model: &Model, what: &str, plan: Result<Plan>) -> bool {
 
 /// Whether the graph cannot run at these sizes, or records a shape that its operator does not give. An analysis for a
 /// range of sizes may miss either, and then resolves to a plan that the verifier refuses.
-fn contradicts_itself(model: &Model, sizes: &Bindings) -> bool {
+fn contradicts_itself(model: &Model, given: &Bindings) -> bool {
     let options = PlanOptions { order: Policy::File, effort: 0.0, ..PlanOptions::default() };
     let disputed = |plan: Plan| plan.warnings().iter().any(|warning| warning.contains("but the file's"));
-    model.plan(sizes, &options).map_or(true, disputed)
+    // Records are not compared at sizes 0 and 1.
+    let larger = [4, 5].map(|size| sizes(model.graph().unwrap(), || size.into()));
+    larger.iter().chain([given]).any(|sizes| model.plan(sizes, &options).map_or(true, disputed))
 }
 
 /// The graph as text, for the report of a failure.

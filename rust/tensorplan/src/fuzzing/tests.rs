@@ -2,9 +2,9 @@
 
 use std::cell::Cell;
 
-use super::draft::Choices;
+use super::draft::{Choices, Draft, positional};
 use super::exercise::{SETTINGS, exercise};
-use crate::seeded;
+use crate::{Arg, Bindings, DType, Fact, OpName, OutputRole, PlanOptions, seeded};
 
 #[test]
 fn every_target_passes_on_seeded_inputs() {
@@ -38,12 +38,45 @@ fn no_damaged_plan_panics_or_resolves_to_an_unsafe_one() {
 
 #[test]
 fn a_sequence_that_the_caller_would_own_has_a_home() {
-    use super::draft::{Draft, positional};
-    use crate::{Arg, Bindings, DType, Fact, OpName, OutputRole, PlanOptions};
     let mut draft = Draft::new(true);
     let x = draft.input(Fact::tensor(DType::Int64, [2]));
     let y = draft.node(OpName::new("", "SequenceConstruct", 21), vec![positional(Arg::Value(x))], 1)[0];
     let model = draft.finish(&[(OutputRole::User, y)]);
     let options = PlanOptions { caller_outputs: vec!["*".into()], ..PlanOptions::default() };
     assert_eq!(model.verify(&model.plan(&Bindings::new(), &options).unwrap()), Ok(()));
+}
+
+#[test]
+fn a_result_that_may_be_its_sibling_keeps_what_that_may_be_alive() {
+    let mut draft = Draft::new(false);
+    let call = |draft: &mut Draft, name: &str, args: &[Arg], results: usize| {
+        let values = draft.node(OpName::from_torch(name), args.iter().cloned().map(positional).collect(), results);
+        values.into_iter().map(Arg::Value).collect::<Vec<_>>()
+    };
+    let [x, flag] = [Fact::tensor(DType::Float32, [16]), Fact::tensor(DType::Bool, [1])].map(|fact| draft.input(fact));
+    let operand = call(&mut draft, "aten.sin.default", &[Arg::Value(x)], 1);
+    let [then, otherwise] = [true, false].map(|twice| {
+        draft.builder.open_block("branch", false).unwrap();
+        let input = Arg::Value(draft.parameter());
+        let made = call(&mut draft, "aten.cos.default", std::slice::from_ref(&input), 1).remove(0);
+        Arg::Graph(draft.builder.close_block(vec![if twice { made.clone() } else { input }, made]).unwrap())
+    });
+    let pair =
+        call(&mut draft, "higher_order.cond", &[Arg::Value(flag), then, otherwise, Arg::List(operand.into())], 2);
+    let later = call(&mut draft, "aten.relu.default", &pair[1..], 1);
+    let joined = call(&mut draft, "aten.cat.default", &[Arg::List([later[0].clone(), pair[1].clone()].into())], 1);
+    let model = draft.finish(&[(OutputRole::User, joined[0].as_value().unwrap())]);
+    let plan = model.plan(&Bindings::new(), &PlanOptions::default()).unwrap();
+    assert_eq!(model.verify(&plan), Ok(()));
+    assert_eq!(plan.buffers()[plan.placement("v2").unwrap().buffer().unwrap()].last, 3);
+}
+
+#[test]
+fn a_view_whose_record_contradicts_its_rule_is_refused() {
+    let mut draft = Draft::new(false);
+    let x = draft.input(Fact::tensor(DType::Float32, [2, 100]));
+    let view = draft.node(OpName::from_torch("aten.alias.default"), vec![positional(Arg::Value(x))], 1)[0];
+    draft.declare(view, Fact::tensor(DType::Float32, [100, 2]));
+    let refusal = draft.finish(&[(OutputRole::User, view)]).plan(&Bindings::new(), &PlanOptions::default());
+    assert_eq!(refusal.unwrap_err().kind(), crate::ErrorKind::Shape);
 }

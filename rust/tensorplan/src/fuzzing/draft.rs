@@ -138,7 +138,7 @@ impl Draft {
     pub(super) fn node(&mut self, op: OpName, arguments: Vec<Argument>, results: usize) -> Vec<ValueId> {
         let results: Vec<_> = (0..results).map(|_| self.value()).collect();
         let (op, outputs) = (self.builder.operator(op).unwrap(), results.iter().copied().map(Some).collect());
-        let node = NewNode { op, name: None, arguments: arguments.into(), outputs, metadata: Metadata::None };
+        let node = NewNode { op, name: None, arguments, outputs, metadata: Metadata::None };
         self.builder.add_node(node).unwrap();
         results
     }

@@ -215,3 +215,10 @@ def test_an_output_never_replaces_the_model_under_any_name(tmp_path, model, comm
 def test_an_output_never_replaces_the_models_external_data(tmp_path, model, command, flag):
     assert "is an input" in run(command, model, flag, tmp_path / "data.bin").stderr
     assert (tmp_path / "data.bin").read_bytes() == bytes(16)
+
+
+@pytest.mark.parametrize("flag", ["--limit=self=1", "--program=\udcff", "--assume=\udcff=1"])
+def test_an_odd_argument_gives_a_message(flag):
+    done = run("plan", path("mlp"), flag)
+    assert done.returncode == 2
+    assert "error: " in done.stderr

@@ -163,3 +163,8 @@ def test_a_record_that_is_larger_than_the_rules_result_is_used_with_a_warning():
     plan = recorded_with(6).plan()
     assert plan.values["linear_2"].shape == (3, 6)
     assert "the file's float32[3, 6] is used" in plan.warnings[0]
+
+
+def test_a_matrix_is_not_a_shape():
+    with pytest.raises(tp.ShapeError, match="no list of sizes"):
+        tp.infer_op("ConstantOfShape", tp.Fact("int64", ("n", 2)))

@@ -40,6 +40,10 @@ pub(super) fn constant_of_shape(cx: &mut Context) -> Outcome {
         _ => Fact::scalar(DType::Float32, Expr::ZERO),
     };
     cx.set(0, Fact::unranked(value.dtype));
+    let sizes = cx.fact(0)?;
+    cx.require(Expr::bool(sizes.rank().is_none_or(|rank| rank <= 1)), || {
+        format!("its input {sizes} is no list of sizes")
+    })?;
     let dims = cx.exprs(0)?;
     check_sizes(cx, &dims)?;
     give_from_data(cx, dims)?;

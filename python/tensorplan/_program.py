@@ -24,7 +24,7 @@ class ShapeProgram:
     @property
     def inputs(self) -> dict[str, tuple[int | Expr | None, ...]]:
         """Each value that it takes, with its dims in terms of the symbols that the instructions read."""
-        return dict(self._native.inputs())
+        return self._native.inputs()
 
     @property
     def outputs(self) -> dict[str, tuple[int, ...] | None]:

@@ -115,8 +115,10 @@ impl PyShapeProgram {
         py.detach(|| self.0.fix(&sizes.0)).raise().map(Self)
     }
 
-    fn inputs<'py>(&self, py: Python<'py>) -> PyResult<Vec<(&str, Option<Bound<'py, PyTuple>>)>> {
-        self.0.inputs().map(|(name, dims)| Ok((name, dims_object(py, Some(&dims))?))).collect()
+    fn inputs<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let inputs = PyDict::new(py);
+        self.0.inputs().try_for_each(|(name, dims)| inputs.set_item(name, dims_object(py, Some(&dims))?))?;
+        Ok(inputs)
     }
 
     fn outputs(&self) -> Vec<(&str, Option<Vec<usize>>)> {

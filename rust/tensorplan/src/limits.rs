@@ -23,7 +23,6 @@ macro_rules! limits {
             }
         }
 
-        #[allow(dead_code, reason = "which checks are used depends on the file formats that are built")]
         impl Limits {
             $(pub(crate) fn $check(&self, amount: impl TryInto<u64>) -> Result<()> {
                 let (amount, name, limit) = (amount.try_into().unwrap_or(u64::MAX), stringify!($name), self.$name);

@@ -16,6 +16,7 @@ mod class_type;
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) mod fuzz;
 mod methods;
+mod names;
 mod object;
 mod path;
 mod schema;

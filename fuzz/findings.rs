@@ -18,7 +18,7 @@ static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
         let message = info.to_string();
         let (place, reason) = message.split_once('\n').unwrap_or((&message, ""));
         let place = place.rsplit("src/").next().unwrap_or(place).replace(['/', ':'], "-");
-        let reason = reason.lines().next().unwrap_or_default().chars().filter(char::is_ascii_alphabetic).take(40);
+        let reason = reason.lines().next().unwrap_or_default().chars().filter(char::is_ascii_alphabetic).take(100);
         LAST.set((place + &reason.collect::<String>(), message));
     }));
     Some(folder.into())

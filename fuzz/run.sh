@@ -1,7 +1,7 @@
 #!/bin/bash
 # Usage: fuzz/run.sh SECONDS [TARGET]...
-# Builds the targets with plain stable cargo and runs them side by side; all of them if none is named.
-# Logs and findings go to fuzz/artifacts/TARGET/. The exit status is 1 if there is a finding.
+# Builds the targets with plain stable cargo and runs each for that long; all of them if none is named. One runs on each
+# core, or JOBS at a time. Logs and findings go to fuzz/artifacts/TARGET/. The exit status is 1 if there is a finding.
 set -euo pipefail
 cd "$(dirname "$0")"
 seconds=${1:?usage: fuzz/run.sh SECONDS [TARGET]...}
@@ -28,6 +28,7 @@ fuzz() {
 }
 
 for target in $targets; do
+    while (($(jobs -pr | wc -l) >= ${JOBS:-$(getconf _NPROCESSORS_ONLN)})); do sleep 1; done
     mkdir -p "artifacts/$target"
     (time fuzz "$target") >>"artifacts/$target/log" 2>&1 &
 done

@@ -5,13 +5,14 @@ import json
 import zipfile
 from pathlib import Path
 
-FOLDER = Path(__file__).parent / "fixtures" / "pt2"
+FIXTURES = Path(__file__).parent / "fixtures"
+FOLDER = FIXTURES / "pt2"
 GRAPH = "models/model.json"
 WEIGHTS = "data/weights/model_weights_config.json"
 
 
 def path(name):
-    return FOLDER / f"{name}.pt2"
+    return FIXTURES / "onnx" / name if name.endswith(".onnx") else FOLDER / f"{name}.pt2"
 
 
 def entries(name):

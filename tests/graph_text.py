@@ -1,17 +1,11 @@
 """Models for tests: the fixtures, and small ATen graphs written as text."""
 
 import ast
-from pathlib import Path
 
 import numpy as np
+from archives import path
 
 import tensorplan as tp
-
-FIXTURES = Path(__file__).parent / "fixtures"
-
-
-def path(name):
-    return FIXTURES / "onnx" / name if name.endswith(".onnx") else FIXTURES / "pt2" / f"{name}.pt2"
 
 
 def fixture(name):

@@ -5,7 +5,8 @@ import subprocess
 import sys
 
 import pytest
-from graph_text import FIXTURES, path
+from archives import FIXTURES
+from graph_text import path
 from onnx_graphs import parse
 
 import tensorplan as tp

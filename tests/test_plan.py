@@ -5,7 +5,8 @@ import json
 
 import numpy as np
 import pytest
-from graph_text import FIXTURES, build, fixture
+from archives import FIXTURES
+from graph_text import build, fixture
 
 import tensorplan as tp
 

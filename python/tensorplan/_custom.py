@@ -10,8 +10,6 @@ from tensorplan._core.graph import Fact
 from tensorplan._errors import UsageError
 from tensorplan._files import StrPath, read_text
 
-__all__ = ["Operator"]
-
 Rule = Callable[..., Fact | Sequence[Fact] | None]
 
 

@@ -13,8 +13,6 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import ArrayLike, NDArray
 
-__all__ = ["toposort"]
-
 _MAX_NODES = 2**32 - 2
 # From here on a float64 no longer tells neighbouring integers apart.
 _EXACT_IN_FLOAT = 2**53

@@ -15,8 +15,6 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import ArrayLike, NDArray
 
-__all__ = ["Packing", "pack"]
-
 
 class Packing(NamedTuple):
     """The lowest packing found. Whatever the status, buffers that are live together share no byte."""

@@ -6,8 +6,6 @@ from hypothesis import strategies as st
 
 from tensorplan._classes import ClassType, Schema, Type
 
-__all__ = ["class_types", "types"]
-
 _SIMPLE = ("int", "Tensor", "None", "float", "bool", "str", "complex", "number", "Device", "Any")
 _TENSOR_LIKE = ("Tensor", "Optional[Tensor]", "None", "Union[Tensor, int]")
 _KINDS: tuple[Literal["regular", "parameter", "buffer"], ...] = ("regular", "parameter", "buffer")

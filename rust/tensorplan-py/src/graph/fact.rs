@@ -151,11 +151,6 @@ impl PyFacts {
     pub fn table(&self) -> MutexGuard<'_, Facts> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
-
-    /// A copy, so that no lock is held while Python objects are made.
-    fn snapshot<T>(&self, read: impl FnOnce(&Facts) -> T) -> T {
-        read(&self.table())
-    }
 }
 
 #[pymethods]
@@ -169,7 +164,7 @@ impl PyFacts {
     }
 
     fn __getitem__(&self, name: &str) -> PyResult<PyFact> {
-        let found = self.snapshot(|facts| facts.get(name).map(PyFact::from));
+        let found = self.table().get(name).map(PyFact::from);
         found.ok_or_else(|| Error::new(ErrorKind::NotFound, format!("no value is called {name:?}"))).raise()
     }
 
@@ -188,8 +183,7 @@ impl PyFacts {
     /// For each input symbol, the name of the dim that it stands for: the author's, or `input.shape[axis]`.
     #[getter]
     fn dim_names<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let pairs: Vec<(String, String)> =
-            self.snapshot(|facts| facts.dim_names().map(|(a, b)| (a.into(), b.into())).collect());
+        let pairs: Vec<(String, String)> = self.table().dim_names().map(|(a, b)| (a.into(), b.into())).collect();
         pyo3::types::IntoPyDict::into_py_dict(pairs, py)
     }
 
@@ -219,7 +213,7 @@ impl PyFacts {
     #[getter]
     fn bounds<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
         let bounds: Vec<(String, Expr)> =
-            self.snapshot(|facts| facts.bounds().map(|(name, most)| (name.into(), most.clone())).collect());
+            self.table().bounds().map(|(name, most)| (name.into(), most.clone())).collect();
         let found = PyDict::new(py);
         bounds.iter().try_for_each(|(name, most)| found.set_item(name, dim_object(py, most)?))?;
         Ok(found)

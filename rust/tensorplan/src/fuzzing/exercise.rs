@@ -54,14 +54,16 @@ fn check(model: &Model, what: &str, plan: Result<Plan>) -> bool {
     true
 }
 
-/// Whether the graph cannot run at these sizes, or records a shape that its operator does not give. An analysis for a
-/// range of sizes may miss either, and then resolves to a plan that the verifier refuses.
-fn contradicts_itself(model: &Model, given: &Bindings) -> bool {
-    let options = PlanOptions { order: Policy::File, effort: 0.0, ..PlanOptions::default() };
-    let disputed = |plan: Plan| plan.warnings().iter().any(|warning| warning.contains("but the file's"));
-    // Records are not compared at sizes 0 and 1.
-    let larger = [4, 5].map(|size| sizes(model.graph().unwrap(), || size.into()));
-    larger.iter().chain([given]).any(|sizes| model.plan(sizes, &options).map_or(true, disputed))
+/// Each dim that a shape program gives is that of a plan at the same sizes.
+fn check_shape_program(model: &Model, sizes: &Bindings, options: &PlanOptions) {
+    let Ok(shapes) = model.shape_program().and_then(|program| program.run(sizes)) else { return };
+    let Ok(plan) = model.plan(sizes, options) else { return };
+    for (name, dims) in shapes {
+        let (Some(dims), Some(placed)) = (dims, plan.placement(&name)) else { continue };
+        let agree = |(dim, &planned): (&Option<i64>, &i64)| dim.is_none_or(|dim| dim == planned || planned == -1);
+        let same = dims.len() == placed.shape().len() && dims.iter().zip(placed.shape()).all(agree);
+        assert!(same, "a shape program is wrong: {name} is {:?}, not {dims:?}\n{}", placed.shape(), listing(model));
+    }
 }
 
 /// The graph as text, for the report of a failure.
@@ -77,8 +79,8 @@ fn listing(model: &Model) -> String {
     format!("{:?}\n{}{outputs:?}", inputs.collect::<Vec<_>>(), nodes.collect::<String>())
 }
 
-/// Gives the number of plans that were verified. `is_valid` says that the graph is known to be one that runs.
-pub(super) fn exercise(model: &Model, settings: &[u8], is_valid: bool) -> usize {
+/// Gives the number of plans that were verified.
+pub(super) fn exercise(model: &Model, settings: &[u8]) -> usize {
     let choices = &mut Choices::new(settings);
     model.weights().iter().for_each(|(_, weight)| drop(weight.tensor.data()));
     drop(model.module().map(|root| root.modules()));
@@ -103,18 +105,13 @@ pub(super) fn exercise(model: &Model, settings: &[u8], is_valid: bool) -> usize 
             for sizes in [point(), point()] {
                 let offsets = |plan: Result<Plan>| plan.map(|plan| plan.offsets().to_vec());
                 assert_eq!(offsets(dynamic.resolve(&sizes)), offsets(saved.resolve(&sizes)));
-                let Ok(plan) = dynamic.resolve(&sizes) else { continue };
-                if model.verify(&plan).is_ok() {
-                    verified += 1;
-                } else if is_valid || !contradicts_itself(model, &sizes) {
-                    check(model, "a resolved plan", Ok(plan));
-                }
+                verified += usize::from(check(model, "a resolved plan", dynamic.resolve(&sizes)));
             }
         }
         26..31 => {
             drop((model.inferred_facts(), model.written_inputs()));
             model.facts().iter().flat_map(|facts| facts.iter()).for_each(|(_, entry)| drop(entry.fact.to_string()));
-            drop(model.shape_program().and_then(|program| program.run(&point())));
+            check_shape_program(model, &point(), &options);
         }
         _ => {
             let fit = model.fit(1 << 12, &sizes(graph, || "B".into()), Counted::default(), &options);

@@ -16,7 +16,7 @@ const EDITS: usize = 24;
 pub(super) fn file(data: &[u8]) {
     let Ok(loaded) = read_bytes(data.to_vec().into(), None, &limits()) else { return };
     let settings = (0..SETTINGS as u32).map(|turn| crc32fast::hash(data).rotate_right(turn) as u8);
-    exercise(&Model::new(loaded, None, limits()), &settings.collect::<Vec<_>>(), false);
+    exercise(&Model::new(loaded, None, limits()), &settings.collect::<Vec<_>>());
 }
 
 /// A valid zip around any contents. Each entry is its name, a line break and its bytes, and ends with the byte 0xFE.
@@ -47,7 +47,7 @@ pub(super) fn tampered(data: &[u8]) {
             change_node(&mut program.graph, &mut edits)
         };
     }
-    exercise(&Model::new(loaded, None, limits()), settings, false);
+    exercise(&Model::new(loaded, None, limits()), settings);
 }
 
 fn change_node(graph: &mut Graph, edits: &mut Choices) -> Option<()> {

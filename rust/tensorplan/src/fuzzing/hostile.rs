@@ -151,5 +151,12 @@ pub(super) fn model(choices: &mut Choices) -> Model {
         op
     };
     let results = maker.draft.node(op, arguments, maker.choices.pick(&[1, 1, 1, 1, 2, 3, 5, 0]));
+    // The file's record of a result, which is seldom true.
+    for &result in &results {
+        if let 1..=2 = maker.choices.below(6) {
+            let shape = if maker.choices.one_in(2) { maker.shape() } else { maker.usual.clone() };
+            maker.draft.declare(result, Fact::tensor(DType::Float32, shape));
+        }
+    }
     maker.draft.finish(&results.into_iter().map(|result| (OutputRole::User, result)).collect::<Vec<_>>())
 }

@@ -87,11 +87,11 @@ pub fn packer(data: &[u8]) {
 pub fn plans(data: &[u8]) {
     let mut choices = draft::Choices::new(data);
     let settings = choices.take(exercise::SETTINGS);
-    exercise::exercise(&graphs::model(&mut choices), settings, true);
+    exercise::exercise(&graphs::model(&mut choices), settings);
 }
 
 /// Any operator in the tables, on arguments that may make no sense.
 pub fn operators(data: &[u8]) {
     let mut choices = draft::Choices::new(data);
-    exercise::exercise(&hostile::model(&mut choices), choices.take(exercise::SETTINGS), false);
+    exercise::exercise(&hostile::model(&mut choices), choices.take(exercise::SETTINGS));
 }

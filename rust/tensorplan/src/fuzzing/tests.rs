@@ -21,7 +21,7 @@ fn most_generated_graphs_give_plans_and_all_of_those_pass_the_verifier() {
     let verified = Cell::new(0);
     seeded::run(400, 300, |data| {
         let (settings, graph) = data.split_at(SETTINGS);
-        verified.set(verified.get() + exercise(&super::graphs::model(&mut Choices::new(graph)), settings, true).min(1));
+        verified.set(verified.get() + exercise(&super::graphs::model(&mut Choices::new(graph)), settings).min(1));
     });
     assert!(verified.get() > 200, "{} of 400 were planned", verified.get());
 }

@@ -98,10 +98,8 @@ impl Computation {
             .operators
             .get_or_init(|| graph.ops.iter().map(|(_, op)| registry.resolve(graph.dialect, op)).collect());
         let mut assumed = std::borrow::Cow::Borrowed(&self.assumed);
-        for (value, given) in &solution.facts {
-            let fact = assumed.to_mut().entry(*value).or_default();
-            (fact.shape, fact.contents) =
-                (given.shape.clone().or(fact.shape.take()), given.contents.clone().or(fact.contents.take()));
+        if !solution.facts.is_empty() {
+            solution.add_facts_to(assumed.to_mut());
         }
         let setup = Setup {
             graph,

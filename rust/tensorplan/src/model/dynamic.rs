@@ -12,7 +12,8 @@ use super::{Bindings, Model};
 use crate::error::{Error, ErrorKind, Result, bail, ensure, err, listing};
 use crate::ir::{Arg, Graph};
 use crate::ops::Assumption;
-use crate::plan::{Choices, Plan, PlanOptions, Ranged, check_version};
+use crate::order::Policy;
+use crate::plan::{self, Choices, Job, Plan, PlanOptions, Ranged, check_version};
 use crate::shapes::SymbolValues;
 use crate::sym::{Expr, Range};
 
@@ -169,7 +170,7 @@ impl DynamicPlan {
     /// The plan at these sizes, without any search. Sizes that were fixed when this was made need not be given again.
     ///
     /// # Errors
-    /// If the sizes are outside the ranges or break a guard.
+    /// If the sizes are outside the ranges or break a guard, or shapes cannot agree at them.
     pub fn resolve(&self, bindings: &Bindings) -> Result<Plan> {
         let computation = self.computation.clone();
         let mut solution = computation.interface.solve_from(bindings, &self.whole, &computation.limits)?;
@@ -203,7 +204,26 @@ impl DynamicPlan {
         solution.bounds =
             region.solution.bounds.iter().map(|(name, most)| (name.clone(), solution.values.apply(most))).collect();
         solution.facts.clone_from(&region.solution.facts);
+        if !region.ranged.analysis().premises.hold_at(&solution.values) {
+            return self.resolve_with_proof(region, &solution);
+        }
         region.ranged.resolve(solution.values.clone(), move || computation.interface.bound_sizes(&solution))
+    }
+
+    /// For sizes at which the rules may find other shapes than they did for the range. The region's offsets serve if
+    /// the verifier passes them, and else its order is packed anew.
+    fn resolve_with_proof(&self, region: &Region, solution: &Solution) -> Result<Plan> {
+        let (computation, sizes) = (&self.computation, self.computation.interface.bound_sizes(solution));
+        let recorded = sizes.clone();
+        let plan = region.ranged.resolve(solution.values.clone(), move || recorded)?;
+        if computation.verify(&plan).is_ok() {
+            return Ok(plan);
+        }
+        let mut steps = vec![0.0; plan.order().len()];
+        (0..).zip(plan.order()).for_each(|(step, &position)| steps[position as usize] = f64::from(step));
+        let options = PlanOptions { order: Policy::Priority(steps.into()), effort: 0.0, ..self.options.clone() };
+        let analysis = computation.analyse(solution)?;
+        plan::plan(Job { analysis: &analysis, signature: &computation.signature, options: &options }, sizes)
     }
 
     /// Each open size, as people name it, with its least and greatest value.

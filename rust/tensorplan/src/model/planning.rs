@@ -1,5 +1,6 @@
 //! Plans at one size, and their verification.
 
+use super::computation::Computation;
 use super::solve::{Goal, Solution};
 use super::{Bindings, Model};
 use crate::error::{Error, ErrorKind, Result};
@@ -54,25 +55,29 @@ impl Model {
     /// Of kind [`ErrorKind::Plan`], naming the nodes or buffers at fault, unless a runtime that follows the plan computes
     /// what the file's order does.
     pub fn verify(&self, plan: &Plan) -> Result<()> {
-        let computation = self.computation()?;
+        self.computation()?.verify(plan)
+    }
+}
+
+impl Computation {
+    pub(super) fn verify(&self, plan: &Plan) -> Result<()> {
         let (sizes, mut bindings) = (plan.sizes(), Bindings::new());
-        for input in &computation.interface.inputs {
+        for input in &self.interface.inputs {
             if let Some(placed) = plan.placement(&input.name) {
                 bindings = bindings.shape(&input.name, placed.shape().iter().copied());
             }
         }
         // Shapes and integers fix most symbols, whatever a release calls them. The rest are in strides.
-        let in_strides =
-            |name: &&str| computation.interface.symbols.0.contains_key(*name) && !computation.interface.is_size(name);
+        let in_strides = |name: &&str| self.interface.symbols.0.contains_key(*name) && !self.interface.is_size(name);
         bindings =
             sizes.dims().filter(|dim| in_strides(&dim.0)).fold(bindings, |all, (name, value)| all.dim(name, value));
         bindings = sizes.ints.iter().fold(bindings, |all, (name, value)| all.value(name, *value));
         bindings = sizes.bounds.iter().fold(bindings, |all, (name, most)| all.bound(name, *most));
         let foreign = |error: Error| Error::new(ErrorKind::Plan, format!("the plan is not for this model: {error}"));
-        plan.options().check(&computation.graph).map_err(foreign)?;
-        let solution = computation.solve(&bindings, Goal::Numbers).map_err(foreign)?;
-        let copies = plan::planned_copies(&computation.graph, plan);
-        let analysis = computation.analyse_with(&solution, Recorded::Used, &copies).map_err(foreign)?;
-        plan::verify(Job { analysis: &analysis, signature: &computation.signature, options: plan.options() }, plan)
+        plan.options().check(&self.graph).map_err(foreign)?;
+        let solution = self.solve(&bindings, Goal::Numbers).map_err(foreign)?;
+        let copies = plan::planned_copies(&self.graph, plan);
+        let analysis = self.analyse_with(&solution, Recorded::Used, &copies).map_err(foreign)?;
+        plan::verify(Job { analysis: &analysis, signature: &self.signature, options: plan.options() }, plan)
     }
 }

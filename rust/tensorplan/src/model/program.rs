@@ -14,7 +14,7 @@ use super::{Bindings, Model};
 use crate::error::{Result, ensure};
 use crate::ir::{Fact, NodeId, ValueId};
 use crate::ops::Assumption;
-use crate::shapes::{Analysis, Described, Guard, SymbolValues};
+use crate::shapes::{Analysis, Described, Guard, Premises, SymbolValues};
 use crate::sym::{Expr, Register, Tape, TapeBuilder};
 
 /// Each tensor's dims, with `None` for one that depends on data or is unknown, or no dims if even the rank is.
@@ -31,6 +31,7 @@ pub struct ShapeProgram {
     built_for: SymbolValues,
     tape: Tape,
     guards: Vec<(Register, Expr, Guard)>,
+    premises: Premises,
     outputs: Vec<Option<Vec<Register>>>,
 }
 
@@ -154,7 +155,8 @@ impl ShapeProgram {
             .map(|&value| Some(analysis.facts[value].shape()?.iter().map(&mut register).collect()))
             .collect();
         let built_for = solution.values.clone();
-        Ok(Self { nodes, values, fixed, built_for, tape: tape.finish(), guards, outputs, computation })
+        let premises = if whole { analysis.premises.clone() } else { Premises::default() };
+        Ok(Self { nodes, values, fixed, built_for, tape: tape.finish(), guards, premises, outputs, computation })
     }
 
     /// Every shape at these sizes.
@@ -172,7 +174,7 @@ impl ShapeProgram {
             Some((_, condition, guard)) if applies && guard.why == Assumption::Required => {
                 Err(computation.interface.refusal(condition, &solution.values, &graph.describe(guard.node)))
             }
-            None if applies => {
+            None if applies && self.premises.hold_at(&solution.values) => {
                 let dim = |&register: &Register| {
                     let size = registers.expr(register);
                     ensure!(size.range().max >= 0, Shape, "at these sizes a dim would be {size}");

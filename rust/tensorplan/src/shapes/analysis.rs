@@ -5,7 +5,7 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::Source;
+use super::{Source, SymbolValues};
 use crate::ir::{Dialect, Fact, Graph, NodeId, Table, ValueId};
 use crate::ops::{Assumption, Effects};
 use crate::sym::{Expr, Func, Symbol};
@@ -15,6 +15,24 @@ pub(crate) struct Guard {
     /// The first node that needed it.
     pub node: NodeId,
     pub why: Assumption,
+}
+
+/// Conditions on the input sizes under which an analysis at fixed sizes finds what a symbolic one did. Unlike a guard,
+/// one that fails says nothing against the sizes: they only need an analysis of their own.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Premises(IndexSet<Expr, FxBuildHasher>);
+
+impl Premises {
+    /// One that the input sizes do not decide never holds.
+    pub(super) fn add(&mut self, condition: Expr) {
+        if condition != 1 {
+            self.0.insert(condition);
+        }
+    }
+
+    pub(crate) fn hold_at(&self, sizes: &SymbolValues) -> bool {
+        self.0.iter().all(|premise| sizes.apply(premise) == 1)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -27,6 +45,7 @@ pub(crate) struct Analysis {
     pub effects: Table<NodeId, Effects>,
     /// Conditions on the input sizes.
     pub guards: IndexMap<Expr, Guard, FxBuildHasher>,
+    pub premises: Premises,
     /// The least and greatest value of data-dependent symbols, as expressions of the input sizes.
     pub bounds: FxHashMap<Arc<str>, [Expr; 2]>,
     /// Inputs of subgraphs that are not some outer value's memory.
@@ -43,6 +62,7 @@ impl Analysis {
             lost: FxHashMap::default(),
             effects: Table::filled(Effects::default(), graph.nodes.len()),
             guards: IndexMap::default(),
+            premises: Premises::default(),
             bounds: FxHashMap::default(),
             carried: FxHashSet::default(),
             warnings: IndexSet::default(),
@@ -59,8 +79,7 @@ impl Analysis {
 
     fn ends(&self, symbol: &Symbol) -> [Expr; 2] {
         let found = self.bounds.get(&symbol.name).cloned().unwrap_or_default();
-        let fixed = |end: i64| if end.unsigned_abs() < 1 << 48 { Expr::int(end) } else { Expr::UNKNOWN };
-        tighter(found, [fixed(symbol.range.min), fixed(symbol.range.max)])
+        tighter(found, [symbol.range.min, symbol.range.max].map(Expr::range_end))
     }
 
     pub(crate) fn extremes(&self, expr: &Expr) -> [Expr; 2] {

@@ -9,7 +9,9 @@ use smallvec::SmallVec;
 use super::record::{Drift, Record, Recorded};
 use super::{Analysis, Guard, Source, SymbolValues};
 use crate::error::{Result, ensure};
-use crate::ir::{Arg, BlockId, Contents, DType, Dialect, Dims, Fact, Graph, NodeId, OpId, OpName, Table, ValueId};
+use crate::ir::{
+    Arg, BlockId, Contents, DType, Dialect, Dims, Fact, Graph, NodeId, OpId, OpName, Table, ValueId, ValueKind,
+};
 use crate::limits::Limits;
 use crate::ops::{Alias, Assumption, Context, Effects, Host, Operand, Operator, Registry, Returned};
 use crate::sym::{Expr, Func, Origin, Range};
@@ -155,6 +157,11 @@ impl Engine<'_> {
             let cx = Context::new(graph, id, node, operator, self);
             (results, effects) = (cx.results, cx.effects);
         }
+        // A rule that gives up on symbols may finish on numbers.
+        let unfinished = |(result, output): (&Fact, &Option<ValueId>)| output.is_some() && is_open(result);
+        if operator.rule.is_some() && results.iter().zip(&node.outputs).any(unfinished) {
+            self.found.premises.add(Expr::ZERO);
+        }
         if effects.runs.is_empty() && !node.subgraphs.is_empty() {
             self.run_blind(id, &mut effects)?;
         }
@@ -175,6 +182,9 @@ impl Engine<'_> {
         for dim in dims {
             ensure!(dim.range().max >= 0, Shape, "its result would have the shape {}", crate::ir::show_dims(dims));
             dim.fault().map_or(Ok(()), Err)?;
+            if dim.range().min < 0 && dim.is_known() && !dim.is_data_dependent() {
+                self.found.premises.add(dim.ge(0));
+            }
             nameless |= dim.is_missing() || dim.is_float() || limits.check_expression_size(dim.size()).is_err();
         }
         if fact.strides().is_some_and(|strides| {
@@ -235,6 +245,15 @@ impl Engine<'_> {
     }
 }
 
+/// Whether a tensor, or a sequence of them, lacks some of what decides its size.
+fn is_open(fact: &Fact) -> bool {
+    match fact.kind {
+        ValueKind::Tensor => !fact.is_complete(),
+        ValueKind::Sequence => fact.items.as_ref().is_none_or(|items| items.iter().any(is_open)),
+        _ => false,
+    }
+}
+
 impl Host for Engine<'_> {
     fn fact(&self, value: ValueId) -> Arc<Fact> {
         self.found.facts[value].clone()
@@ -245,8 +264,11 @@ impl Host for Engine<'_> {
     }
 
     fn guard(&mut self, node: NodeId, condition: Expr, why: Assumption) {
-        if !condition.is_known() || (why == Assumption::Required && !self.always) {
+        if !condition.is_known() {
             return;
+        }
+        if why == Assumption::Required && !self.always {
+            return self.found.premises.add(if condition.is_data_dependent() { Expr::ONE } else { condition });
         }
         if condition.is_data_dependent() {
             return self.found.learn(&condition);

@@ -9,7 +9,7 @@ mod symbols;
 #[cfg(test)]
 pub(crate) mod testing;
 
-pub(crate) use analysis::{Analysis, Guard};
+pub(crate) use analysis::{Analysis, Guard, Premises};
 pub(crate) use engine::{Setup, analyse};
 pub use facts::{Entry, Facts, Source};
 pub(crate) use record::Recorded;

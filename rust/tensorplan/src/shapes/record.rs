@@ -200,6 +200,7 @@ impl Engine<'_> {
     fn rule_wins(&mut self, value: ValueId, inferred: &Fact, record: &Fact, alias: &Alias) -> Result<bool> {
         let Some((ours, theirs)) = numbers(inferred).zip(numbers(record)) else { return Ok(record.shape.is_none()) };
         let (mut conflict, mut wins) = (ours.len() != theirs.len(), false);
+        self.found.premises.add(Expr::bool(!conflict));
         for (ours, theirs) in ours.iter().zip(&theirs).filter(|pair| pair.0 != pair.1 && pair.0.is_known()) {
             if let Some(symbol) = theirs.as_symbol().filter(|symbol| symbol.is_data_dependent()) {
                 if inferred.rank() == record.rank() {
@@ -208,6 +209,7 @@ impl Engine<'_> {
             } else if !theirs.is_known() {
                 wins = true;
             } else if !ours.is_data_dependent() && !theirs.is_data_dependent() {
+                self.found.premises.add(ours.equals(theirs));
                 let (when_large, when_small) = differences(ours, theirs);
                 conflict |= when_large && ours.as_int().is_some() && theirs.as_int().is_some();
                 wins |= when_small && !when_large;

@@ -3,6 +3,11 @@
 use super::{Expr, Func, Symbol, Term};
 
 impl Expr {
+    /// An end of a range as a bound. Past 2^48 it only shows how far 64 bits reach, so it is unknown.
+    pub(crate) fn range_end(end: i64) -> Self {
+        if end.unsigned_abs() < 1 << 48 { Self::int(end) } else { Self::UNKNOWN }
+    }
+
     /// The least and greatest value, given those of each data-dependent symbol. An end with no bound is unknown.
     pub(crate) fn extremes(&self, of_symbol: &dyn Fn(&Symbol) -> [Expr; 2]) -> [Self; 2] {
         let Some(term) = self.term().filter(|_| self.is_data_dependent()) else { return [self.clone(), self.clone()] };
@@ -23,11 +28,7 @@ impl Expr {
             },
             Term::Call(func, operands) => Self::call_extremes(*func, &each(operands)),
         };
-        // Past 2^48 a range only shows how far 64 bits reach.
-        let or_range = |end: Self, fixed: i64| match end.is_missing() && fixed.unsigned_abs() < 1 << 48 {
-            true => Self::int(fixed),
-            false => end,
-        };
+        let or_range = |end: Self, fixed: i64| if end.is_missing() { Self::range_end(fixed) } else { end };
         [or_range(least, self.range().min), or_range(most, self.range().max)]
     }
 

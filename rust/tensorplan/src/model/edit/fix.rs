@@ -50,10 +50,9 @@ impl Model {
         let at_sizes = |fact: &Fact| fact.map(&mut |expr| fixed.apply(expr));
         draft.assumed = draft.assumed.iter().map(|(&value, fact)| (value, at_sizes(fact))).collect();
         draft.inputs.iter_mut().for_each(|input| input.fact = Arc::new(at_sizes(&input.fact)));
-        for (value, given) in &solution.facts {
-            let fact = draft.assumed.entry(*value).or_default();
-            fact.shape = given.shape.clone().or(fact.shape.take());
-            fact.contents = given.contents.clone().or(fact.contents.take());
+        solution.add_facts_to(&mut draft.assumed);
+        for (value, _) in &solution.facts {
+            let fact = &draft.assumed[value];
             for input in draft.inputs.iter_mut().filter(|input| input.value == *value) {
                 let (shape, contents) = (fact.shape.clone().or(input.fact.shape.clone()), fact.contents.clone());
                 input.fact = Arc::new(Fact { shape, contents, ..Fact::clone(&input.fact) });

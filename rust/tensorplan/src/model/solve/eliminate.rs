@@ -1,0 +1,122 @@
+//! Solves the equations one symbol at a time, and gives the example's size to each symbol that they leave open.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+
+use super::Solver;
+use crate::error::{Result, bail, ensure};
+use crate::sym::{Expr, Origin, Range, Symbol};
+
+impl Solver<'_> {
+    fn assign(&mut self, name: Arc<str>, value: Expr) {
+        let values = &mut self.solution.values.0;
+        for &index in &self.open {
+            let old = &mut values[index];
+            *old = old.substitute(&|symbol| (symbol.name == name).then(|| value.clone()));
+        }
+        self.open.extend(value.term().map(|_| values.len()));
+        values.insert(name, value);
+    }
+
+    /// The symbols that must stay open, because a range was given for them.
+    fn ranged(&self) -> FxHashSet<Arc<str>> {
+        let now: Vec<Expr> = self.ranges.iter().map(|range| self.solution.values.apply(&range.0)).collect();
+        now.iter().flat_map(Expr::symbols).map(|symbol| symbol.name.clone()).collect()
+    }
+
+    /// The best symbol to solve `gap == 0` for, and its value.
+    fn pivot(&self, gap: &Expr) -> Option<(Arc<str>, Expr)> {
+        let (ranged, symbols) = (self.ranged(), &self.interface.symbols.0);
+        let solved = gap.symbols().into_iter().filter_map(|symbol: &Symbol| {
+            let (scale, rest) = gap.linear_in(symbol.name())?;
+            let place = symbols.get_index_of(&symbol.name);
+            let exact = (-&rest).exact_div(&scale.into());
+            let value =
+                exact.or_else(|| (place.is_none() || rest.term().is_none()).then(|| (-rest).floor_div(scale)))?;
+            // Variables go first, then symbols that no input has; a sum reads better than a difference.
+            let in_inputs = self.interface.uses(symbol.name());
+            let cost = (
+                place.is_some(),
+                in_inputs,
+                ranged.contains(&symbol.name),
+                value.range().min < 0,
+                std::cmp::Reverse(place),
+            );
+            Some((cost, symbol.name.clone(), value))
+        });
+        solved.min_by_key(|solved| solved.0).map(|solved| (solved.1, solved.2))
+    }
+
+    pub(super) fn eliminate(&mut self) {
+        let mut gaps = Vec::new();
+        for index in 0..self.equations.len() {
+            let (model, given, _) = &self.equations[index];
+            match model
+                .as_symbol()
+                .filter(|symbol| given.term().is_none() && !self.solution.values.0.contains_key(&symbol.name))
+            {
+                Some(symbol) => self.assign(symbol.name.clone(), given.clone()),
+                None => gaps.push(model - given),
+            }
+        }
+        gaps.extend_from_slice(&self.interface.equalities);
+        for (name, value) in self.earlier.iter().flat_map(|earlier| &earlier.0) {
+            if value.as_symbol().is_none_or(|symbol| symbol.name != *name) {
+                let own =
+                    self.interface.symbols.0.get(name).map_or_else(
+                        || Expr::ranged(name.clone(), Range::ANY, Origin::Input),
+                        |own| own.symbol.clone(),
+                    );
+                let value =
+                    value.substitute(&|symbol| Some(self.interface.symbols.0.get(&symbol.name)?.symbol.clone()));
+                gaps.push(own - value);
+            }
+        }
+        loop {
+            gaps.iter_mut().for_each(|gap| *gap = self.solution.values.apply(gap));
+            gaps.retain(|gap| gap.term().is_some());
+            // An equation in one symbol goes first, since it needs no division of expressions.
+            let alone = gaps.iter().filter(|gap| gap.symbols().len() == 1);
+            let Some((name, value)) = alone.chain(&gaps).find_map(|gap| self.pivot(gap)) else { return };
+            self.assign(name, value);
+        }
+    }
+
+    pub(super) fn take_examples(&mut self) -> Result<()> {
+        let ranged = self.ranged();
+        for variable in &self.variables {
+            let value = self.solution.values.apply(variable);
+            let bound = value.symbols().iter().all(|symbol| ranged.contains(&symbol.name));
+            ensure!(bound, Binding, "the variable {variable} is not bound: pass --dim {variable}=N");
+        }
+        let examples = self.earlier.is_none();
+        for (name, described) in self.interface.symbols.0.iter().filter(|_| examples) {
+            if let Some(example) =
+                described.example.filter(|_| !self.solution.values.0.contains_key(name) && !ranged.contains(name))
+            {
+                self.assign(name.clone(), example.into());
+                self.solution.from_example.push(name.clone());
+                self.eliminate();
+            }
+        }
+        for input in &self.interface.inputs {
+            let dims: Vec<Expr> = input.numbers().iter().map(|dim| self.solution.values.apply(dim)).collect();
+            if let Some(symbol) = dims.iter().flat_map(Expr::symbols).find(|symbol| !ranged.contains(&symbol.name)) {
+                let (name, label) = (&input.name, self.interface.symbols.label(symbol));
+                let pattern = dims
+                    .iter()
+                    .map(|dim| if dim.term().is_some() { "N".into() } else { dim.to_string() })
+                    .collect::<Vec<_>>()
+                    .join(",");
+                let flag = if input.fact.is_tensor() { "--shape" } else { "--value" };
+                bail!(
+                    Binding,
+                    "the size {label} is not bound: pass {flag} {name}={pattern} or --dim {}=N",
+                    symbol.name()
+                );
+            }
+        }
+        Ok(())
+    }
+}

@@ -29,6 +29,10 @@ def cases(corpus: Path) -> Iterator[tuple[Path, dict[str, Any], dict[str, int]]]
         yield path, truth["cases"][baseline["case"]]["inputs"], baseline
 
 
+def compared_cases(corpus: Path) -> Iterator[tuple[Path, dict[str, Any], dict[str, int]]]:
+    return (case for case in cases(corpus) if case[0].stem not in LEFT_OUT)
+
+
 def spread(
     name: str, ratios: dict[str, float], mean: float | None = None, worst: float | None = None
 ) -> Iterator[Figure]:
@@ -44,7 +48,7 @@ def spread(
 
 def quality(corpus: Path) -> Iterator[Figure]:
     rows = {}
-    for path, shapes, baseline in (case for case in cases(corpus) if case[0].stem not in LEFT_OUT):
+    for path, shapes, baseline in compared_cases(corpus):
         model = tp.load(path)
         greedy = model.plan(shapes, order="file", effort=0)
         rows[path.name] = baseline, model.plan(shapes), model.plan(shapes, in_place=True), greedy
@@ -61,8 +65,6 @@ def quality(corpus: Path) -> Iterator[Figure]:
         yield Figure(
             f"{label}models whose arena is above our lower bound", len(above), 2, f"of {len(rows)} {' '.join(above)}"
         )
-    inductor = {name: row[0]["inductor_greedy_arena"] / row[1].arena_bytes for name, row in rows.items()}
-    yield from spread("Inductor's best order, packed greedily / ours", inductor)
     yield from spread(
         "the file's order, packed greedily / ours",
         {name: row[3].arena_bytes / row[1].arena_bytes for name, row in rows.items()},

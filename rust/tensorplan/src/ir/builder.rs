@@ -7,6 +7,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+use super::guesses::Guesses;
 use super::{
     Arg, Argument, Block, BlockId, Dialect, Fact, Graph, Metadata, Node, NodeId, OpId, OpName, Table, Tensor, Value,
     ValueId,
@@ -32,6 +33,7 @@ pub(crate) struct GraphBuilder {
     open: Vec<(BlockId, bool)>,
     /// Subgraphs that are closed and that no node has taken yet, with the block around each.
     loose: FxHashMap<BlockId, BlockId>,
+    guesses: Guesses,
 }
 
 impl GraphBuilder {
@@ -44,6 +46,7 @@ impl GraphBuilder {
             op_ids: FxHashMap::default(),
             open: vec![(BlockId::ROOT, false)],
             loose: FxHashMap::default(),
+            guesses: Guesses::default(),
         }
     }
 
@@ -80,17 +83,33 @@ impl GraphBuilder {
     pub(crate) fn define(&mut self, name: &str) -> Result<ValueId> {
         let (block, name) = (self.current(), Arc::<str>::from(name));
         let place = u32::try_from(self.block().values.len()).unwrap_or(u32::MAX);
-        let Entry::Vacant(slot) = self.graph.blocks[block].by_name.entry(name.clone()) else {
-            bail!(Graph, "{name:?} is defined twice");
+        ensure!(self.block().find(&name).is_none(), Graph, "{name:?} is defined twice");
+        let value = Value {
+            name: name.clone(),
+            block,
+            slot: place,
+            producer: None,
+            declared: None,
+            weight: None,
+            constant: false,
         };
-        let value = Value { name, block, slot: place, producer: None, declared: None, weight: None, constant: false };
-        let id = *slot.insert(self.graph.values.push(value)?);
+        let id = self.graph.values.push(value)?;
+        self.block().by_name.push(name, id);
         self.block().values.push(id);
         Ok(id)
     }
 
     /// The value of that name in the current block, or in an outer one that it sees.
     pub(crate) fn find(&self, name: &str) -> Option<ValueId> {
+        let is_it = |guess: &ValueId| {
+            self.graph.values.get(*guess).is_some_and(|value| value.block == self.current() && *value.name == *name)
+        };
+        let found = self.guesses.for_name(name).find(is_it).or_else(|| self.search(name))?;
+        self.guesses.found(found);
+        Some(found)
+    }
+
+    fn search(&self, name: &str) -> Option<ValueId> {
         for &(block, sees_outer) in self.open.iter().rev() {
             let found = self.graph[block].find(name);
             if found.is_some() || !sees_outer {
@@ -178,6 +197,7 @@ impl GraphBuilder {
                 "{:?} is defined twice",
                 value.name
             );
+            self.guesses.produced(&value.name, result);
         }
         self.block().nodes.push(id);
         Ok(id)

@@ -5,10 +5,10 @@ use std::fmt;
 use std::ops::Index;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{Arg, Argument, BlockId, Fact, Metadata, NodeId, OpId, Provenance, Table, Tensor, ValueId};
+use crate::named::NamedList;
 
 /// The conventions that a graph's operators follow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -178,7 +178,7 @@ pub struct Block {
     pub(crate) captures: Vec<ValueId>,
     /// The values that it defines.
     pub(crate) values: Vec<ValueId>,
-    pub(crate) by_name: FxHashMap<Arc<str>, ValueId>,
+    pub(crate) by_name: NamedList<ValueId>,
 }
 
 impl Block {

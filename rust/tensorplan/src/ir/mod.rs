@@ -6,6 +6,7 @@ mod builder;
 mod dtype;
 mod fact;
 mod graph;
+mod guesses;
 mod ids;
 pub(crate) mod layout;
 mod provenance;

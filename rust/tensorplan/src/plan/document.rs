@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 use super::{Footprint, PlanOptions};
 use crate::error::{Result, ensure, err};
 use crate::ir::DType;
+use crate::named::NamedList;
 use crate::pack::Item;
 
 pub(super) const FORMAT_VERSION: u32 = 1;
@@ -194,7 +195,7 @@ pub struct BlockPlan {
     #[serde(default)]
     pub(super) lower_bound_bytes: u64,
     pub(super) buffers: Vec<Buffer>,
-    pub(super) values: ByName<Placement>,
+    pub(super) values: NamedList<Placement>,
     #[serde(default)]
     pub(super) unbounded: Vec<Arc<str>>,
     #[serde(default)]
@@ -236,7 +237,7 @@ impl BlockPlan {
 
     /// Every tensor, inputs and weights included.
     pub fn placements(&self) -> impl ExactSizeIterator<Item = (&str, &Placement)> {
-        self.values.iter().map(|(name, placement)| (&**name, placement))
+        self.values.iter()
     }
 
     /// The offset in the arena of a tensor's first element.

@@ -126,8 +126,9 @@ pub(super) fn block_plan(job: Job, solved: Solved, at: AtSizes) -> BlockPlan {
         subgraphs: places.zip(subgraphs).map(|((node, index), plan)| SubgraphPlan { node, index, plan }).collect(),
     };
     plan.values.reserve(block.values.len());
-    plan.values
-        .extend(block.values.iter().filter_map(|&value| Some((name(value), placement(job, memory, value, at)?))));
+    for &value in &block.values {
+        placement(job, memory, value, at).into_iter().for_each(|placed| plan.values.push(name(value), placed));
+    }
     plan.peak_bytes = plan.live_bytes().into_iter().max().unwrap_or(bytes.iter().sum());
     plan
 }

@@ -4,11 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use rustc_hash::FxBuildHasher;
 
 use super::{Analysis, Symbols};
 use crate::error::{Error, Result, ensure, err};
 use crate::ir::{Fact, ValueId};
+use crate::named::NamedList;
 use crate::ops::Assumption;
 use crate::sym::Expr;
 
@@ -49,7 +49,7 @@ pub struct Entry {
 /// What is known of each top-level value, by name. It is the caller's own copy: editing it changes no model.
 #[derive(Clone, Debug)]
 pub struct Facts {
-    entries: IndexMap<Arc<str>, Entry, FxBuildHasher>,
+    entries: NamedList<Entry>,
     symbols: Arc<Symbols>,
     guards: Vec<Expr>,
     assumptions: Vec<Expr>,
@@ -67,17 +67,17 @@ impl Facts {
             is_input: graph[value].producer.is_none(),
         };
         let results = graph.root().sorted.iter().flat_map(|&node| graph[node].results());
-        let mut entries = IndexMap::with_capacity_and_hasher(graph.root().values.len(), FxBuildHasher);
+        let mut entries = Vec::with_capacity(graph.root().values.len());
         entries
             .extend(graph.root().input_values().chain(results).map(|value| (graph[value].name.clone(), entry(value))));
-        let dims = entries.values().flat_map(|entry: &Entry| entry.fact.shape().unwrap_or_default());
+        let dims = entries.iter().flat_map(|(_, entry)| entry.fact.shape().unwrap_or_default());
         let sizes = dims
             .filter(|dim| dim.is_data_dependent())
             .flat_map(Expr::symbols)
             .filter(|symbol| symbol.is_data_dependent());
         let bounds: IndexMap<_, _> = sizes.map(|size| (size.name.clone(), analysis.at_most(&size.into()))).collect();
         Self {
-            entries,
+            entries: entries.into(),
             symbols,
             guards,
             assumptions: analysis
@@ -98,7 +98,7 @@ impl Facts {
 
     /// Every row: the inputs, then results in a valid order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Entry)> {
-        self.entries.iter().map(|(name, entry)| (&**name, entry))
+        self.entries.iter()
     }
 
     /// Each input symbol's name, and the name of the dim that it stands for: the author's, or `input.shape[axis]`.
@@ -115,7 +115,7 @@ impl Facts {
     pub fn all_inputs_static(&self) -> bool {
         let fixed =
             |fact: &Fact| if fact.is_tensor() { fact.static_shape().is_some() } else { fact.item().term().is_none() };
-        self.entries.values().all(|entry| !entry.is_input || fixed(&entry.fact))
+        self.iter().all(|(_, entry)| !entry.is_input || fixed(&entry.fact))
     }
 
     /// The conditions on the input sizes without which the model does not run.
@@ -144,10 +144,8 @@ impl Facts {
     /// # Errors
     /// If `old` is not in the table, or `new` already is.
     pub fn rename(&mut self, old: &str, new: &str) -> Result<()> {
-        ensure!(old == new || !self.entries.contains_key(new), Usage, "a value is already called {new:?}");
-        let (index, _, entry) = self.entries.shift_remove_full(old).ok_or_else(|| missing(old))?;
-        self.entries.shift_insert(index, new.into(), entry);
-        Ok(())
+        ensure!(old == new || self.get(new).is_none(), Usage, "a value is already called {new:?}");
+        self.entries.rename(old, new).then_some(()).ok_or_else(|| missing(old))
     }
 
     /// Forgets a value.
@@ -155,13 +153,13 @@ impl Facts {
     /// # Errors
     /// If it is not in the table.
     pub fn erase(&mut self, name: &str) -> Result<Entry> {
-        self.entries.shift_remove(name).ok_or_else(|| missing(name))
+        self.entries.remove(name).ok_or_else(|| missing(name))
     }
 
     /// Forgets everything.
     pub fn clear(&mut self) {
         *self = Self {
-            entries: IndexMap::default(),
+            entries: NamedList::default(),
             symbols: Arc::default(),
             guards: vec![],
             assumptions: vec![],

@@ -1,0 +1,49 @@
+//! Guesses at the value that a name stands for. Files mention values soon after their nodes, or in the order that they
+//! define them, so most lookups need not touch a block's index, which in a large graph is far from the processor.
+
+use std::hash::BuildHasher;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use rustc_hash::FxBuildHasher;
+
+use super::ValueId;
+
+const RECENT: usize = 256;
+
+pub(super) struct Guesses {
+    /// The latest results, by the hash of their names.
+    recent: Box<[ValueId; RECENT]>,
+    /// The value after the one that was last found.
+    next: AtomicU32,
+}
+
+fn place(name: &str) -> usize {
+    FxBuildHasher.hash_one(name) as usize % RECENT
+}
+
+impl Guesses {
+    /// Any of them may be wrong, or no value at all.
+    pub(super) fn for_name(&self, name: &str) -> impl Iterator<Item = ValueId> {
+        std::iter::once(ValueId(self.next.load(Relaxed))).chain(std::iter::once_with(|| self.recent[place(name)]))
+    }
+
+    pub(super) fn found(&self, value: ValueId) {
+        self.next.store(value.0.wrapping_add(1), Relaxed);
+    }
+
+    pub(super) fn produced(&mut self, name: &str, value: ValueId) {
+        self.recent[place(name)] = value;
+    }
+}
+
+impl Default for Guesses {
+    fn default() -> Self {
+        Self { recent: Box::new([ValueId(0); RECENT]), next: AtomicU32::new(0) }
+    }
+}
+
+impl Clone for Guesses {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}

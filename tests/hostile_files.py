@@ -167,3 +167,8 @@ def onnx_arithmetic(steps, step):
     nodes = " ".join(step.format(i, i + 1) for i in range(steps))
     start = "s = Shape<end = 1>(x) s0 = Shape<start = 1>(x)"
     return onnx_text(f"g (float[n, m] x) => (y) {{ {start} {nodes} y = ConstantOfShape(s{steps}) }}")
+
+
+def onnx_many_symbols(count, nodes):
+    """A graph whose inputs `x0`, `x1` and so on each have a size of their own. It returns `y`."""
+    return onnx_text(f"g ({', '.join(f'float[n{i}] x{i}' for i in range(count))}) => (y) {{ {nodes} }}")

@@ -127,6 +127,35 @@ def test_a_size_that_squares_at_each_node_is_given_up(opened):
     assert size is None or size.startswith("data")
 
 
+@pytest.mark.parametrize("op", ["Sum", "Concat<axis = 0>"])
+def test_a_size_in_which_very_many_symbols_meet_is_given_up(opened, op):
+    model = make.onnx_many_symbols(12_000, f"y = {op}({', '.join(f'x{i}' for i in range(12_000))})")
+    assert json.loads(opened(model, command="shapes").stdout)["values"]["y"]["shape"] == [None]
+
+
+def test_sizes_that_each_copy_a_long_one_are_refused(opened):
+    nodes = " ".join(f"s{i} = Concat<axis = 0>(s{i - 1}, x{i})" for i in range(1, 9000))
+    model = make.onnx_many_symbols(9000, f"s0 = Relu(x0) {nodes} y = Relu(s8999)")
+    check_refused(opened(model, command="shapes"), "the limit expression_size")
+    assert json.loads(opened(model, "--shape=x*=2", command="plan").stdout)["values"]["y"]["shape"] == [18_000]
+
+
+def test_a_long_size_that_is_only_handed_on_is_kept():
+    nodes = " ".join(f"s{i} = Relu(s{i - 1})" for i in range(1, 9000))
+    joined = f"s0 = Concat<axis = 0>({', '.join(f'x{i}' for i in range(1000))})"
+    facts = tp.load(make.onnx_many_symbols(1000, f"{joined} {nodes} y = Relu(s8999)")).facts()
+    assert str(facts["y"].shape[0]).count("+") == 999
+
+
+def test_a_list_argument_that_claims_a_huge_length():
+    huge, empty = range(2**62), tp.ClassType("Empty")
+    for call in (empty.refine, empty.widen, lambda methods: tp.Type.interface("I", methods)):
+        with pytest.raises(TypeError):
+            call(huge)
+    with pytest.raises(TypeError):
+        tp.ClassType("C", unresolved_attributes=huge)
+
+
 def test_a_record_that_would_shrink_a_buffer_is_refused(opened):
     def shrink(document):
         graph(document)["tensor_values"]["relu"]["sizes"][-1] = {"as_int": 2}

@@ -127,7 +127,8 @@ def _left_out(plan: Plan) -> Iterator[str]:
     unbounded, inner = plan.unbounded, plan.subgraphs
     while inner:
         block = inner.pop()["plan"]
-        unbounded, inner = unbounded + block["unbounded"], inner + block["subgraphs"]
+        unbounded += block["unbounded"]
+        inner += block["subgraphs"]
     if unbounded:
         yield f"Not counted, having no bound on their size (give one with --bound): {_some(unbounded)}."
     if tied := plan.footprint.presumed_tied:

@@ -58,3 +58,18 @@ pub fn integer(object: &Bound<'_, PyAny>) -> PyResult<i64> {
         false => usage(format!("{object:?} is not an integer")),
     })
 }
+
+/// The items of an iterable other than a string. Extracting a `Vec` would allocate whatever length the object claims,
+/// and panic on `range(2**62)`.
+pub struct Listed<T>(pub Vec<T>);
+
+impl<'py, T: FromPyObjectOwned<'py>> FromPyObject<'_, 'py> for Listed<T> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        if object.is_instance_of::<pyo3::types::PyString>() {
+            return Err(pyo3::exceptions::PyTypeError::new_err("a list is needed, not a string"));
+        }
+        object.try_iter()?.map(|item| item?.extract().map_err(Into::into)).collect::<PyResult<_>>().map(Self)
+    }
+}

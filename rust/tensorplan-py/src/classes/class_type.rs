@@ -8,7 +8,7 @@ use tensorplan::class::{self as core, AttributeKind};
 use super::types::{Schema, SchemaLike, Type, TypeLike, hash_of, is_same_type, schemas_by_name, unit_or_new};
 use super::values::{from_python, to_python};
 use super::{reason, refusal, slot_number};
-use crate::bridge::Raise;
+use crate::bridge::{Listed, Raise};
 
 fn attribute_kind(name: &str) -> PyResult<AttributeKind> {
     match name {
@@ -170,12 +170,12 @@ impl ClassType {
         name: &str,
         is_module: bool,
         doc: &str,
-        unresolved_attributes: Option<Vec<String>>,
+        unresolved_attributes: Option<Listed<String>>,
         unit: Option<&CompilationUnit>,
     ) -> PyResult<Self> {
         let mut options = core::ClassOptions::default();
         (options.is_module, options.doc) = (is_module, doc.into());
-        options.unresolved_attributes = unresolved_attributes.unwrap_or_default();
+        options.unresolved_attributes = unresolved_attributes.map_or(Vec::new(), |names| names.0);
         unit_or_new(unit).define_class(name, options).raise().map(Self)
     }
 
@@ -375,13 +375,13 @@ impl ClassType {
 
     /// A copy whose attributes have these subtypes of their types. It has the methods too, but not the constants,
     /// static methods, properties or hooks.
-    fn refine(&self, types: Vec<TypeLike<'_>>) -> PyResult<Self> {
-        self.0.refine(&self.types(&types)?).raise().map(Self)
+    fn refine(&self, types: Listed<TypeLike<'_>>) -> PyResult<Self> {
+        self.0.refine(&self.types(&types.0)?).raise().map(Self)
     }
 
     /// Like `refine`, with supertypes.
-    fn widen(&self, types: Vec<TypeLike<'_>>) -> PyResult<Self> {
-        self.0.widen(&self.types(&types)?).raise().map(Self)
+    fn widen(&self, types: Listed<TypeLike<'_>>) -> PyResult<Self> {
+        self.0.widen(&self.types(&types.0)?).raise().map(Self)
     }
 
     /// Whether instances of this class can stand where `other` is expected.

@@ -9,7 +9,7 @@ use tensorplan::class::{self as core, TypeKind, Value};
 use super::class_type::{ClassType, CompilationUnit};
 use super::reason;
 use super::values::{EnumMember, from_python, to_python};
-use crate::bridge::Raise;
+use crate::bridge::{Listed, Raise};
 
 #[derive(FromPyObject)]
 pub enum TypeLike<'py> {
@@ -144,9 +144,9 @@ impl Type {
     /// An interface. Any class with these methods is a subtype, though of a module interface only modules are.
     #[staticmethod]
     #[pyo3(signature = (name, methods, *, is_module = false))]
-    fn interface(name: &str, methods: Vec<SchemaLike<'_>>, is_module: bool) -> PyResult<Self> {
+    fn interface(name: &str, methods: Listed<SchemaLike<'_>>, is_module: bool) -> PyResult<Self> {
         let unit = core::CompilationUnit::new();
-        let methods = methods.iter().map(|method| method.within(&unit)).collect::<PyResult<Vec<_>>>()?;
+        let methods = methods.0.iter().map(|method| method.within(&unit)).collect::<PyResult<Vec<_>>>()?;
         core::Type::interface(name, &methods, is_module).raise().map(Self)
     }
 

@@ -76,6 +76,7 @@ pub(crate) trait Host {
     fn limits(&self) -> &Limits;
     fn guard(&mut self, node: NodeId, condition: Expr, why: Assumption);
     fn is_guarded(&self, condition: &Expr) -> bool;
+    fn note_rough(&mut self);
     fn warn(&mut self, node: NodeId, message: String);
     fn data_symbol(&mut self, least: Expr, most: Expr) -> Expr;
     fn lookup(&self, op: &OpName) -> Arc<Operator>;
@@ -97,6 +98,8 @@ pub(crate) struct Context<'a> {
     /// One for each output of the node.
     pub results: SmallVec<[Fact; 1]>,
     pub effects: Effects,
+    /// Whether the rule stopped for want of something that is not known.
+    pub stopped: bool,
     id: NodeId,
     host: &'a mut dyn Host,
 }
@@ -140,7 +143,7 @@ impl<'a> Context<'a> {
             known: operator.known,
         };
         let results = node.outputs.iter().map(|_| Fact::default()).collect();
-        Self { graph, node, operator, results, effects, id, host }
+        Self { graph, node, operator, results, effects, stopped: false, id, host }
     }
 
     /// Runs the operator's rule. Only a fault is an error.
@@ -150,6 +153,7 @@ impl<'a> Context<'a> {
             Some(super::Rule::Closure(rule)) => rule(self),
             None => Ok(()),
         };
+        self.stopped = matches!(outcome, Err(Stop::Unknown));
         if let Err(Stop::Fault(error)) = outcome { Err(error) } else { Ok(()) }
     }
 
@@ -320,6 +324,11 @@ impl<'a> Context<'a> {
     /// Whether a condition is proved, or follows from one that is already kept as a guard.
     pub(crate) fn is_guarded(&self, condition: &Expr) -> bool {
         *condition == 1 || self.host.is_guarded(condition)
+    }
+
+    /// Says that the rule goes on without something that it may know at fixed sizes.
+    pub(crate) fn note_rough(&mut self) {
+        self.host.note_rough();
     }
 
     /// A new size that depends on data. Either bound may be unknown.

@@ -67,10 +67,11 @@ pub(super) fn concat(cx: &mut Context, shapes: &[Dims], along: i64) -> Outcome<D
     for shape in rest {
         let same_rank = Expr::bool(shape.len() == first.len());
         cx.require(same_rank, || format!("shapes {} and {} differ in rank", show_dims(first), show_dims(shape)))?;
-        for (index, (dim, other)) in dims.iter_mut().zip(shape).enumerate() {
-            *dim = if index == along { &*dim + other } else { same_dim(cx, dim, other, [first, shape])? };
+        for (_, (dim, other)) in dims.iter_mut().zip(shape).enumerate().filter(|pair| pair.0 != along) {
+            *dim = same_dim(cx, dim, other, [first, shape])?;
         }
     }
+    dims[along] = shapes.iter().map(|shape| &shape[along]).sum();
     Ok(dims)
 }
 

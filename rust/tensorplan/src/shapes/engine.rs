@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::allowance::Allowance;
 use super::record::{Drift, Record, Recorded};
 use super::{Analysis, Guard, Source, SymbolValues};
 use crate::error::{Result, ensure};
@@ -43,6 +44,7 @@ pub(crate) fn analyse(setup: &Setup) -> Result<Analysis> {
             .saturating_mul(256)
             .min(setup.limits.nodes.saturating_mul(4))
             .max(100_000),
+        allowance: Allowance::new(setup.limits),
         node: None,
         symbols_made: 0,
         always: true,
@@ -59,6 +61,7 @@ pub(super) struct Engine<'a> {
     pub record: Record<'a>,
     pub drift: Table<ValueId, Drift>,
     visits_left: u64,
+    allowance: Allowance,
     pub node: Option<NodeId>,
     symbols_made: u32,
     /// Whether the current block runs on every call of the model.
@@ -127,7 +130,7 @@ impl Engine<'_> {
             self.store(value, fact, source)?;
         }
         self.found.effects[id] = effects;
-        Ok(())
+        self.allowance.check()
     }
 
     /// The node's results and effects, by its rule alone.
@@ -148,7 +151,7 @@ impl Engine<'_> {
         }
         let mut cx = Context::new(graph, id, node, operator, self);
         let outcome = cx.apply_rule();
-        let (mut results, mut effects) = (cx.results, cx.effects);
+        let (mut results, mut effects, stopped) = (cx.results, cx.effects, cx.stopped);
         if let Err(fault) = outcome {
             if !self.record_overrules(id, drift, &fault) {
                 return Err(fault);
@@ -157,10 +160,10 @@ impl Engine<'_> {
             let cx = Context::new(graph, id, node, operator, self);
             (results, effects) = (cx.results, cx.effects);
         }
-        // A rule that gives up on symbols may finish on numbers.
-        let unfinished = |(result, output): (&Fact, &Option<ValueId>)| output.is_some() && is_open(result);
-        if operator.rule.is_some() && results.iter().zip(&node.outputs).any(unfinished) {
-            self.found.premises.add(Expr::ZERO);
+        // A rule that gives up on symbols may finish, or fail, on numbers. One that has set its shapes stops only at contents.
+        let named = || results.iter().zip(&node.outputs).filter(|pair| pair.1.is_some()).map(|pair| pair.0);
+        if operator.rule.is_some() && (named().any(is_open) || (stopped && !named().any(Fact::is_tensor))) {
+            self.note_rough();
         }
         if effects.runs.is_empty() && !node.subgraphs.is_empty() {
             self.run_blind(id, &mut effects)?;
@@ -178,6 +181,8 @@ impl Engine<'_> {
         }
         let dims = fact.shape().unwrap_or_default();
         limits.check_rank(dims.len())?;
+        let elements = if let Some(Contents::Listed(all)) = &fact.contents { &all[..] } else { &[] };
+        dims.iter().chain(elements).for_each(|expr| self.allowance.charge(expr));
         let mut nameless = false;
         for dim in dims {
             ensure!(dim.range().max >= 0, Shape, "its result would have the shape {}", crate::ir::show_dims(dims));
@@ -264,6 +269,7 @@ impl Host for Engine<'_> {
     }
 
     fn guard(&mut self, node: NodeId, condition: Expr, why: Assumption) {
+        self.allowance.charge(&condition);
         if !condition.is_known() {
             return;
         }
@@ -287,6 +293,10 @@ impl Host for Engine<'_> {
         self.found.guards.keys().rev().take(16).any(implies)
     }
 
+    fn note_rough(&mut self) {
+        self.found.premises.add(Expr::ZERO);
+    }
+
     fn warn(&mut self, node: NodeId, message: String) {
         self.found.warnings.insert(format!("{}: {message}", self.setup.graph.describe(node)));
     }
@@ -302,6 +312,10 @@ impl Host for Engine<'_> {
         let ([least, _], [_, most]) = (self.found.extremes(&least), self.found.extremes(&most));
         if least == most && least.is_known() {
             return least;
+        }
+        // The contents of ONNX tensors are followed where their shapes are numbers, and may then give this size.
+        if !most.is_known() && self.setup.graph.dialect == Dialect::Onnx {
+            self.note_rough();
         }
         let range = Range::new(least.range().min, most.range().max.max(least.range().min));
         let known = |end: Expr| if end.is_known() { end } else { Expr::UNKNOWN };

@@ -1,5 +1,6 @@
 //! Propagation of shapes, layouts, contents and effects through a graph, and the tables that hold the result.
 
+mod allowance;
 mod analysis;
 mod engine;
 mod facts;

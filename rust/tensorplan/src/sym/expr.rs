@@ -222,6 +222,11 @@ impl Expr {
         self.node().map_or(1, |node| node.size)
     }
 
+    /// What tells it from an equal expression that was built apart, for as long as it lives.
+    pub(crate) fn address(&self) -> Option<*const ()> {
+        self.node().map(|node| std::ptr::from_ref(node).cast())
+    }
+
     pub(crate) fn range(&self) -> Range {
         match &self.0 {
             Repr::Node(node) => node.range,
@@ -257,7 +262,8 @@ impl Expr {
             None => self.clone(),
             Some(Term::Symbol(symbol)) => replace(symbol).unwrap_or_else(|| self.clone()),
             Some(Term::Sum(constant, terms)) => {
-                terms.iter().fold(Self::int(*constant), |sum, (term, scale)| sum + term.substitute(replace) * *scale)
+                let terms = terms.iter().map(|(term, scale)| term.substitute(replace) * *scale);
+                std::iter::once(Self::int(*constant)).chain(terms).sum()
             }
             Some(Term::Product(factors)) => factors.iter().map(|factor| factor.substitute(replace)).product(),
             Some(Term::Call(func, operands)) => {

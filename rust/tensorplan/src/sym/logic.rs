@@ -7,6 +7,9 @@ use super::{Expr, Func, Range, Term};
 /// Steps that one proof may take.
 const FUEL: u32 = 48;
 
+/// A maximum or minimum of more operands is unknown, since each new one copies the list.
+const MOST_EXTREMES: usize = 256;
+
 impl Expr {
     /// The truth of a condition, if it is decided.
     pub fn as_bool(&self) -> Option<bool> {
@@ -247,7 +250,8 @@ impl Expr {
                     kept.push(candidate);
                 }
             }
-            Self::gather(func, kept).unwrap_or_default()
+            let is_short = |all: &Self| all.as_call(func).is_none_or(|operands| operands.len() <= MOST_EXTREMES);
+            Self::gather(func, kept).filter(is_short).unwrap_or_default()
         })
     }
 

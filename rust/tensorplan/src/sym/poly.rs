@@ -11,6 +11,9 @@ use super::{Expr, Func, Term};
 /// Multiplying sums out stops here.
 const MOST_PRODUCTS: usize = 4096;
 
+/// Each addition copies the sum so far, so from this size on the remaining terms are added at once.
+const LONG_SUM: u32 = 32;
+
 /// An integer expression as a constant plus multiples of monomials, highest first.
 #[derive(Clone, Default)]
 pub(super) struct Poly {
@@ -209,8 +212,18 @@ impl Neg for Expr {
 }
 
 impl<T: std::borrow::Borrow<Expr>> Sum<T> for Expr {
-    fn sum<I: Iterator<Item = T>>(items: I) -> Self {
-        items.fold(Self::ZERO, |sum, item| sum.plus(item.borrow()))
+    fn sum<I: Iterator<Item = T>>(mut items: I) -> Self {
+        let mut sum = Self::ZERO;
+        while sum.size() < LONG_SUM {
+            let Some(item) = items.next() else { return sum };
+            sum = sum.plus(item.borrow());
+        }
+        let rest: Vec<Self> = std::iter::once(sum).chain(items.map(|item| item.borrow().clone())).collect();
+        if rest.iter().any(Self::is_float) {
+            return rest.iter().fold(Self::ZERO, |sum, item| sum.plus(item));
+        }
+        let polys: Vec<Poly> = rest.iter().map(Poly::of).collect();
+        Poly::collect(polys.iter().flat_map(Poly::all_terms).map(|(term, scale)| (term, Some(scale))))
     }
 }
 

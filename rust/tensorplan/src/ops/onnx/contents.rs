@@ -33,7 +33,7 @@ pub(super) fn followed(cx: &Context, fact: &Fact) -> Outcome<Sizes> {
     fact.shape().and_then(sizes).filter(|sizes| count(sizes) as u64 <= limit).ok_or(Stop::Unknown)
 }
 
-/// [`followed`], of a result.
+/// [`followed`], of a result. A rule stops here at some sizes only, so it must have read and checked its arguments.
 pub(super) fn room(cx: &Context, index: usize) -> Outcome<Sizes> {
     followed(cx, cx.results.get(index).ok_or(Stop::Unknown)?)
 }

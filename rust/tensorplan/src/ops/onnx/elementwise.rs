@@ -23,9 +23,9 @@ pub(super) fn broadcast(cx: &mut Context) -> Outcome {
 
 /// Fills the result with `operation` of the elements of the first `arity` inputs, if all are known.
 fn compute(cx: &mut Context, arity: usize, operation: impl Fn(&mut Context, &[Expr]) -> Expr) -> Outcome {
+    let facts = (0..arity).map(|input| cx.fact(input)).collect::<Outcome<SmallVec<[_; 3]>>>()?;
     let sizes = room(cx, 0)?;
     let dtype = cx.results.first().and_then(|result| result.dtype).ok_or(Stop::Unknown)?;
-    let facts = (0..arity).map(|input| cx.fact(input)).collect::<Outcome<SmallVec<[_; 3]>>>()?;
     if arity > MOST_OPERANDS || facts.iter().any(|fact| fact.contents.is_none()) {
         return Ok(());
     }
@@ -138,18 +138,15 @@ pub(super) fn bit_shift(cx: &mut Context) -> Outcome {
 pub(super) fn select(cx: &mut Context) -> Outcome {
     common_dtype(cx, 1)?;
     broadcast(cx)?;
-    let sizes = room(cx, 0)?;
-    let condition = Array::of(&*cx.fact(0)?)?;
-    let (then, otherwise) = (Array::or_blank(cx, &*cx.fact(1)?)?, Array::or_blank(cx, &*cx.fact(2)?)?);
+    let (condition, then, otherwise) = (cx.fact(0)?, cx.fact(1)?, cx.fact(2)?);
+    let (sizes, condition) = (room(cx, 0)?, Array::of(&condition)?);
+    let (then, otherwise) = (Array::or_blank(cx, &then)?, Array::or_blank(cx, &otherwise)?);
     let choose = |at: &[usize]| condition.broadcast_to(at).select(then.broadcast_to(at), otherwise.broadcast_to(at));
     fill(cx, 0, tabulate(&sizes, choose))
 }
 
 pub(super) fn clip(cx: &mut Context) -> Outcome {
     same_shape(cx)?;
-    if cx.fact(0)?.contents.is_none() {
-        return Ok(());
-    }
     let end = |attribute: &str, input: usize| match cx.has(attribute) {
         true => cx.expr(attribute).map(Some),
         false => cx.has(input).then(|| cx.expr(input)).transpose(),

@@ -65,14 +65,13 @@ pub(super) fn gather_nd(cx: &mut Context) -> Outcome {
 /// Fills the result of a scatter without reduction. `place` says where the update at an index goes.
 fn scatter(cx: &mut Context, place: impl Fn(&Array, &Array, &[usize]) -> Option<usize>) -> Outcome {
     same_shape(cx)?;
+    let (data, indices, updates) = (cx.fact(0)?, cx.fact(1)?, cx.fact(2)?);
     room(cx, 0)?;
-    let (data, updates) = (cx.fact(0)?, cx.fact(2)?);
     if cx.text("reduction").is_some_and(|how| how != "none") || (data.contents.is_none() && updates.contents.is_none())
     {
         return Ok(());
     }
-    let (indices, data, updates) =
-        (Array::of(&*cx.fact(1)?)?, Array::or_blank(cx, &data)?, Array::or_blank(cx, &updates)?);
+    let (indices, data, updates) = (Array::of(&indices)?, Array::or_blank(cx, &data)?, Array::or_blank(cx, &updates)?);
     let (mut elements, mut written) = (data.elements.to_vec(), vec![false; data.elements.len()]);
     for (target, update) in
         tabulate(&updates.sizes, |index| place(&data, &indices, index)).into_iter().zip(&*updates.elements)

@@ -79,9 +79,9 @@ pub(super) fn loss(cx: &mut Context) -> Outcome {
 pub(super) fn cum_sum(cx: &mut Context) -> Outcome {
     same_shape(cx)?;
     let dtype = cx.dtype(0).filter(|dtype| dtype.is_integer()).ok_or(Stop::Unknown)?;
-    let (sizes, source) = (room(cx, 0)?, Array::of(&*cx.fact(0)?)?);
-    let along = shared::axis(cx.int(1)?, sizes.len())?;
+    let along = shared::axis(cx.int(1)?, cx.shape(0)?.len())?;
     let (exclusive, reverse) = (cx.flag("exclusive")?, cx.flag("reverse")?);
+    let (sizes, source) = (room(cx, 0)?, Array::of(&*cx.fact(0)?)?);
     let (mut sums, inner) = (source.elements.to_vec(), count(&sizes[along + 1..]));
     for step in 0..sums.len() {
         let place = if reverse { sums.len() - 1 - step } else { step };

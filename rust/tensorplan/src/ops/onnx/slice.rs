@@ -57,6 +57,7 @@ pub(super) fn slice(cx: &mut Context) -> Outcome {
     };
     let (axes, starts, ends, steps) = match arguments() {
         Err(Stop::Unknown) => {
+            cx.note_rough();
             let bounded: Dims = dims.iter().map(|dim| up_to(cx, dim)).collect();
             return give(cx, 0, bounded);
         }
@@ -116,7 +117,10 @@ pub(super) fn concat(cx: &mut Context) -> Outcome {
 fn split_lengths(cx: &mut Context, size: &Expr) -> Outcome<Dims> {
     let parts = cx.results.len();
     let given = match listed(cx, "split", 1) {
-        Err(Stop::Unknown) => Some(unknown_dims(parts)),
+        Err(Stop::Unknown) => {
+            cx.note_rough();
+            Some(unknown_dims(parts))
+        }
         other => other?.filter(|lengths| !lengths.is_empty()),
     };
     if let Some(lengths) = given {

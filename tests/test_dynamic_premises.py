@@ -1,0 +1,62 @@
+"""Where the rules know more at one size than over a range, a resolved plan and a shape program follow the rules."""
+
+import pytest
+from archives import edited, graph
+from hostile_files import onnx_text
+
+import tensorplan as tp
+
+# Without axes, the rank of `y` depends on `n`. The annotation holds only where `n` is 1.
+SQUEEZED = "(float[n, 2, 2] x) => (float[2, 2] z) <float[2, 2] y> { y = Squeeze(x) z = Relu(y) }"
+
+
+def dynamic(text, *functions):
+    model = tp.load(onnx_text(f"g {text}", *functions))
+    rest = model.graph.inputs[0].shape[1:]
+    return model, model.dynamic_plan({"x": (range(0, 600), *rest)}), rest
+
+
+@pytest.mark.parametrize(("size", "shape"), [(1, (2, 2)), (0, (0, 2, 2)), (500, (500, 2, 2))])
+def test_an_annotation_that_is_false_at_some_sizes_is_not_believed_there(size, shape):
+    model, ranged, _ = dynamic(SQUEEZED)
+    sizes = {"x": (size, 2, 2)}
+    for plan in (ranged.resolve(sizes), tp.DynamicPlan.from_json(ranged.to_json(), model).resolve(sizes)):
+        tp.verify(model, plan)
+        assert plan.values["y"].shape == shape
+        assert plan.arena_bytes == model.plan(sizes).arena_bytes
+    assert model.shape_program()(sizes)["y"] == shape
+
+
+def test_a_tensor_in_a_function_gets_room_once_its_rank_is_known():
+    function = "F (a) => (b) { s = Squeeze(a) t = Relu(s) b = Relu(a) }"
+    model, ranged, _ = dynamic("(float[n, 3] x) => (y) { y = local.F(x) }", function)
+    plan = ranged.resolve({"x": (40, 3)})
+    tp.verify(model, plan)
+    assert plan.subgraphs[0]["plan"]["values"]["t"]["shape"] == [40, 3]
+    assert plan.subgraphs[0]["plan"]["unbounded"] == []
+
+
+def test_a_node_that_fails_once_its_arguments_are_known_is_refused_there():
+    model, ranged, _ = dynamic("(float[n, 4] x, int64[n] parts) => (a, b) { a, b = Split<axis = 1>(x, parts) }")
+    tp.verify(model, ranged.resolve({"x": (2, 4)}))
+    with pytest.raises(tp.ShapeError, match="must have 2 entries"):
+        ranged.resolve({"x": (3, 4)})
+
+
+@pytest.mark.parametrize("node", ["Add(x)", "Where(x, x)", "ScatterND(x, x)"])
+def test_a_missing_argument_is_found_whatever_the_sizes(node):
+    with pytest.raises(tp.GraphError, match="is missing"):
+        dynamic(f"(float[n, 4] x) => (y) {{ y = {node} }}")
+
+
+def test_a_record_that_leaves_out_a_symbol_is_refused_where_it_is_too_small():
+    def fix_the_batch(document):
+        for name, value in graph(document)["tensor_values"].items():
+            if name != "x" and "as_expr" in value["sizes"][0]:
+                value["sizes"][0] = {"as_int": 4}
+
+    model = tp.load(edited("mlp", fix_the_batch))
+    ranged = model.dynamic_plan({"x": (range(2, 65), 8)})
+    tp.verify(model, ranged.resolve({"x": (4, 8)}))
+    with pytest.raises(tp.ShapeError, match="the file records the smaller"):
+        ranged.resolve({"x": (64, 8)})

@@ -1,8 +1,12 @@
 """Where the rules know more at one size than over a range, a resolved plan and a shape program follow the rules."""
 
+import itertools
+
 import pytest
 from archives import edited, graph
 from hostile_files import onnx_text
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 import tensorplan as tp
 
@@ -60,3 +64,39 @@ def test_a_record_that_leaves_out_a_symbol_is_refused_where_it_is_too_small():
     tp.verify(model, ranged.resolve({"x": (4, 8)}))
     with pytest.raises(tp.ShapeError, match="the file records the smaller"):
         ranged.resolve({"x": (64, 8)})
+
+
+ORDERS = st.sampled_from([(0, 1, 2, 3), (0, 2, 3, 1)]) | st.permutations(range(4))
+STEPS = {
+    "relu": lambda call, x, other: call("aten.relu.default", x),
+    "add": lambda call, x, other: call("aten.add.Tensor", x, other),
+    "pool": lambda call, x, other: call("aten.max_pool2d.default", x, [1, 1]),
+    "pad": lambda call, x, other: call("aten.constant_pad_nd.default", x, [0, 0]),
+    "convolve": lambda call, x, other: call("aten.conv2d.default", x, other),
+    "join": lambda call, x, other: call("aten.cat.default", [x, other], 0),
+}
+
+
+@given(
+    shape=st.lists(st.sampled_from(["a", "b", 1, 3]), min_size=4, max_size=4),
+    orders=st.tuples(ORDERS, ORDERS),
+    steps=st.tuples(st.sampled_from(["relu", "add", "pool"]), st.sampled_from(list(STEPS))),
+)
+@example(shape=[3, "a", 3, "b"], orders=((0, 2, 3, 1),) * 2, steps=("relu", "join"))
+@example(shape=["b", 3, "a", "a"], orders=((3, 0, 2, 1),) * 2, steps=("pool", "pad"))
+@example(shape=[3, "a", "b", "b"], orders=((0, 2, 3, 1),) * 2, steps=("relu", "convolve"))
+def test_layouts_that_tie_at_size_one_resolve_to_plans_that_verify(shape, orders, steps):
+    builder = tp.GraphBuilder()
+    builder.input("sizes", "float32", ("a", "b"))
+
+    def laid_out(name, order):
+        stored = builder.input(name, "float32", [shape[axis] for axis in order])
+        return builder.call("aten.permute.default", stored, [order.index(axis) for axis in range(4)])
+
+    x, other = map(laid_out, "xy", orders)
+    for step in steps:
+        x = STEPS[step](builder.call, x, other)
+    model = builder.build(x)
+    ranged = model.dynamic_plan({"sizes": (range(1, 6), range(1, 6))}, effort=0)
+    for sizes in itertools.product((1, 2, 5), repeat=2):
+        tp.verify(model, ranged.resolve({"sizes": sizes}))

@@ -69,14 +69,16 @@ fn check_shape_program(model: &Model, sizes: &Bindings, options: &PlanOptions) {
 /// The graph as text, for the report of a failure.
 fn listing(model: &Model) -> String {
     let graph = model.graph().unwrap();
-    let inputs =
-        graph.root().input_values().map(|input| (input, graph[input].declared.as_ref().map(ToString::to_string)));
+    let declared = graph.values.iter().filter_map(|(id, value)| {
+        let fact = value.declared.as_ref()?;
+        Some(format!("{}: {fact} {}", id.index(), fact.strides().map(crate::ir::show_dims).unwrap_or_default()))
+    });
     let nodes = graph.nodes.iter().map(|(id, node)| {
         let arguments: Vec<_> = node.arguments.iter().map(|argument| (&argument.name, &argument.arg)).collect();
         format!("{:?}: {:?} = {}{arguments:?}\n", node.block, node.outputs, graph.op(id))
     });
     let outputs: Vec<_> = graph.blocks.iter().map(|(_, block)| &block.outputs).collect();
-    format!("{:?}\n{}{outputs:?}", inputs.collect::<Vec<_>>(), nodes.collect::<String>())
+    format!("{:?}\n{}{outputs:?}", declared.collect::<Vec<_>>(), nodes.collect::<String>())
 }
 
 /// Gives the number of plans that were verified.

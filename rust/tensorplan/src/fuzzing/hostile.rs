@@ -46,9 +46,9 @@ struct Maker<'a, 'b> {
 
 impl Maker<'_, '_> {
     fn dim(&mut self) -> Expr {
-        match self.choices.below(12) {
-            9 => self.draft.symbol("n"),
-            10 => self.draft.symbol("m"),
+        match self.choices.below(15) {
+            9 | 12 | 13 => self.draft.symbol("n"),
+            10 | 14 => self.draft.symbol("m"),
             11 => self.choices.extreme().max(0).into(),
             place => [2, 2, 2, 4, 4, 1, 1, 3, 0][place].into(),
         }
@@ -62,6 +62,12 @@ impl Maker<'_, '_> {
         use DType::*;
         let dtype = self.choices.pick(&[Float32, Float32, Float32, Float32, Int64, Int64, Bool, Complex64, UInt8]);
         let fact = match self.choices.below(16) {
+            4..6 if !self.draft.onnx => {
+                let mut order: Vec<usize> = (0..self.usual.len()).collect();
+                (1..order.len()).for_each(|axis| order.swap(axis, self.choices.below(axis + 1)));
+                let strides = layout::strides_in_order(&self.usual, &order);
+                Fact::tensor(dtype, self.usual.clone()).with_layout(strides, 0.into())
+            }
             0..6 => Fact::tensor(dtype, self.usual.clone()),
             6..11 => Fact::tensor(dtype, self.shape()),
             11 if self.draft.onnx => Fact::unranked(dtype),

@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use super::draft::{Choices, Draft, positional};
 use super::exercise::{SETTINGS, exercise};
-use crate::{Arg, Bindings, DType, Fact, OpName, OutputRole, PlanOptions, seeded};
+use crate::{Arg, Bindings, DType, Expr, Fact, OpName, OutputRole, PlanOptions, seeded};
 
 #[test]
 fn every_target_passes_on_seeded_inputs() {
@@ -79,6 +79,21 @@ fn a_node_without_results_is_checked_once_its_arguments_are_numbers() {
     draft.node(OpName::from_torch("aten.unbind.int"), inputs.into(), 0);
     let ranged = draft.finish(&[]).dynamic_plan(&Bindings::new().dim("k", 2..=5), &PlanOptions::default()).unwrap();
     assert_eq!(ranged.resolve(&Bindings::new().dim("k", 3)).unwrap_err().kind(), crate::ErrorKind::Shape);
+}
+
+#[test]
+fn a_dim_that_is_broadcast_at_one_size_changes_the_layout_there() {
+    let mut draft = Draft::new(false);
+    let (m, n) = (draft.symbol("m"), draft.symbol("n"));
+    let overlapping = Fact::tensor(DType::Float32, [n, 7.into(), m]).with_strides([0, 1, 1].map(Expr::int), 0.into());
+    let facts = [Fact::tensor(DType::Float32, [8]), overlapping];
+    let inputs = facts.map(|fact| positional(Arg::Value(draft.input(fact))));
+    let product = draft.node(OpName::from_torch("aten.mul.Tensor"), inputs.into(), 1)[0];
+    let (model, ranges) =
+        (draft.finish(&[(OutputRole::User, product)]), Bindings::new().dim("m", 1..=8).dim("n", 1..=8));
+    let plan =
+        model.dynamic_plan(&ranges, &PlanOptions::default()).unwrap().resolve(&Bindings::new().dim("m", 1).dim("n", 3));
+    assert_eq!(model.verify(&plan.unwrap()), Ok(()));
 }
 
 #[test]

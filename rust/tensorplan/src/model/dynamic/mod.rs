@@ -1,19 +1,20 @@
 //! Plans for ranges of sizes. Where aliasing or a rank changes at size 0 or 1, the range is split there into regions,
 //! each with its own order and offsets.
 
+mod resolve;
+
 use std::sync::Arc;
 
+use resolve::Corners;
 use serde::{Deserialize, Serialize};
 
 use super::computation::Computation;
-use super::program::covers;
 use super::solve::{Goal, Solution, symbol_in};
 use super::{Bindings, Model};
-use crate::error::{Error, ErrorKind, Result, bail, ensure, err, listing};
+use crate::error::{Error, ErrorKind, Result, ensure, err, listing};
 use crate::ir::{Arg, Graph};
 use crate::ops::Assumption;
-use crate::order::Policy;
-use crate::plan::{self, Choices, Job, Plan, PlanOptions, Ranged, check_version};
+use crate::plan::{Choices, PlanOptions, Ranged, check_version};
 use crate::shapes::SymbolValues;
 use crate::sym::{Expr, Range};
 
@@ -38,6 +39,7 @@ struct Region {
     extent: Extent,
     solution: Solution,
     ranged: Arc<Ranged>,
+    corners: Corners,
 }
 
 /// One plan that is valid at every size in some ranges.
@@ -164,66 +166,10 @@ impl DynamicPlan {
         );
         let ranged = Ranged::new(analysis, computation.signature.clone(), options, &points, saved)?;
         let ranged = ranged.map_err(|node| err!(Unsupported, "{node} gives a view at some of these sizes and a copy at others, and one of the two is written later: plan narrower ranges"))?;
-        Ok(Region { extent: extent.clone(), solution, ranged: Arc::new(ranged) })
-    }
-
-    /// The plan at these sizes, without any search. Sizes that were fixed when this was made need not be given again.
-    ///
-    /// # Errors
-    /// If the sizes are outside the ranges or break a guard, or shapes cannot agree at them.
-    pub fn resolve(&self, bindings: &Bindings) -> Result<Plan> {
-        let computation = self.computation.clone();
-        let mut solution = computation.interface.solve_from(bindings, &self.whole, &computation.limits)?;
-        let Some(region) = self.regions.iter().find(|region| covers(&region.solution.values, &solution.values)) else {
-            let outside = |(name, planned): (&Arc<str>, &Expr)| {
-                let (label, value) = (&computation.interface.symbols.0.get(name)?.label, solution.values.int(name)?);
-                let planned = if planned.as_symbol().is_some() {
-                    planned.range()
-                } else {
-                    solution.values.apply(planned).range()
-                };
-                (!planned.contains(value))
-                    .then(|| format!("{label} is {value}, but the plan is for {} to {}", planned.min, planned.max))
-            };
-            let reason = self.whole.values.0.iter().find_map(outside);
-            bail!(Binding, "{}", reason.unwrap_or_else(|| "the model does not run at these sizes".into()));
-        };
-        let guards = region.ranged.analysis().guards.iter().map(|(condition, guard)| (condition, Some(guard)));
-        for (condition, guard) in guards.chain(region.solution.conditions.iter().map(|condition| (condition, None))) {
-            if solution.values.apply(condition) != 1 {
-                let node = guard
-                    .filter(|guard| guard.why == Assumption::Required)
-                    .map(|guard| computation.graph.describe(guard.node));
-                return Err(computation.interface.refusal(
-                    condition,
-                    &solution.values,
-                    node.as_deref().unwrap_or("this plan"),
-                ));
-            }
-        }
-        solution.bounds =
-            region.solution.bounds.iter().map(|(name, most)| (name.clone(), solution.values.apply(most))).collect();
-        solution.facts.clone_from(&region.solution.facts);
-        if !region.ranged.analysis().premises.hold_at(&solution.values) {
-            return self.resolve_with_proof(region, &solution);
-        }
-        region.ranged.resolve(solution.values.clone(), move || computation.interface.bound_sizes(&solution))
-    }
-
-    /// For sizes at which the rules may find other shapes than they did for the range. The region's offsets serve if
-    /// the verifier passes them, and else its order is packed anew.
-    fn resolve_with_proof(&self, region: &Region, solution: &Solution) -> Result<Plan> {
-        let (computation, sizes) = (&self.computation, self.computation.interface.bound_sizes(solution));
-        let recorded = sizes.clone();
-        let plan = region.ranged.resolve(solution.values.clone(), move || recorded)?;
-        if computation.verify(&plan).is_ok() {
-            return Ok(plan);
-        }
-        let mut steps = vec![0.0; plan.order().len()];
-        (0..).zip(plan.order()).for_each(|(step, &position)| steps[position as usize] = f64::from(step));
-        let options = PlanOptions { order: Policy::Priority(steps.into()), effort: 0.0, ..self.options.clone() };
-        let analysis = computation.analyse(solution)?;
-        plan::plan(Job { analysis: &analysis, signature: &computation.signature, options: &options }, sizes)
+        let corners = Corners::of(ranged.analysis());
+        let mut region = Region { extent: extent.clone(), solution, ranged: Arc::new(ranged), corners };
+        self.try_corners(&mut region);
+        Ok(region)
     }
 
     /// Each open size, as people name it, with its least and greatest value.

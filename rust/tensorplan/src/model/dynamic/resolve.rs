@@ -1,0 +1,146 @@
+//! From a dynamic plan to a plan at one size. That is a line of arithmetic wherever the region's analysis is known to be
+//! the one that those sizes would get; anywhere else the verifier has to pass the result.
+
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+use smallvec::SmallVec;
+
+use super::{DynamicPlan, Region, samples};
+use crate::error::{Result, bail};
+use crate::ir::{ValueId, layout};
+use crate::model::Bindings;
+use crate::model::program::covers;
+use crate::model::solve::Solution;
+use crate::ops::Assumption;
+use crate::order::Policy;
+use crate::plan::{self, Job, Plan, PlanOptions};
+use crate::shapes::{Analysis, SymbolValues};
+use crate::sym::Expr;
+
+/// How many sizes of a region are verified when it is made.
+const MOST_TRIALS: usize = 8;
+
+/// Those of [`Corners::dims`] that are 0 or 1 at some sizes, each by its place and with its value.
+type Corner = SmallVec<[(usize, i64); 4]>;
+
+/// PyTorch lays results out by comparing strides, and where a dim is 1 those tie. So beside a tensor that is not
+/// row-major, the layouts of a symbolic analysis hold only for dims of 2 or more, and at corners that have been tried.
+pub(super) struct Corners {
+    dims: Vec<Expr>,
+    passed: Vec<Corner>,
+}
+
+impl Corners {
+    pub(super) fn of(analysis: &Analysis) -> Self {
+        let shape = |&value: &ValueId| analysis.facts[value].shape().unwrap_or_default();
+        let is_strided = |value: &ValueId| {
+            analysis.facts[*value]
+                .strides()
+                .is_some_and(|strides| *strides != *layout::contiguous_strides(shape(value)))
+        };
+        let nodes = analysis.graph.nodes.iter().filter(|(_, node)| node.inputs.iter().any(is_strided));
+        let dims = nodes.flat_map(|(_, node)| &node.inputs).flat_map(shape);
+        let may_be_small = |dim: &&Expr| dim.term().is_some() && dim.range().min < 2 && !dim.is_data_dependent();
+        Self {
+            dims: dims.filter(may_be_small).cloned().collect::<IndexSet<_>>().into_iter().collect(),
+            passed: Vec::new(),
+        }
+    }
+
+    fn at(&self, sizes: &SymbolValues) -> Corner {
+        let small = |(place, dim)| Some((place, sizes.apply(dim).as_int().filter(|&size| size < 2)?));
+        self.dims.iter().enumerate().filter_map(small).collect()
+    }
+
+    fn allow(&self, sizes: &SymbolValues) -> bool {
+        let corner = self.at(sizes);
+        corner.is_empty() || self.passed.contains(&corner)
+    }
+}
+
+impl DynamicPlan {
+    /// The plan at these sizes, without any search. Sizes that were fixed when this was made need not be given again.
+    ///
+    /// # Errors
+    /// If the sizes are outside the ranges or break a guard, or shapes cannot agree at them.
+    pub fn resolve(&self, bindings: &Bindings) -> Result<Plan> {
+        let (region, solution) = self.locate(bindings, &self.regions)?;
+        let is_sure =
+            region.ranged.analysis().premises.hold_at(&solution.values) && region.corners.allow(&solution.values);
+        if is_sure {
+            return self.evaluate(region, solution);
+        }
+        let plan = self.evaluate(region, solution.clone())?;
+        if self.computation.verify(&plan).is_ok() { Ok(plan) } else { self.pack_anew(plan.order(), &solution) }
+    }
+
+    /// The region that holds these sizes, and every symbol's value at them.
+    fn locate<'a>(&self, bindings: &Bindings, regions: &'a [Region]) -> Result<(&'a Region, Solution)> {
+        let computation = &self.computation;
+        let mut solution = computation.interface.solve_from(bindings, &self.whole, &computation.limits)?;
+        let Some(region) = regions.iter().find(|region| covers(&region.solution.values, &solution.values)) else {
+            let outside = |(name, planned): (&Arc<str>, &Expr)| {
+                let (label, value) = (&computation.interface.symbols.0.get(name)?.label, solution.values.int(name)?);
+                let planned = if planned.as_symbol().is_some() {
+                    planned.range()
+                } else {
+                    solution.values.apply(planned).range()
+                };
+                (!planned.contains(value))
+                    .then(|| format!("{label} is {value}, but the plan is for {} to {}", planned.min, planned.max))
+            };
+            let reason = self.whole.values.0.iter().find_map(outside);
+            bail!(Binding, "{}", reason.unwrap_or_else(|| "the model does not run at these sizes".into()));
+        };
+        let guards = region.ranged.analysis().guards.iter().map(|(condition, guard)| (condition, Some(guard)));
+        for (condition, guard) in guards.chain(region.solution.conditions.iter().map(|condition| (condition, None))) {
+            if solution.values.apply(condition) != 1 {
+                let node = guard
+                    .filter(|guard| guard.why == Assumption::Required)
+                    .map(|guard| computation.graph.describe(guard.node));
+                return Err(computation.interface.refusal(
+                    condition,
+                    &solution.values,
+                    node.as_deref().unwrap_or("this plan"),
+                ));
+            }
+        }
+        solution.bounds =
+            region.solution.bounds.iter().map(|(name, most)| (name.clone(), solution.values.apply(most))).collect();
+        solution.facts.clone_from(&region.solution.facts);
+        Ok((region, solution))
+    }
+
+    fn evaluate(&self, region: &Region, solution: Solution) -> Result<Plan> {
+        let computation = self.computation.clone();
+        region.ranged.resolve(solution.values.clone(), move || computation.interface.bound_sizes(&solution))
+    }
+
+    fn pack_anew(&self, order: &[u32], solution: &Solution) -> Result<Plan> {
+        let mut steps = vec![0.0; order.len()];
+        (0..).zip(order).for_each(|(step, &position)| steps[position as usize] = f64::from(step));
+        let options = PlanOptions { order: Policy::Priority(steps), effort: 0.0, ..self.options.clone() };
+        let (computation, analysis) = (&self.computation, self.computation.analyse(solution)?);
+        let job = Job { analysis: &analysis, signature: &computation.signature, options: &options };
+        plan::plan(job, computation.interface.bound_sizes(solution))
+    }
+
+    /// Verifies the region at each corner among its samples, where the other sizes are largest.
+    pub(super) fn try_corners(&self, region: &mut Region) {
+        let mut tried = Vec::new();
+        for point in samples(&region.extent).iter().rev() {
+            let corner = region.corners.at(point);
+            if corner.is_empty() || tried.contains(&corner) || tried.len() == MOST_TRIALS {
+                continue;
+            }
+            let sizes = point.0.keys().filter_map(|name| Some((name, point.int(name)?)));
+            let bindings = sizes.fold(Bindings::new(), |all, (name, size)| all.dim(name, size));
+            let Ok((_, solution)) = self.locate(&bindings, std::slice::from_ref(region)) else { continue };
+            tried.push(corner.clone());
+            if self.evaluate(region, solution).and_then(|plan| self.computation.verify(&plan)).is_ok() {
+                region.corners.passed.push(corner);
+            }
+        }
+    }
+}

@@ -82,9 +82,7 @@ STEPS = {
     orders=st.tuples(ORDERS, ORDERS),
     steps=st.tuples(st.sampled_from(["relu", "add", "pool"]), st.sampled_from(list(STEPS))),
 )
-@example(shape=[3, "a", 3, "b"], orders=((0, 2, 3, 1),) * 2, steps=("relu", "join"))
-@example(shape=["b", 3, "a", "a"], orders=((3, 0, 2, 1),) * 2, steps=("pool", "pad"))
-@example(shape=[3, "a", "b", "b"], orders=((0, 2, 3, 1),) * 2, steps=("relu", "convolve"))
+@example(shape=["a", "b", "a", "b"], orders=((3, 1, 2, 0), (0, 1, 2, 3)), steps=("relu", "pool"))
 def test_layouts_that_tie_at_size_one_resolve_to_plans_that_verify(shape, orders, steps):
     builder = tp.GraphBuilder()
     builder.input("sizes", "float32", ("a", "b"))

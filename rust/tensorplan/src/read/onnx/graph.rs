@@ -107,6 +107,7 @@ impl<'a> Reader<'a> {
         initializers: &[Named],
         facts: Vec<Arc<Fact>>,
     ) -> Result<Vec<Spec<InputRole>>> {
+        self.limits.check_nodes(graph.node.len())?;
         self.builder.reserve(graph.input.len() + initializers.len() + graph.node.len());
         let mut specs = Vec::new();
         for (input, fact) in given_inputs(graph, initializers).into_iter().zip(facts) {

@@ -22,6 +22,13 @@ pub(super) struct Abridged<'a> {
 
 /// The length of the object that `text` begins with.
 fn object_length(text: &[u8]) -> Option<usize> {
+    // Most have no brace but their last, after a string. A quote that follows a letter, digit or bracket closes one.
+    let brace = 1 + memchr::memchr2(b'{', b'}', text.get(1..)?)?;
+    if let [.., last, b'"', b'}'] = text.get(..=brace)?
+        && (last.is_ascii_alphanumeric() || b"_)]".contains(last))
+    {
+        return Some(brace + 1);
+    }
     let (mut at, mut depth) = (0, 0usize);
     loop {
         match text.get(at)? {
@@ -141,6 +148,13 @@ mod tests {
             cuts(r#"{"o": [], "metadata": {"a": "}\"}\\", "b": {}}, "c": "}"}"#),
             [r#"{"a": "}\"}\\", "b": {}}"#]
         );
+    }
+
+    #[test]
+    fn a_brace_after_a_quote_ends_metadata_only_where_the_quote_ends_a_string() {
+        assert_eq!(cuts(r#"{"o": [], "metadata": {"a": "b"}, "c": "d"}"#), [r#"{"a": "b"}"#]);
+        assert_eq!(cuts(r#"{"o": [], "metadata": {"a":"}", "b": "c"}}"#), [r#"{"a":"}", "b": "c"}"#]);
+        assert_eq!(cuts(r#"{"o": [], "metadata": {"a": "b\"}"}}"#), [r#"{"a": "b\"}"}"#]);
     }
 
     #[test]

@@ -251,3 +251,25 @@ def test_an_odd_argument_gives_a_message(flag):
     done = run("plan", path("mlp"), flag)
     assert done.returncode == 2
     assert "error: " in done.stderr
+
+
+@pytest.mark.parametrize("words", [[], ["--json"]])
+@pytest.mark.parametrize(
+    ("redirection", "status", "message"),
+    [(">/dev/full", 1, "error: cannot write the output: No space left on device\n"), (">&-", 141, "")],
+)
+def test_an_output_that_takes_nothing(words, redirection, status, message):
+    command = [
+        "sh",
+        "-c",
+        f'"$@" {redirection}',
+        "sh",
+        sys.executable,
+        "-m",
+        "tensorplan",
+        "inspect",
+        path("mlp"),
+        *words,
+    ]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr) == (status, message)

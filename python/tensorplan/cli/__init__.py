@@ -38,6 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             command.set_defaults(run=module.run)
     try:
         arguments = parser.parse_args(words)
+        if sys.stdout is None:
+            return 141
         status: int = arguments.run(arguments)
         sys.stdout.flush()
     except SystemExit as stop:
@@ -51,8 +53,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         tell("error", "interrupted")
         return 130
-    except BrokenPipeError:
-        # The reader has left, as `head` does. Python would fail again when it flushes at exit.
+    except MemoryError:
+        tell("error", "there is not enough memory")
+        return 1
+    except OSError as error:
+        # Files raise our own errors, so this is standard output. Python would fail again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        if isinstance(error, BrokenPipeError):  # The reader has left, as `head` does.
+            return 141
+        tell("error", f"cannot write the output: {error.strerror}")
+        return 1
     return status

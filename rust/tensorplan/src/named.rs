@@ -21,10 +21,14 @@ struct Index {
 }
 
 impl Index {
+    /// A loop this short overlaps its cache misses, and takes a tenth of the time of as many insertions among other work.
     fn of<T>(items: &[(Arc<str>, T)], capacity: usize) -> Self {
         let mut index = Self { places: HashTable::with_capacity(capacity), ..Self::default() };
-        let hash = |place: &u32| index.hasher.hash_one(&*items[*place as usize].0);
-        (0..items.len() as u32).for_each(|place| _ = index.places.insert_unique(hash(&place), place, hash));
+        let name = |place: &u32| &*items[*place as usize].0;
+        let hash = |place: &u32| index.hasher.hash_one(name(place));
+        for place in 0..items.len() as u32 {
+            index.places.entry(hash(&place), |other| name(other) == name(&place), hash).or_insert(place);
+        }
         index
     }
 }
@@ -63,6 +67,18 @@ impl<T> NamedList<T> {
             places.insert_unique(hasher.hash_one(&*name), self.items.len() as u32, rehash);
         }
         self.items.push((name, item));
+    }
+
+    /// Adds one of many items, which are then indexed together. Its name may be taken: ask [`Self::repeated`].
+    pub(crate) fn append(&mut self, name: Arc<str>, item: T) {
+        self.index.take();
+        self.items.push((name, item));
+    }
+
+    /// The first name that an earlier item has too.
+    pub(crate) fn repeated(&self) -> Option<&str> {
+        (self.index().places.len() < self.items.len()).then_some(())?;
+        self.iter().enumerate().find(|(place, item)| self.place(item.0) != Some(*place)).map(|(_, item)| item.0)
     }
 
     /// Gives an item a name that is new, or its own. Says whether there was such an item.
@@ -131,6 +147,15 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for NamedList<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_first_name_that_is_appended_twice_is_found() {
+        let mut list = NamedList::default();
+        for (name, repeated) in [("a", None), ("b", None), ("b", Some("b")), ("a", Some("b"))] {
+            list.append(name.into(), ());
+            assert_eq!(list.repeated(), repeated);
+        }
+    }
 
     #[test]
     fn any_edits_leave_what_a_plain_list_has() {

@@ -14,6 +14,7 @@ use super::{
 };
 use crate::error::{Result, bail, ensure, err};
 use crate::limits::Limits;
+use crate::named::NamedList;
 
 pub(crate) struct NewNode {
     pub op: OpId,
@@ -81,32 +82,37 @@ impl GraphBuilder {
 
     /// A new value of the current block. It must become an input, a constant or a node's output.
     pub(crate) fn define(&mut self, name: &str) -> Result<ValueId> {
+        ensure!(self.block().find(name).is_none(), Graph, "{name:?} is defined twice");
+        self.new_value(name, NamedList::push)
+    }
+
+    /// As [`Self::define`], but faster for a long run of values, which [`Self::end_run`] must follow.
+    #[cfg(any(feature = "onnx", feature = "pt2"))]
+    pub(crate) fn define_in_run(&mut self, name: &str) -> Result<ValueId> {
+        self.new_value(name, NamedList::append)
+    }
+
+    pub(crate) fn end_run(&mut self) -> Result<()> {
+        self.block().by_name.repeated().map_or(Ok(()), |name| bail!(Graph, "{name:?} is defined twice"))
+    }
+
+    fn new_value(&mut self, name: &str, list: impl Fn(&mut NamedList<ValueId>, Arc<str>, ValueId)) -> Result<ValueId> {
         let (block, name) = (self.current(), Arc::<str>::from(name));
-        let place = u32::try_from(self.block().values.len()).unwrap_or(u32::MAX);
-        ensure!(self.block().find(&name).is_none(), Graph, "{name:?} is defined twice");
-        let value = Value {
-            name: name.clone(),
-            block,
-            slot: place,
-            producer: None,
-            declared: None,
-            weight: None,
-            constant: false,
-        };
+        let slot = u32::try_from(self.block().values.len()).unwrap_or(u32::MAX);
+        let value =
+            Value { name: name.clone(), block, slot, producer: None, declared: None, weight: None, constant: false };
         let id = self.graph.values.push(value)?;
-        self.block().by_name.push(name, id);
+        list(&mut self.block().by_name, name, id);
         self.block().values.push(id);
         Ok(id)
     }
 
     /// The value of that name in the current block, or in an outer one that it sees.
     pub(crate) fn find(&self, name: &str) -> Option<ValueId> {
-        let is_it = |guess: &ValueId| {
-            self.graph.values.get(*guess).is_some_and(|value| value.block == self.current() && *value.name == *name)
+        let is_it = |guess: ValueId| {
+            self.graph.values.get(guess).is_some_and(|value| value.block == self.current() && *value.name == *name)
         };
-        let found = self.guesses.for_name(name).find(is_it).or_else(|| self.search(name))?;
-        self.guesses.found(found);
-        Some(found)
+        self.guesses.find(name, is_it, || self.search(name))
     }
 
     fn search(&self, name: &str) -> Option<ValueId> {
@@ -228,6 +234,7 @@ impl GraphBuilder {
     }
 
     fn seal(&mut self, outputs: Vec<Arg>) -> Result<BlockId> {
+        self.end_run()?;
         self.block().outputs = outputs;
         let (id, graph) = (self.current(), &self.graph);
         let block = &graph[id];

@@ -13,7 +13,7 @@ const RECENT: usize = 256;
 pub(super) struct Guesses {
     /// The latest results, by the hash of their names.
     recent: Box<[ValueId; RECENT]>,
-    /// The value after the one that was last found.
+    /// The value after the last one found that was not recent.
     next: AtomicU32,
 }
 
@@ -22,13 +22,20 @@ fn place(name: &str) -> usize {
 }
 
 impl Guesses {
-    /// Any of them may be wrong, or no value at all.
-    pub(super) fn for_name(&self, name: &str) -> impl Iterator<Item = ValueId> {
-        std::iter::once(ValueId(self.next.load(Relaxed))).chain(std::iter::once_with(|| self.recent[place(name)]))
-    }
-
-    pub(super) fn found(&self, value: ValueId) {
-        self.next.store(value.0.wrapping_add(1), Relaxed);
+    /// `is_it` is asked of ids that may be no value at all.
+    pub(super) fn find(
+        &self,
+        name: &str,
+        is_it: impl Fn(ValueId) -> bool,
+        search: impl FnOnce() -> Option<ValueId>,
+    ) -> Option<ValueId> {
+        let (recent, next) = (self.recent[place(name)], ValueId(self.next.load(Relaxed)));
+        if is_it(recent) {
+            return Some(recent);
+        }
+        let found = if is_it(next) { next } else { search()? };
+        self.next.store(found.0.wrapping_add(1), Relaxed);
+        Some(found)
     }
 
     pub(super) fn produced(&mut self, name: &str, value: ValueId) {

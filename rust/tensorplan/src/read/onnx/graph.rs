@@ -44,8 +44,8 @@ pub(super) struct Reader<'a> {
     functions: &'a Functions,
     pub tensors: Tensors<'a>,
     pub types: Types,
-    /// By function, domain and type.
-    operators: FxHashMap<(Option<usize>, Bytes, Bytes), OpId>,
+    /// By function, domain and type. The empty domain is none, since `memcmp` of no bytes at a dangling address is slow.
+    operators: FxHashMap<(Option<usize>, Option<Bytes>, Bytes), OpId>,
     keywords: FxHashSet<Arc<str>>,
     nameless: Arc<str>,
     /// The initializers of subgraphs, under names that may clash.
@@ -223,9 +223,11 @@ impl<'a> Reader<'a> {
             let at = |error: crate::Error| error.at(format!("node {position}"));
             decode_into(&mut names, message).map_err(at)?;
             for name in &names.output {
-                results.push(if name.is_empty() { None } else { Some(self.define(name).map_err(at)?) });
+                let value = (!name.is_empty()).then(|| self.builder.define_in_run(text(name)?));
+                results.push(value.transpose().map_err(at)?);
             }
         }
+        self.builder.end_run()?;
         for info in types {
             // Only the results of these nodes: inputs and weights have their own types, and stale entries name nothing.
             let value = str::from_utf8(&info.name).ok().and_then(|name| self.builder.find(name));
@@ -247,7 +249,7 @@ impl<'a> Reader<'a> {
     }
 
     fn call(&mut self, node: &proto::Node, scope: &Scope) -> Result<(OpId, Vec<Argument>)> {
-        let key = (scope.function, node.domain.clone(), node.op_type.clone());
+        let key = (scope.function, (!node.domain.is_empty()).then(|| node.domain.clone()), node.op_type.clone());
         let op = match self.operators.get(&key) {
             Some(known) => *known,
             None => {

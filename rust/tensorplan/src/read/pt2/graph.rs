@@ -57,13 +57,14 @@ impl<'a, 's> Translator<'a, 's> {
     /// Fills the builder's open block, and gives its outputs.
     pub(super) fn block(&mut self, graph: schema::Graph<'a>) -> Result<Vec<Arg>> {
         self.builder.reserve(graph.tensor_values.0.len() + graph.sym_int_values.0.len());
+        self.define(&graph.inputs)?;
+        // All results are defined first, so that a cycle is reported as one.
+        let results = try_map(&graph.nodes, |node| self.define(&node.outputs))?;
+        self.builder.end_run()?;
         for input in &graph.inputs {
-            self.define(std::slice::from_ref(input))?;
             let input = self.arg(input)?;
             self.builder.add_input(input);
         }
-        // All results are defined first, so that a cycle is reported as one.
-        let results = try_map(&graph.nodes, |node| self.define(&node.outputs))?;
         self.declare(&graph)?;
         for (position, (node, results)) in graph.nodes.into_iter().zip(results).enumerate() {
             self.node(&node, results).map_err(|error| {
@@ -83,7 +84,7 @@ impl<'a, 's> Translator<'a, 's> {
         let mut results = Results::new();
         for argument in arguments {
             argument.for_each_name(&mut |name| {
-                results.push(name.map(|name| self.builder.define(name)).transpose()?);
+                results.push(name.map(|name| self.builder.define_in_run(name)).transpose()?);
                 Ok(())
             })?;
         }

@@ -47,6 +47,20 @@ def test_a_node_that_fails_once_its_arguments_are_known_is_refused_there():
         ranged.resolve({"x": (3, 4)})
 
 
+def test_a_list_of_symbolic_length_is_checked_where_the_result_has_no_dims():
+    _, ranged, _ = dynamic("(int64[n] x, float scalar) => (y) { y = Pad(scalar, x) }")
+    with pytest.raises(tp.ShapeError, match="must have 0 entries"):
+        ranged.resolve({"x": (4,)})
+
+
+def test_a_size_that_a_float_cannot_hold_is_rounded_as_python_rounds_it():
+    builder = tp.GraphBuilder()
+    size = builder.call("aten.sym_size.int", builder.input("x", "uint8", ("n",)), 0)
+    third = builder.call("math.trunc", builder.call("_operator.truediv", size, 3))
+    program = builder.build(builder.call("aten.zeros.default", [third])).shape_program()
+    assert program({"x": (2**61,)})["zeros"] == (int(2**61 / 3),)
+
+
 @pytest.mark.parametrize("node", ["Add(x)", "Where(x, x)", "ScatterND(x, x)"])
 def test_a_missing_argument_is_found_whatever_the_sizes(node):
     with pytest.raises(tp.GraphError, match="is missing"):

@@ -70,15 +70,17 @@ impl<T> NamedList<T> {
     }
 
     /// Adds one of many items, which are then indexed together. Its name may be taken: ask [`Self::repeated`].
+    #[cfg(any(test, feature = "onnx", feature = "pt2"))]
     pub(crate) fn append(&mut self, name: Arc<str>, item: T) {
         self.index.take();
         self.items.push((name, item));
     }
 
-    /// The first name that an earlier item has too.
-    pub(crate) fn repeated(&self) -> Option<&str> {
+    /// The first item whose name an earlier one has too.
+    #[cfg(any(test, feature = "onnx", feature = "pt2"))]
+    pub(crate) fn repeated(&self) -> Option<&T> {
         (self.index().places.len() < self.items.len()).then_some(())?;
-        self.iter().enumerate().find(|(place, item)| self.place(item.0) != Some(*place)).map(|(_, item)| item.0)
+        self.iter().enumerate().find(|(place, item)| self.place(item.0) != Some(*place)).map(|(_, item)| item.1)
     }
 
     /// Gives an item a name that is new, or its own. Says whether there was such an item.
@@ -152,8 +154,8 @@ mod tests {
     fn the_first_name_that_is_appended_twice_is_found() {
         let mut list = NamedList::default();
         for (name, repeated) in [("a", None), ("b", None), ("b", Some("b")), ("a", Some("b"))] {
-            list.append(name.into(), ());
-            assert_eq!(list.repeated(), repeated);
+            list.append(name.into(), name);
+            assert_eq!(list.repeated().copied(), repeated);
         }
     }
 

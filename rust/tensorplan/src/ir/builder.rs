@@ -92,8 +92,11 @@ impl GraphBuilder {
         self.new_value(name, NamedList::append)
     }
 
-    pub(crate) fn end_run(&mut self) -> Result<()> {
-        self.block().by_name.repeated().map_or(Ok(()), |name| bail!(Graph, "{name:?} is defined twice"))
+    /// Refuses the first value of the run whose name was taken.
+    #[cfg(any(feature = "onnx", feature = "pt2"))]
+    pub(crate) fn end_run(&self) -> Result<(), (ValueId, crate::Error)> {
+        let Some(&value) = self.graph[self.current()].by_name.repeated() else { return Ok(()) };
+        Err((value, err!(Graph, "{:?} is defined twice", self.graph[value].name)))
     }
 
     fn new_value(&mut self, name: &str, list: impl Fn(&mut NamedList<ValueId>, Arc<str>, ValueId)) -> Result<ValueId> {
@@ -234,7 +237,6 @@ impl GraphBuilder {
     }
 
     fn seal(&mut self, outputs: Vec<Arg>) -> Result<BlockId> {
-        self.end_run()?;
         self.block().outputs = outputs;
         let (id, graph) = (self.current(), &self.graph);
         let block = &graph[id];

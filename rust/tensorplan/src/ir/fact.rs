@@ -180,6 +180,15 @@ impl Fact {
         }
     }
 
+    /// Whether it is a tensor, or a sequence of them, without all that decides its size.
+    pub(crate) fn lacks_size(&self) -> bool {
+        match self.kind {
+            ValueKind::Tensor => !self.is_complete(),
+            ValueKind::Sequence => self.items.as_ref().is_none_or(|items| items.iter().any(Self::lacks_size)),
+            _ => false,
+        }
+    }
+
     /// The same fact with `change` applied to every expression in it.
     pub(crate) fn map(&self, change: &mut dyn FnMut(&Expr) -> Expr) -> Self {
         Self {

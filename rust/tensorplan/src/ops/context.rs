@@ -3,6 +3,7 @@
 //! Results start unknown and effects at the most that the operator can have, so a rule that stops early is safe.
 //! Rules run on symbolic and on plain sizes alike. A dim may be `Expr::UNKNOWN`; it gets a name afterwards.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -76,7 +77,6 @@ pub(crate) trait Host {
     fn limits(&self) -> &Limits;
     fn guard(&mut self, node: NodeId, condition: Expr, why: Assumption);
     fn is_guarded(&self, condition: &Expr) -> bool;
-    fn note_rough(&mut self);
     fn warn(&mut self, node: NodeId, message: String);
     fn data_symbol(&mut self, least: Expr, most: Expr) -> Expr;
     fn lookup(&self, op: &OpName) -> Arc<Operator>;
@@ -99,7 +99,8 @@ pub(crate) struct Context<'a> {
     pub results: SmallVec<[Fact; 1]>,
     pub effects: Effects,
     /// Whether the rule stopped for want of something that is not known.
-    pub stopped: bool,
+    stopped: bool,
+    rough: Cell<bool>,
     id: NodeId,
     host: &'a mut dyn Host,
 }
@@ -143,7 +144,7 @@ impl<'a> Context<'a> {
             known: operator.known,
         };
         let results = node.outputs.iter().map(|_| Fact::default()).collect();
-        Self { graph, node, operator, results, effects, stopped: false, id, host }
+        Self { graph, node, operator, results, effects, stopped: false, rough: Cell::new(false), id, host }
     }
 
     /// Runs the operator's rule. Only a fault is an error.
@@ -157,6 +158,13 @@ impl<'a> Context<'a> {
         if let Err(Stop::Fault(error)) = outcome { Err(error) } else { Ok(()) }
     }
 
+    /// Whether the rule may find more, or fail, at fixed sizes. One that has set its shapes stops only at contents.
+    pub(crate) fn is_rough(&self) -> bool {
+        let named = || self.results.iter().zip(&self.node.outputs).filter(|pair| pair.1.is_some()).map(|pair| pair.0);
+        let is_open = named().any(Fact::lacks_size) || (self.stopped && !named().any(Fact::is_tensor));
+        self.rough.get() || (is_open && self.operator.rule.is_some())
+    }
+
     /// The description of another operator, the user's own too.
     pub(crate) fn lookup(&self, op: &OpName) -> Arc<Operator> {
         self.host.lookup(op)
@@ -166,6 +174,7 @@ impl<'a> Context<'a> {
     pub(crate) fn delegate(&mut self, call: &Node, operator: &Operator) -> Result<(SmallVec<[Fact; 1]>, Effects)> {
         let mut inner = Context::new(self.graph, self.id, call, operator, self.host);
         inner.apply_rule()?;
+        self.rough.set(self.rough.get() || inner.is_rough());
         Ok((inner.results, inner.effects))
     }
 
@@ -250,7 +259,11 @@ impl<'a> Context<'a> {
                             .into(),
                     )
                 };
-                fact.contents().or_else(blank).map(|all| all.iter().cloned().collect()).ok_or(Stop::Unknown)
+                let found = fact.contents().or_else(blank);
+                if found.is_none() {
+                    self.note_rough();
+                }
+                found.map(|all| all.iter().cloned().collect()).ok_or(Stop::Unknown)
             }
         }
     }
@@ -327,8 +340,8 @@ impl<'a> Context<'a> {
     }
 
     /// Says that the rule goes on without something that it may know at fixed sizes.
-    pub(crate) fn note_rough(&mut self) {
-        self.host.note_rough();
+    pub(crate) fn note_rough(&self) {
+        self.rough.set(true);
     }
 
     /// A new size that depends on data. Either bound may be unknown.

@@ -31,7 +31,9 @@ impl Premises {
     }
 
     pub(crate) fn hold_at(&self, sizes: &SymbolValues) -> bool {
-        self.0.iter().all(|premise| sizes.apply(premise) == 1)
+        // The algebra takes whole numbers to be exact as floats.
+        let is_exact = |size: &Expr| size.as_int().is_none_or(|size| size.unsigned_abs() <= 1 << 53);
+        sizes.values().all(is_exact) && self.0.iter().all(|premise| sizes.apply(premise) == 1)
     }
 }
 

@@ -10,9 +10,7 @@ use super::allowance::Allowance;
 use super::record::{Drift, Record, Recorded};
 use super::{Analysis, Guard, Source, SymbolValues};
 use crate::error::{Result, ensure};
-use crate::ir::{
-    Arg, BlockId, Contents, DType, Dialect, Dims, Fact, Graph, NodeId, OpId, OpName, Table, ValueId, ValueKind,
-};
+use crate::ir::{Arg, BlockId, Contents, DType, Dialect, Dims, Fact, Graph, NodeId, OpId, OpName, Table, ValueId};
 use crate::limits::Limits;
 use crate::ops::{Alias, Assumption, Context, Effects, Host, Operand, Operator, Registry, Returned};
 use crate::sym::{Expr, Func, Origin, Range};
@@ -151,7 +149,7 @@ impl Engine<'_> {
         }
         let mut cx = Context::new(graph, id, node, operator, self);
         let outcome = cx.apply_rule();
-        let (mut results, mut effects, stopped) = (cx.results, cx.effects, cx.stopped);
+        let (is_rough, mut results, mut effects) = (cx.is_rough(), cx.results, cx.effects);
         if let Err(fault) = outcome {
             if !self.record_overrules(id, drift, &fault) {
                 return Err(fault);
@@ -160,11 +158,7 @@ impl Engine<'_> {
             let cx = Context::new(graph, id, node, operator, self);
             (results, effects) = (cx.results, cx.effects);
         }
-        // A rule that gives up on symbols may finish, or fail, on numbers. One that has set its shapes stops only at contents.
-        let named = || results.iter().zip(&node.outputs).filter(|pair| pair.1.is_some()).map(|pair| pair.0);
-        if operator.rule.is_some() && (named().any(is_open) || (stopped && !named().any(Fact::is_tensor))) {
-            self.note_rough();
-        }
+        self.found.premises.add(Expr::bool(!is_rough));
         if effects.runs.is_empty() && !node.subgraphs.is_empty() {
             self.run_blind(id, &mut effects)?;
         }
@@ -250,15 +244,6 @@ impl Engine<'_> {
     }
 }
 
-/// Whether a tensor, or a sequence of them, lacks some of what decides its size.
-fn is_open(fact: &Fact) -> bool {
-    match fact.kind {
-        ValueKind::Tensor => !fact.is_complete(),
-        ValueKind::Sequence => fact.items.as_ref().is_none_or(|items| items.iter().any(is_open)),
-        _ => false,
-    }
-}
-
 impl Host for Engine<'_> {
     fn fact(&self, value: ValueId) -> Arc<Fact> {
         self.found.facts[value].clone()
@@ -293,10 +278,6 @@ impl Host for Engine<'_> {
         self.found.guards.keys().rev().take(16).any(implies)
     }
 
-    fn note_rough(&mut self) {
-        self.found.premises.add(Expr::ZERO);
-    }
-
     fn warn(&mut self, node: NodeId, message: String) {
         self.found.warnings.insert(format!("{}: {message}", self.setup.graph.describe(node)));
     }
@@ -315,7 +296,7 @@ impl Host for Engine<'_> {
         }
         // The contents of ONNX tensors are followed where their shapes are numbers, and may then give this size.
         if !most.is_known() && self.setup.graph.dialect == Dialect::Onnx {
-            self.note_rough();
+            self.found.premises.add(Expr::bool(false));
         }
         let range = Range::new(least.range().min, most.range().max.max(least.range().min));
         let known = |end: Expr| if end.is_known() { end } else { Expr::UNKNOWN };

@@ -117,10 +117,7 @@ pub(super) fn concat(cx: &mut Context) -> Outcome {
 fn split_lengths(cx: &mut Context, size: &Expr) -> Outcome<Dims> {
     let parts = cx.results.len();
     let given = match listed(cx, "split", 1) {
-        Err(Stop::Unknown) => {
-            cx.note_rough();
-            Some(unknown_dims(parts))
-        }
+        Err(Stop::Unknown) => Some(unknown_dims(parts)),
         other => other?.filter(|lengths| !lengths.is_empty()),
     };
     if let Some(lengths) = given {

@@ -60,7 +60,7 @@ impl<'a, 's> Translator<'a, 's> {
         self.define(&graph.inputs)?;
         // All results are defined first, so that a cycle is reported as one.
         let results = try_map(&graph.nodes, |node| self.define(&node.outputs))?;
-        self.builder.end_run()?;
+        self.builder.end_run().map_err(|(_, error)| error)?;
         for input in &graph.inputs {
             let input = self.arg(input)?;
             self.builder.add_input(input);

@@ -97,6 +97,34 @@ fn a_dim_that_is_broadcast_at_one_size_changes_the_layout_there() {
 }
 
 #[test]
+fn a_record_that_is_set_aside_over_a_range_counts_again_at_one_size() {
+    let mut draft = Draft::new(false);
+    let (n, pair) = (draft.symbol("n"), Fact::tensor(DType::Float32, [2, 64]));
+    let x = draft.input(Fact::tensor(DType::Float32, [n, 64.into()]));
+    let first_two = [Arg::Value(x), Arg::Int(0), Arg::Int(0), Arg::Int(2)].map(positional);
+    let rows = draft.node(OpName::from_torch("aten.slice.Tensor"), first_two.into(), 1)[0];
+    let y = draft.node(OpName::from_torch("aten.relu.default"), vec![positional(Arg::Value(rows))], 1)[0];
+    draft.declare(rows, pair.clone());
+    draft.declare(y, pair.with_strides([1, 2].map(Expr::int), 0.into()));
+    let model = draft.finish(&[(OutputRole::User, y)]);
+    let ranged = model.dynamic_plan(&Bindings::new().dim("n", 1..=8), &PlanOptions::default()).unwrap();
+    assert_eq!(model.verify(&ranged.resolve(&Bindings::new().dim("n", 5)).unwrap()), Ok(()));
+}
+
+#[test]
+fn a_size_that_overflows_at_all_but_one_end_of_its_range_is_refused() {
+    let mut draft = Draft::new(true);
+    let n = draft.symbol("n");
+    let x = draft.input(Fact::tensor(DType::Bool, [i64::MAX.into(), n]));
+    let y = draft.node(OpName::new("", "Not", 21), vec![positional(Arg::Value(x))], 1)[0];
+    let (model, options) =
+        (draft.finish(&[(OutputRole::User, y)]), PlanOptions { alignment: 4, ..PlanOptions::default() });
+    let ranged = model.dynamic_plan(&Bindings::new().dim("n", 1..=5), &options);
+    let refusal = ranged.and_then(|ranged| ranged.resolve(&Bindings::new().dim("n", 3))).unwrap_err();
+    assert_eq!(refusal.kind(), crate::ErrorKind::Overflow);
+}
+
+#[test]
 fn a_view_whose_record_contradicts_its_rule_is_refused() {
     let mut draft = Draft::new(false);
     let x = draft.input(Fact::tensor(DType::Float32, [2, 100]));

@@ -30,6 +30,10 @@ impl Premises {
         }
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(crate) fn hold_at(&self, sizes: &SymbolValues) -> bool {
         // The algebra takes whole numbers to be exact as floats.
         let is_exact = |size: &Expr| size.as_int().is_none_or(|size| size.unsigned_abs() <= 1 << 53);

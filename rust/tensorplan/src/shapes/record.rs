@@ -60,6 +60,13 @@ fn numbers(fact: &Fact) -> Option<crate::ir::Dims> {
     if fact.kind == ValueKind::Scalar { Some([fact.item()].into_iter().collect()) } else { fact.shape.clone() }
 }
 
+/// The condition that two facts have the same dtype, sizes and strides.
+fn agreement(a: &Fact, b: &Fact) -> Expr {
+    let all = |fact: &Fact| numbers(fact).into_iter().flatten().chain(fact.strides.clone().into_iter().flatten());
+    let alike = a.dtype == b.dtype && a.rank() == b.rank() && a.strides.is_some() == b.strides.is_some();
+    Expr::all(all(a).zip(all(b)).map(|(a, b)| a.equals(b))).and(Expr::bool(alike))
+}
+
 /// Whether two sizes differ where every symbol is large, and whether they differ where some are at their least.
 fn differences(a: &Expr, b: &Expr) -> (bool, bool) {
     let gap = a - b;
@@ -142,6 +149,10 @@ impl Engine<'_> {
             let fact = Fact { kind, dtype, ..inferred };
             if self.setup.graph.dialect == Dialect::Aten {
                 self.note_drift(value, &fact);
+                // A drift that rests on a premise is none at some sizes, and there the record is used.
+                if self.drift[value] != Drift::None && !self.found.premises.is_empty() {
+                    self.found.premises.add(agreement(&fact, &record));
+                }
             }
             return Ok((Arc::new(fact), Source::Inferred));
         }

@@ -21,6 +21,9 @@ use crate::sym::Expr;
 /// How many sizes of a region are verified when it is made.
 const MOST_TRIALS: usize = 8;
 
+/// Ranges end at 2^63, so a size that comes close may have been simplified to a number that hides its overflow.
+const HUGE_ARENA: u64 = 1 << 62;
+
 /// Those of [`Corners::dims`] that are 0 or 1 at some sizes, each by its place and with its value.
 type Corner = SmallVec<[(usize, i64); 4]>;
 
@@ -68,11 +71,11 @@ impl DynamicPlan {
         let (region, solution) = self.locate(bindings, &self.regions)?;
         let is_sure =
             region.ranged.analysis().premises.hold_at(&solution.values) && region.corners.allow(&solution.values);
-        if is_sure {
-            return self.evaluate(region, solution);
+        let plan = self.evaluate(region, solution)?;
+        if (is_sure && plan.arena_bytes() < HUGE_ARENA) || self.computation.verify(&plan).is_ok() {
+            return Ok(plan);
         }
-        let plan = self.evaluate(region, solution.clone())?;
-        if self.computation.verify(&plan).is_ok() { Ok(plan) } else { self.pack_anew(plan.order(), &solution) }
+        self.pack_anew(plan.order(), &self.locate(bindings, &self.regions)?.1)
     }
 
     /// The region that holds these sizes, and every symbol's value at them.

@@ -74,6 +74,25 @@ def with_guard(text):
     return edited("mlp", lambda document: document.update(guards_code=[text]))
 
 
+def with_equal_inputs(count):
+    """An archive with that many more inputs, each with its own symbol, and guards that all are equal."""
+
+    def add(document):
+        module, values = document["graph_module"], graph(document)["tensor_values"]
+        for index in range(count):
+            size = {"as_expr": {"expr_str": f"t{index}", "hint": {"as_int": 3}}}
+            values[f"i{index}"] = values["x"] | {"sizes": [size], "strides": [{"as_int": 1}]}
+            graph(document)["inputs"].append(named := {"as_tensor": {"name": f"i{index}"}})
+            module["signature"]["input_specs"].append({"user_input": {"arg": named}})
+        call = module["module_call_graph"][0]["signature"]
+        spec = json.loads(call["in_spec"])
+        spec[1]["children_spec"][0]["children_spec"] *= count + 1
+        call.update(in_spec=json.dumps(spec), forward_arg_names=["x", *(f"i{index}" for index in range(count))])
+        document["guards_code"] = [f"L['i{i}'].size()[0] == L['i{i - 1}'].size()[0]" for i in range(1, count)]
+
+    return edited("mlp", add)
+
+
 def with_bias(**fields):
     return edited("mlp", lambda listed: listed["config"]["layers.0.bias"]["tensor_meta"].update(fields), WEIGHTS)
 

@@ -112,3 +112,11 @@ def test_layouts_that_tie_at_size_one_resolve_to_plans_that_verify(shape, orders
     ranged = model.dynamic_plan({"sizes": (range(1, 6), range(1, 6))}, effort=0)
     for sizes in itertools.product((1, 2, 5), repeat=2):
         tp.verify(model, ranged.resolve({"sizes": sizes}))
+
+
+@pytest.mark.parametrize("size", [4, 5])
+@pytest.mark.parametrize("shape", [("n", 4), (4, "n")])
+def test_overlapping_axes_that_are_equally_long_at_one_end_of_the_range(shape, size):
+    builder = tp.GraphBuilder()
+    model = builder.build(builder.call("aten.relu.default", builder.input("x", "float32", shape, strides=(4, 4))))
+    tp.verify(model, model.dynamic_plan(dims={"n": range(4, 6)}).resolve(dims={"n": size}))

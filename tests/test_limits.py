@@ -147,6 +147,12 @@ def test_a_long_size_that_is_only_handed_on_is_kept():
     assert str(facts["y"].shape[0]).count("+") == 999
 
 
+def test_the_work_on_equalities_between_sizes_is_capped(opened):
+    check_refused(opened(make.with_equal_inputs(9000), command="plan", nodes=100), "the limit nodes")
+    plan = json.loads(opened(make.with_equal_inputs(2000), "--shape=i7=5", command="plan", nodes=100).stdout)
+    assert plan["values"]["i1999"]["shape"] == [5]
+
+
 def test_a_list_argument_that_claims_a_huge_length():
     huge, empty = range(2**62), tp.ClassType("Empty")
     for call in (empty.refine, empty.widen, lambda methods: tp.Type.interface("I", methods)):

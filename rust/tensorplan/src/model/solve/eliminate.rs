@@ -1,12 +1,43 @@
 //! Solves the equations one symbol at a time, and gives the example's size to each symbol that they leave open.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Solver;
 use crate::error::{Result, bail, ensure};
 use crate::sym::{Expr, Origin, Range, Symbol};
+
+/// Enough for thousands of equalities, however low the limit on nodes is set. A step rewrites one of them.
+const LEAST_WORK: u64 = 1 << 20;
+/// Most values are one symbol, and are rewritten that much faster.
+const VALUES_PER_STEP: usize = 32;
+
+/// Expressions that must be 0, by their place.
+#[derive(Default)]
+struct Gaps {
+    all: FxHashMap<usize, Expr>,
+    /// Those that each symbol is in.
+    naming: FxHashMap<Arc<str>, BTreeSet<usize>>,
+    /// Those that have not been tried as they now stand. One in a single symbol goes first, since it needs no division
+    /// of expressions.
+    untried: BTreeSet<(bool, usize)>,
+}
+
+impl Gaps {
+    fn set(&mut self, place: usize, gap: Expr) {
+        let symbols = gap.symbols();
+        symbols.iter().for_each(|symbol| _ = self.naming.entry(symbol.name.clone()).or_default().insert(place));
+        [false, true].iter().for_each(|&several| _ = self.untried.remove(&(several, place)));
+        self.untried.extend(gap.term().map(|_| (symbols.len() > 1, place)));
+        self.all.insert(place, gap);
+    }
+
+    fn next(&mut self) -> Option<Expr> {
+        self.all.get(&self.untried.pop_first()?.1).cloned()
+    }
+}
 
 impl Solver<'_> {
     fn assign(&mut self, name: Arc<str>, value: Expr) {
@@ -48,7 +79,7 @@ impl Solver<'_> {
         solved.min_by_key(|solved| solved.0).map(|solved| (solved.1, solved.2))
     }
 
-    pub(super) fn eliminate(&mut self) {
+    pub(super) fn eliminate(&mut self) -> Result<()> {
         let mut gaps = Vec::new();
         for index in 0..self.equations.len() {
             let (model, given, _) = &self.equations[index];
@@ -73,14 +104,24 @@ impl Solver<'_> {
                 gaps.push(own - value);
             }
         }
-        loop {
-            gaps.iter_mut().for_each(|gap| *gap = self.solution.values.apply(gap));
-            gaps.retain(|gap| gap.term().is_some());
-            // An equation in one symbol goes first, since it needs no division of expressions.
-            let alone = gaps.iter().filter(|gap| gap.symbols().len() == 1);
-            let Some((name, value)) = alone.chain(&gaps).find_map(|gap| self.pivot(gap)) else { return };
-            self.assign(name, value);
+        let mut open = Gaps::default();
+        self.spend(gaps.len())?;
+        gaps.iter().enumerate().for_each(|(place, gap)| open.set(place, self.solution.values.apply(gap)));
+        while let Some(gap) = open.next() {
+            let Some((name, value)) = self.pivot(&gap) else { continue };
+            self.assign(name.clone(), value);
+            let changed = open.naming.remove(&name).unwrap_or_default();
+            self.spend(changed.len() + self.open.len() / VALUES_PER_STEP)?;
+            changed.into_iter().for_each(|place| open.set(place, self.solution.values.apply(&open.all[&place])));
         }
+        Ok(())
+    }
+
+    fn spend(&mut self, steps: usize) -> Result<()> {
+        self.work += steps as u64;
+        let most = self.limits.nodes.max(LEAST_WORK);
+        ensure!(self.work <= most, Limit, "the equations between sizes take more steps than the limit nodes allows");
+        Ok(())
     }
 
     pub(super) fn take_examples(&mut self) -> Result<()> {
@@ -97,7 +138,7 @@ impl Solver<'_> {
             {
                 self.assign(name.clone(), example.into());
                 self.solution.from_example.push(name.clone());
-                self.eliminate();
+                self.eliminate()?;
             }
         }
         for input in &self.interface.inputs {

@@ -70,6 +70,7 @@ struct Solver<'a> {
     variables: Vec<Expr>,
     /// The places of the values found so far that are not numbers.
     open: Vec<usize>,
+    work: u64,
     solution: Solution,
 }
 
@@ -113,12 +114,12 @@ impl Interface {
 impl<'a> Solver<'a> {
     fn new(interface: &'a Interface, limits: &'a Limits, earlier: Option<&'a SymbolValues>) -> Self {
         let (equations, ranges, variables, open, solution) = Default::default();
-        Self { interface, limits, earlier, equations, ranges, variables, open, solution }
+        Self { interface, limits, earlier, equations, ranges, variables, open, work: 0, solution }
     }
 
     fn run(mut self, bindings: &'a Bindings, goal: Goal) -> Result<Solution> {
         self.gather(bindings, goal)?;
-        self.eliminate();
+        self.eliminate()?;
         if goal != Goal::Symbols {
             self.take_examples()?;
         }

@@ -110,7 +110,10 @@ fn iteration_order(shape: &[Expr], operands: &[Dims]) -> Option<Order> {
     let rank = |a: usize, b: usize| {
         for strides in operands.iter().filter(|strides| strides[a] != 0 && strides[b] != 0) {
             match compare(&strides[a], &strides[b])? {
-                Ordering::Equal if compare(&shape[a], &shape[b])?.is_gt() => return Some(Ordering::Greater),
+                // Elements overlap unless one size is 1, and then sizes that may be equal decide nothing.
+                Ordering::Equal if compare(&shape[a], &shape[b])?.is_gt() => {
+                    return (shape[b].range().max <= 1 || shape[a].gt(&shape[b]) == 1).then_some(Ordering::Greater);
+                }
                 Ordering::Equal => {}
                 decided => return Some(decided),
             }

@@ -120,3 +120,9 @@ def test_overlapping_axes_that_are_equally_long_at_one_end_of_the_range(shape, s
     builder = tp.GraphBuilder()
     model = builder.build(builder.call("aten.relu.default", builder.input("x", "float32", shape, strides=(4, 4))))
     tp.verify(model, model.dynamic_plan(dims={"n": range(4, 6)}).resolve(dims={"n": size}))
+
+
+def test_an_empty_tensor_whose_other_dims_overflow():
+    model = tp.load(onnx_text(f"g (float[{2**62}, n, 0] x) => (y) {{ y = Relu(x) }}"))
+    with pytest.raises(tp.SizeOverflowError):
+        model.dynamic_plan(dims={"n": range(2, 6)}).resolve(dims={"n": 3})

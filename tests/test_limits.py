@@ -180,6 +180,15 @@ def test_sizes_whose_product_overflows(opened):
     check_refused(opened(relu, f"--shape=x={2**40},{2**40}", command="plan"), "overflows")
 
 
+def test_an_input_whose_bytes_overflow_does_not_count_as_nothing():
+    model = tp.load(make.onnx_text("g (float[n, m] x) => (y) { y = ReduceSum(x) }"))
+    ranged = model.dynamic_plan({"x": (range(2, 2**41),) * 2})
+    for plan in (model.plan, ranged.resolve):
+        with pytest.raises(tp.SizeOverflowError):
+            plan({"x": (2**40, 2**40)})
+    assert model.fit(2**42 + 64, {"x": ("B", 2**30)}, count="inputs").size == 2**10
+
+
 @pytest.mark.parametrize("text", ["[" * 10**5, '{"format_version": 1, "subgraphs": [' * DEEP], ids=["lists", "plans"])
 def test_deep_plan_json(tmp_path, text):
     (tmp_path / "plan.json").write_text(text)

@@ -73,12 +73,14 @@ fn a_result_that_may_be_its_sibling_keeps_what_that_may_be_alive() {
 
 #[test]
 fn a_node_without_results_is_checked_once_its_arguments_are_numbers() {
-    let mut draft = Draft::new(false);
-    let axis = Fact::scalar(DType::Int64, draft.symbol("k"));
-    let inputs = [Fact::tensor(DType::Float32, [8, 8]), axis].map(|fact| positional(Arg::Value(draft.input(fact))));
-    draft.node(OpName::from_torch("aten.unbind.int"), inputs.into(), 0);
-    let ranged = draft.finish(&[]).dynamic_plan(&Bindings::new().dim("k", 2..=5), &PlanOptions::default()).unwrap();
-    assert_eq!(ranged.resolve(&Bindings::new().dim("k", 3)).unwrap_err().kind(), crate::ErrorKind::Shape);
+    for name in ["aten.unbind.int", "aten.unbind_copy.int"] {
+        let mut draft = Draft::new(false);
+        let axis = Fact::scalar(DType::Int64, draft.symbol("k"));
+        let inputs = [Fact::tensor(DType::Float32, [8, 8]), axis].map(|fact| positional(Arg::Value(draft.input(fact))));
+        draft.node(OpName::from_torch(name), inputs.into(), 0);
+        let ranged = draft.finish(&[]).dynamic_plan(&Bindings::new().dim("k", 2..=5), &PlanOptions::default()).unwrap();
+        assert_eq!(ranged.resolve(&Bindings::new().dim("k", 3)).unwrap_err().kind(), crate::ErrorKind::Shape);
+    }
 }
 
 #[test]

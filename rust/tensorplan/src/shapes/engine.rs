@@ -10,7 +10,9 @@ use super::allowance::Allowance;
 use super::record::{Drift, Record, Recorded};
 use super::{Analysis, Guard, Source, SymbolValues};
 use crate::error::{Result, ensure};
-use crate::ir::{Arg, BlockId, Contents, DType, Dialect, Dims, Fact, Graph, NodeId, OpId, OpName, Table, ValueId};
+use crate::ir::{
+    Arg, BlockId, Contents, DType, Dialect, Dims, Fact, Graph, NodeId, OpId, OpName, Table, ValueId, layout,
+};
 use crate::limits::Limits;
 use crate::ops::{Alias, Assumption, Context, Effects, Host, Operand, Operator, Registry, Returned};
 use crate::sym::{Expr, Func, Origin, Range};
@@ -93,7 +95,12 @@ impl Engine<'_> {
             }
             None => declared.unwrap_or_default(),
         };
-        self.store(id, fact, Source::Declared).map_err(|error| error.at(value.name()))
+        self.store(id, fact, Source::Declared).map_err(|error| error.at(value.name()))?;
+        // No buffer is made for an input, so nothing else would find that it cannot exist.
+        let fact = &self.found.facts[id];
+        let bytes =
+            fact.dtype.filter(|_| value.weight.is_none()).map(|dtype| layout::bytes_of(&layout::extent(fact), dtype));
+        bytes.and_then(|bytes| bytes.fault()).map_or(Ok(()), |error| Err(error.at(value.name())))
     }
 
     pub(super) fn walk(&mut self, block: BlockId) -> Result<()> {
@@ -234,11 +241,9 @@ impl Engine<'_> {
             return fact;
         }
         // The new shape keeps the order in which the old one's axes lay in memory.
-        let order = found.strides().filter(|_| found.rank() == fact.rank()).map(crate::ir::layout::axes_by_stride);
+        let order = found.strides().filter(|_| found.rank() == fact.rank()).map(layout::axes_by_stride);
         match (order, fact.shape.clone()) {
-            (Some(order), Some(shape)) => {
-                fact.with_layout(crate::ir::layout::strides_in_order(&shape, &order), Expr::ZERO)
-            }
+            (Some(order), Some(shape)) => fact.with_layout(layout::strides_in_order(&shape, &order), Expr::ZERO),
             _ => fact.contiguous(),
         }
     }

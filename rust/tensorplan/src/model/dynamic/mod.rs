@@ -1,11 +1,12 @@
 //! Plans for ranges of sizes. Where aliasing or a rank changes at size 0 or 1, the range is split there into regions,
 //! each with its own order and offsets.
 
+mod corners;
 mod resolve;
 
 use std::sync::Arc;
 
-use resolve::Corners;
+use corners::Corners;
 use serde::{Deserialize, Serialize};
 
 use super::computation::Computation;

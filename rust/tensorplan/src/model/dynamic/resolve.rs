@@ -3,64 +3,18 @@
 
 use std::sync::Arc;
 
-use indexmap::IndexSet;
-use smallvec::SmallVec;
-
 use super::{DynamicPlan, Region, samples};
 use crate::error::{Result, bail};
-use crate::ir::{ValueId, layout};
 use crate::model::Bindings;
 use crate::model::program::covers;
 use crate::model::solve::Solution;
 use crate::ops::Assumption;
 use crate::order::Policy;
 use crate::plan::{self, Job, Plan, PlanOptions};
-use crate::shapes::{Analysis, SymbolValues};
 use crate::sym::Expr;
 
 /// How many sizes of a region are verified when it is made.
 const MOST_TRIALS: usize = 8;
-
-/// Ranges end at 2^63, so a size that comes close may have been simplified to a number that hides its overflow.
-const HUGE_ARENA: u64 = 1 << 62;
-
-/// Those of [`Corners::dims`] that are 0 or 1 at some sizes, each by its place and with its value.
-type Corner = SmallVec<[(usize, i64); 4]>;
-
-/// PyTorch lays results out by comparing strides, and where a dim is 1 those tie. So beside a tensor that is not
-/// row-major, the layouts of a symbolic analysis hold only for dims of 2 or more, and at corners that have been tried.
-pub(super) struct Corners {
-    dims: Vec<Expr>,
-    passed: Vec<Corner>,
-}
-
-impl Corners {
-    pub(super) fn of(analysis: &Analysis) -> Self {
-        let shape = |&value: &ValueId| analysis.facts[value].shape().unwrap_or_default();
-        let is_strided = |value: &ValueId| {
-            analysis.facts[*value]
-                .strides()
-                .is_some_and(|strides| *strides != *layout::contiguous_strides(shape(value)))
-        };
-        let nodes = analysis.graph.nodes.iter().filter(|(_, node)| node.inputs.iter().any(is_strided));
-        let dims = nodes.flat_map(|(_, node)| &node.inputs).flat_map(shape);
-        let may_be_small = |dim: &&Expr| dim.term().is_some() && dim.range().min < 2 && !dim.is_data_dependent();
-        Self {
-            dims: dims.filter(may_be_small).cloned().collect::<IndexSet<_>>().into_iter().collect(),
-            passed: Vec::new(),
-        }
-    }
-
-    fn at(&self, sizes: &SymbolValues) -> Corner {
-        let small = |(place, dim)| Some((place, sizes.apply(dim).as_int().filter(|&size| size < 2)?));
-        self.dims.iter().enumerate().filter_map(small).collect()
-    }
-
-    fn allow(&self, sizes: &SymbolValues) -> bool {
-        let corner = self.at(sizes);
-        corner.is_empty() || self.passed.contains(&corner)
-    }
-}
 
 impl DynamicPlan {
     /// The plan at these sizes, without any search. Sizes that were fixed when this was made need not be given again.
@@ -69,13 +23,11 @@ impl DynamicPlan {
     /// If the sizes are outside the ranges or break a guard, or shapes cannot agree at them.
     pub fn resolve(&self, bindings: &Bindings) -> Result<Plan> {
         let (region, solution) = self.locate(bindings, &self.regions)?;
-        let is_sure =
-            region.ranged.analysis().premises.hold_at(&solution.values) && region.corners.allow(&solution.values);
-        let plan = self.evaluate(region, solution)?;
-        if (is_sure && plan.arena_bytes() < HUGE_ARENA) || self.computation.verify(&plan).is_ok() {
-            return Ok(plan);
+        if region.ranged.analysis().premises.hold_at(&solution.values) && region.corners.allow(&solution.values) {
+            return self.evaluate(region, solution);
         }
-        self.pack_anew(plan.order(), &self.locate(bindings, &self.regions)?.1)
+        let plan = self.evaluate(region, solution.clone())?;
+        if self.computation.verify(&plan).is_ok() { Ok(plan) } else { self.pack_anew(plan.order(), &solution) }
     }
 
     /// The region that holds these sizes, and every symbol's value at them.

@@ -33,7 +33,11 @@ fn shapes_of(cx: &mut Context, rule: RuleFn) -> Outcome {
     let outcome = rule(cx);
     cx.effects.aliases = aliases;
     cx.effects.copies = false;
-    if let Err(Stop::Unknown) = outcome { Ok(()) } else { outcome }
+    if let Err(Stop::Unknown) = outcome {
+        cx.note_rough();
+        return Ok(());
+    }
+    outcome
 }
 
 fn in_place(cx: &mut Context, twin: Option<RuleFn>) -> Outcome {

@@ -94,6 +94,8 @@ fn solve(job: Job, memory: &Memory) -> Result<BlockPlan> {
             best = std::cmp::min_by_key(best, attempt(order)?, |tried| tried.0.height);
         }
     }
+    // Writing the plan out is the peak of our own memory.
+    drop((problem, sizes));
     let (packing, timeline) = best;
     let offsets: Vec<u64> = timeline.chain_of.iter().map(|&chain| packing.offsets[chain as usize]).collect();
     let lower_bound = schedule.lower_bound + carried;

@@ -9,12 +9,16 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use smallvec::SmallVec;
 
+use super::Extent;
 use crate::ir::{Fact, ValueId, layout};
 use crate::shapes::{Analysis, SymbolValues};
 use crate::sym::Expr;
 
 /// Those of [`Corners::dims`] that are 0 or 1 at some sizes, each by its place and with its value.
 type Corner = SmallVec<[(usize, i64); 4]>;
+
+/// Only so many symbols are put at an end by themselves.
+const MOST_VARIED: usize = 4;
 
 /// So many elements of the widest dtype are still far from 2^63 bytes.
 const HUGE: i64 = 1 << 56;
@@ -36,6 +40,21 @@ fn may_be_huge(fact: &Fact, at_sizes: impl Fn(&Expr) -> Expr) -> bool {
         .map(|(size, stride)| most(size).saturating_mul(most(stride)))
         .fold(most(&fact.offset), i64::saturating_add);
     span.max(shape.iter().map(most).fold(1, i64::saturating_mul)) >= HUGE
+}
+
+/// Sizes with each symbol at an end of its range: all at the least, then one at the least, then all but one.
+pub(super) fn ends(extent: &Extent) -> Vec<SymbolValues> {
+    let point = |is_least: &dyn Fn(usize) -> bool| {
+        let ends = extent.iter().enumerate();
+        SymbolValues(
+            ends.map(|(place, (name, (min, max)))| (name.clone(), Expr::int(*if is_least(place) { min } else { max })))
+                .collect(),
+        )
+    };
+    let open = (0..extent.len()).filter(|&place| extent[place].1.0 < extent[place].1.1).take(MOST_VARIED);
+    let one = open.clone().map(|chosen| point(&|place| place == chosen));
+    let all_but_one = open.map(|chosen| point(&|place| place != chosen));
+    std::iter::once(point(&|_| true)).chain(one).chain(all_but_one).collect()
 }
 
 impl Corners {
@@ -67,4 +86,11 @@ impl Corners {
         (corner.is_empty() || self.passed.contains(&corner))
             && !self.large.iter().any(|fact| may_be_huge(fact, |size| sizes.apply(size)))
     }
+}
+
+#[test]
+fn each_of_two_sizes_is_tried_at_its_least_with_the_other_at_either_end() {
+    let points = ends(&vec![("batch".into(), (1, 8)), ("length".into(), (1, 512))]);
+    let pairs: Vec<_> = points.iter().filter_map(|point| point.int("batch").zip(point.int("length"))).collect();
+    assert!([(1, 1), (1, 512), (8, 1)].iter().all(|pair| pairs.contains(pair)));
 }

@@ -3,7 +3,8 @@
 
 use std::sync::Arc;
 
-use super::{DynamicPlan, Region, samples};
+use super::corners::ends;
+use super::{DynamicPlan, Region};
 use crate::error::{Result, bail};
 use crate::model::Bindings;
 use crate::model::program::covers;
@@ -12,9 +13,6 @@ use crate::ops::Assumption;
 use crate::order::Policy;
 use crate::plan::{self, Job, Plan, PlanOptions};
 use crate::sym::Expr;
-
-/// How many sizes of a region are verified when it is made.
-const MOST_TRIALS: usize = 8;
 
 impl DynamicPlan {
     /// The plan at these sizes, without any search. Sizes that were fixed when this was made need not be given again.
@@ -81,12 +79,12 @@ impl DynamicPlan {
         plan::plan(job, computation.interface.bound_sizes(solution))
     }
 
-    /// Verifies the region at each corner among its samples, where the other sizes are largest.
+    /// Verifies the region at the corners that [`ends`] reach.
     pub(super) fn try_corners(&self, region: &mut Region) {
         let mut tried = Vec::new();
-        for point in samples(&region.extent).iter().rev() {
-            let corner = region.corners.at(point);
-            if corner.is_empty() || tried.contains(&corner) || tried.len() == MOST_TRIALS {
+        for point in ends(&region.extent) {
+            let corner = region.corners.at(&point);
+            if corner.is_empty() || tried.contains(&corner) {
                 continue;
             }
             let sizes = point.0.keys().filter_map(|name| Some((name, point.int(name)?)));

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -12,6 +13,7 @@ import onnx
 from measure import Figure
 
 SIZES = (10_000, 100_000, 1_000_000)
+ROUNDS = 5
 STAGES = ("load", "shapes", "plan")
 
 # Each run is a process of its own, so that its peak memory is its own.
@@ -74,28 +76,27 @@ def write(path: Path, nodes: Nodes) -> None:
     path.write_bytes(model.SerializeToString())
 
 
-def cost(path: Path) -> list[tuple[float, float]]:
-    """For each stage, the least of three runs: its CPU seconds, and the peak memory up to its end."""
-    runs = [
-        json.loads(subprocess.run([sys.executable, "-c", RUN, path], capture_output=True, check=True).stdout)
-        for _ in range(3)
-    ]
-    return [(min(run[0] for run in stage), min(run[1] for run in stage)) for stage in zip(*runs, strict=True)]
+def cost(path: Path) -> list[list[float]]:
+    """For each stage: its CPU seconds, and the peak MiB up to its end."""
+    done = subprocess.run([sys.executable, "-c", RUN, path], capture_output=True, check=True)
+    return [[seconds, kib / 1024] for seconds, kib in json.loads(done.stdout)]
+
+
+def growth(name: str, rounds: list[list[float]], unit: str) -> Figure:
+    """Each round has an amount for each size. A machine's speed drifts, so only amounts of one round are compared."""
+    steps = zip(*([larger / smaller for smaller, larger in itertools.pairwise(row)] for row in rounds), strict=True)
+    amounts = ", ".join(f"{statistics.median(column):.3g}" for column in zip(*rounds, strict=True))
+    return Figure(f"{name}, greatest growth per tenfold", max(map(statistics.median, steps)), 15, f"{amounts} {unit}")
 
 
 def figures(_corpus: Path) -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "scale.onnx")
+        paths = [Path(folder, f"{count}.onnx") for count in SIZES]
         for family in (chain, fan, diamonds, transformer):
-            costs = []
-            for count in SIZES:
+            for path, count in zip(paths, SIZES, strict=True):
                 write(path, family(count))
-                costs.append(cost(path))
-            for stage, measured in zip(STAGES, zip(*costs, strict=True), strict=True):
-                times, memory = zip(*measured, strict=True)
-                for what, series, unit in (("time", times, "s"), ("memory", [kib / 1024 for kib in memory], "MiB")):
-                    growth = max(larger / smaller for smaller, larger in itertools.pairwise(series))
-                    detail = f"{', '.join(f'{amount:.3g}' for amount in series)} {unit}"
-                    yield Figure(
-                        f"{family.__name__}: {what} of {stage}, greatest growth per tenfold", growth, 15, detail
-                    )
+            rounds = [[cost(path) for path in paths] for _ in range(ROUNDS)]
+            for place, stage in enumerate(STAGES):
+                for column, (what, unit) in enumerate((("time", "s"), ("memory", "MiB"))):
+                    amounts = [[run[place][column] for run in runs] for runs in rounds]
+                    yield growth(f"{family.__name__}: {what} of {stage}", amounts, unit)

@@ -11,6 +11,8 @@ from tensorplan._errors import UnsupportedError, UsageError
 from tensorplan._model import Model, load
 from tensorplan._options import Limits, native_limits
 
+__all__ = ["GraphBuilder", "Handle", "Subgraph", "from_exported_program", "from_onnx"]
+
 _T = TypeVar("_T")
 _Body = Callable[..., Handle | Sequence[Handle]]
 _Facts = Fact | Handle | Sequence[Fact | Handle] | None

@@ -5,8 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from archives import FIXTURES
-from graph_text import path
+from archives import FIXTURES, path
 from onnx_graphs import parse
 
 import tensorplan as tp

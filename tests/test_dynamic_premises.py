@@ -17,12 +17,12 @@ SQUEEZED = "(float[n, 2, 2] x) => (float[2, 2] z) <float[2, 2] y> { y = Squeeze(
 def dynamic(text, *functions):
     model = tp.load(onnx_text(f"g {text}", *functions))
     rest = model.graph.inputs[0].shape[1:]
-    return model, model.dynamic_plan({"x": (range(0, 600), *rest)}), rest
+    return model, model.dynamic_plan({"x": (range(0, 600), *rest)})
 
 
 @pytest.mark.parametrize(("size", "shape"), [(1, (2, 2)), (0, (0, 2, 2)), (500, (500, 2, 2))])
 def test_an_annotation_that_is_false_at_some_sizes_is_not_believed_there(size, shape):
-    model, ranged, _ = dynamic(SQUEEZED)
+    model, ranged = dynamic(SQUEEZED)
     sizes = {"x": (size, 2, 2)}
     for plan in (ranged.resolve(sizes), tp.DynamicPlan.from_json(ranged.to_json(), model).resolve(sizes)):
         tp.verify(model, plan)
@@ -33,7 +33,7 @@ def test_an_annotation_that_is_false_at_some_sizes_is_not_believed_there(size, s
 
 def test_a_tensor_in_a_function_gets_room_once_its_rank_is_known():
     function = "F (a) => (b) { s = Squeeze(a) t = Relu(s) b = Relu(a) }"
-    model, ranged, _ = dynamic("(float[n, 3] x) => (y) { y = local.F(x) }", function)
+    model, ranged = dynamic("(float[n, 3] x) => (y) { y = local.F(x) }", function)
     plan = ranged.resolve({"x": (40, 3)})
     tp.verify(model, plan)
     assert plan.subgraphs[0]["plan"]["values"]["t"]["shape"] == [40, 3]
@@ -41,14 +41,14 @@ def test_a_tensor_in_a_function_gets_room_once_its_rank_is_known():
 
 
 def test_a_node_that_fails_once_its_arguments_are_known_is_refused_there():
-    model, ranged, _ = dynamic("(float[n, 4] x, int64[n] parts) => (a, b) { a, b = Split<axis = 1>(x, parts) }")
+    model, ranged = dynamic("(float[n, 4] x, int64[n] parts) => (a, b) { a, b = Split<axis = 1>(x, parts) }")
     tp.verify(model, ranged.resolve({"x": (2, 4)}))
     with pytest.raises(tp.ShapeError, match="must have 2 entries"):
         ranged.resolve({"x": (3, 4)})
 
 
 def test_a_list_of_symbolic_length_is_checked_where_the_result_has_no_dims():
-    _, ranged, _ = dynamic("(int64[n] x, float scalar) => (y) { y = Pad(scalar, x) }")
+    _, ranged = dynamic("(int64[n] x, float scalar) => (y) { y = Pad(scalar, x) }")
     with pytest.raises(tp.ShapeError, match="must have 0 entries"):
         ranged.resolve({"x": (4,)})
 
@@ -65,6 +65,8 @@ def test_a_size_that_a_float_cannot_hold_is_rounded_as_python_rounds_it():
 def test_a_missing_argument_is_found_whatever_the_sizes(node):
     with pytest.raises(tp.GraphError, match="is missing"):
         dynamic(f"(float[n, 4] x) => (y) {{ y = {node} }}")
+    with pytest.raises(tp.GraphError, match="is missing"):
+        tp.load(onnx_text(f"g (float[n, 4] x) => (y) {{ y = {node} }}")).facts()
 
 
 def test_a_record_that_leaves_out_a_symbol_is_refused_where_it_is_too_small():

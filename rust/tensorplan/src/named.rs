@@ -70,14 +70,12 @@ impl<T> NamedList<T> {
     }
 
     /// Adds one of many items, which are then indexed together. Its name may be taken: ask [`Self::repeated`].
-    #[cfg(any(test, feature = "onnx", feature = "pt2"))]
     pub(crate) fn append(&mut self, name: Arc<str>, item: T) {
         self.index.take();
         self.items.push((name, item));
     }
 
     /// The first item whose name an earlier one has too.
-    #[cfg(any(test, feature = "onnx", feature = "pt2"))]
     pub(crate) fn repeated(&self) -> Option<&T> {
         (self.index().places.len() < self.items.len()).then_some(())?;
         self.iter().enumerate().find(|(place, item)| self.place(item.0) != Some(*place)).map(|(_, item)| item.1)

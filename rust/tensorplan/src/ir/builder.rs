@@ -87,13 +87,11 @@ impl GraphBuilder {
     }
 
     /// As [`Self::define`], but faster for a long run of values, which [`Self::end_run`] must follow.
-    #[cfg(any(feature = "onnx", feature = "pt2"))]
     pub(crate) fn define_in_run(&mut self, name: &str) -> Result<ValueId> {
         self.new_value(name, NamedList::append)
     }
 
     /// Refuses the first value of the run whose name was taken.
-    #[cfg(any(feature = "onnx", feature = "pt2"))]
     pub(crate) fn end_run(&self) -> Result<(), (ValueId, crate::Error)> {
         let Some(&value) = self.graph[self.current()].by_name.repeated() else { return Ok(()) };
         Err((value, err!(Graph, "{:?} is defined twice", self.graph[value].name)))

@@ -98,8 +98,6 @@ pub(crate) struct Context<'a> {
     /// One for each output of the node.
     pub results: SmallVec<[Fact; 1]>,
     pub effects: Effects,
-    /// Whether the rule stopped for want of something that is not known.
-    stopped: bool,
     rough: Cell<bool>,
     id: NodeId,
     host: &'a mut dyn Host,
@@ -144,7 +142,7 @@ impl<'a> Context<'a> {
             known: operator.known,
         };
         let results = node.outputs.iter().map(|_| Fact::default()).collect();
-        Self { graph, node, operator, results, effects, stopped: false, rough: Cell::new(false), id, host }
+        Self { graph, node, operator, results, effects, rough: Cell::new(false), id, host }
     }
 
     /// Runs the operator's rule. Only a fault is an error.
@@ -154,15 +152,18 @@ impl<'a> Context<'a> {
             Some(super::Rule::Closure(rule)) => rule(self),
             None => Ok(()),
         };
-        self.stopped = matches!(outcome, Err(Stop::Unknown));
+        // A rule that has set its shapes stops only at contents.
+        let named = || self.results.iter().zip(&self.node.outputs).filter(|pair| pair.1.is_some()).map(|pair| pair.0);
+        let stopped_early = matches!(outcome, Err(Stop::Unknown)) && !named().any(Fact::is_tensor);
+        if self.operator.rule.is_some() && (stopped_early || named().any(Fact::lacks_size)) {
+            self.note_rough();
+        }
         if let Err(Stop::Fault(error)) = outcome { Err(error) } else { Ok(()) }
     }
 
-    /// Whether the rule may find more, or fail, at fixed sizes. One that has set its shapes stops only at contents.
+    /// Whether the rule that was applied may find more, or fail, at fixed sizes.
     pub(crate) fn is_rough(&self) -> bool {
-        let named = || self.results.iter().zip(&self.node.outputs).filter(|pair| pair.1.is_some()).map(|pair| pair.0);
-        let is_open = named().any(Fact::lacks_size) || (self.stopped && !named().any(Fact::is_tensor));
-        self.rough.get() || (is_open && self.operator.rule.is_some())
+        self.rough.get()
     }
 
     /// The description of another operator, the user's own too.

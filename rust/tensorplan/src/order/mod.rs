@@ -19,7 +19,7 @@ mod tests;
 mod window;
 
 pub use policy::Policy;
-pub(crate) use problem::{Buffer, Problem, Schedule, lifetimes};
+pub(crate) use problem::{Buffer, Problem, Schedule, lifetimes, steps_of};
 pub(crate) use sort::sort_edges;
 pub use sort::{Cycle, toposort, toposort_edges};
 

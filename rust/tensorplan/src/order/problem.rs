@@ -54,7 +54,7 @@ impl Lifetimes {
 }
 
 /// The step at which each node runs.
-pub(super) fn steps_of(order: &[u32]) -> Vec<u32> {
+pub(crate) fn steps_of(order: &[u32]) -> Vec<u32> {
     let mut steps = vec![0; order.len()];
     for (step, &node) in (0..).zip(order) {
         steps[node as usize] = step;

@@ -264,7 +264,10 @@ impl Host for Engine<'_> {
             return;
         }
         if why == Assumption::Required && !self.always {
-            return self.found.premises.add(if condition.is_data_dependent() { Expr::ONE } else { condition });
+            if !condition.is_data_dependent() {
+                self.found.premises.add(condition);
+            }
+            return;
         }
         if condition.is_data_dependent() {
             return self.found.learn(&condition);

@@ -10,7 +10,8 @@ use indexmap::IndexSet;
 use smallvec::SmallVec;
 
 use super::Extent;
-use crate::ir::{Fact, ValueId, layout};
+use crate::ir::{Fact, ValueId};
+use crate::ops::is_row_major;
 use crate::shapes::{Analysis, SymbolValues};
 use crate::sym::Expr;
 
@@ -61,9 +62,8 @@ impl Corners {
     pub(super) fn of(analysis: &Analysis) -> Self {
         let shape = |&value: &ValueId| analysis.facts[value].shape().unwrap_or_default();
         let is_strided = |value: &ValueId| {
-            analysis.facts[*value]
-                .strides()
-                .is_some_and(|strides| *strides != *layout::contiguous_strides(shape(value)))
+            let fact = &analysis.facts[*value];
+            fact.strides.is_some() && !is_row_major(fact)
         };
         let nodes = analysis.graph.nodes.iter().filter(|(_, node)| node.inputs.iter().any(is_strided));
         let dims = nodes.flat_map(|(_, node)| &node.inputs).flat_map(shape);

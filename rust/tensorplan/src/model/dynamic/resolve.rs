@@ -10,7 +10,7 @@ use crate::model::Bindings;
 use crate::model::program::covers;
 use crate::model::solve::Solution;
 use crate::ops::Assumption;
-use crate::order::Policy;
+use crate::order::{Policy, steps_of};
 use crate::plan::{self, Job, Plan, PlanOptions};
 use crate::sym::Expr;
 
@@ -71,8 +71,7 @@ impl DynamicPlan {
     }
 
     fn pack_anew(&self, order: &[u32], solution: &Solution) -> Result<Plan> {
-        let mut steps = vec![0.0; order.len()];
-        (0..).zip(order).for_each(|(step, &position)| steps[position as usize] = f64::from(step));
+        let steps = steps_of(order).into_iter().map(f64::from).collect();
         let options = PlanOptions { order: Policy::Priority(steps), effort: 0.0, ..self.options.clone() };
         let (computation, analysis) = (&self.computation, self.computation.analyse(solution)?);
         let job = Job { analysis: &analysis, signature: &computation.signature, options: &options };

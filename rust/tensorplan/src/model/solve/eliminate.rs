@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Solver;
 use crate::error::{Result, bail, ensure};
+use crate::shapes::SymbolValues;
 use crate::sym::{Expr, Origin, Range, Symbol};
 
 /// Enough for thousands of equalities, however low the limit on nodes is set. A step rewrites one of them.
@@ -17,7 +18,7 @@ const VALUES_PER_STEP: usize = 32;
 /// Expressions that must be 0, by their place.
 #[derive(Default)]
 struct Gaps {
-    all: FxHashMap<usize, Expr>,
+    all: Vec<Expr>,
     /// Those that each symbol is in.
     naming: FxHashMap<Arc<str>, BTreeSet<usize>>,
     /// Those that have not been tried as they now stand. One in a single symbol goes first, since it needs no division
@@ -26,16 +27,17 @@ struct Gaps {
 }
 
 impl Gaps {
-    fn set(&mut self, place: usize, gap: Expr) {
+    fn rewrite(&mut self, place: usize, values: &SymbolValues) {
+        let gap = values.apply(&self.all[place]);
         let symbols = gap.symbols();
         symbols.iter().for_each(|symbol| _ = self.naming.entry(symbol.name.clone()).or_default().insert(place));
         [false, true].iter().for_each(|&several| _ = self.untried.remove(&(several, place)));
         self.untried.extend(gap.term().map(|_| (symbols.len() > 1, place)));
-        self.all.insert(place, gap);
+        self.all[place] = gap;
     }
 
     fn next(&mut self) -> Option<Expr> {
-        self.all.get(&self.untried.pop_first()?.1).cloned()
+        self.all.get(self.untried.pop_first()?.1).cloned()
     }
 }
 
@@ -104,15 +106,15 @@ impl Solver<'_> {
                 gaps.push(own - value);
             }
         }
-        let mut open = Gaps::default();
         self.spend(gaps.len())?;
-        gaps.iter().enumerate().for_each(|(place, gap)| open.set(place, self.solution.values.apply(gap)));
+        let mut open = Gaps { all: gaps, ..Gaps::default() };
+        (0..open.all.len()).for_each(|place| open.rewrite(place, &self.solution.values));
         while let Some(gap) = open.next() {
             let Some((name, value)) = self.pivot(&gap) else { continue };
             self.assign(name.clone(), value);
             let changed = open.naming.remove(&name).unwrap_or_default();
             self.spend(changed.len() + self.open.len() / VALUES_PER_STEP)?;
-            changed.into_iter().for_each(|place| open.set(place, self.solution.values.apply(&open.all[&place])));
+            changed.into_iter().for_each(|place| open.rewrite(place, &self.solution.values));
         }
         Ok(())
     }

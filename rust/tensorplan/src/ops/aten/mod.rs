@@ -49,6 +49,7 @@ mod view;
 mod window;
 
 use schema::Schema;
+pub(crate) use strides::is_row_major;
 
 use super::{Context, Operator, Outcome};
 use crate::ir::OpName;

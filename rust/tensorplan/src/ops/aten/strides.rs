@@ -64,7 +64,7 @@ pub(super) fn formatted(dtype: impl Into<Option<DType>>, shape: Dims, format: Op
 }
 
 /// Whether its strides are exactly those of a new contiguous tensor.
-pub(super) fn is_row_major(fact: &Fact) -> bool {
+pub(crate) fn is_row_major(fact: &Fact) -> bool {
     let Some((shape, strides)) = layout_of(fact) else { return false };
     let mut inner =
         strides.iter().zip(shape).skip(1).map(|(stride, size)| if *size == 0 { stride.clone() } else { stride * size });

@@ -1,10 +1,19 @@
 """Everything that tensorplan raises. Each class stands for one kind of the core crate's errors."""
 
+import json
 from collections.abc import Sequence
+
+from tensorplan._hints import Hint, for_python
 
 
 class Error(Exception):
     """The base of everything that tensorplan raises."""
+
+    locations: Sequence[str] = ()
+    """Where it happened, outermost first: a file, a node, a value."""
+    hint: Hint | None = None
+    """What to do about it, as an `action` with its details. The message ends with the same in words."""
+    _without_hint: str | None = None
 
 
 class FileError(Error, OSError):
@@ -94,5 +103,8 @@ for _class in (Error, *_BY_KIND.values()):
     _class.__module__ = "tensorplan"
 
 
-def from_core(kind: str, message: str) -> Error:
-    return _BY_KIND.get(kind, Error)(message)
+def from_core(kind: str, message: str, locations: Sequence[str] = (), hint: str | None = None) -> Error:
+    advice: Hint | None = json.loads(hint) if hint else None
+    error = _BY_KIND.get(kind, Error)(f"{message}: {for_python(advice)}" if advice else message)
+    error.locations, error.hint, error._without_hint = tuple(locations), advice, message
+    return error

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from tensorplan import __version__
 from tensorplan._errors import Error, UsageError
+from tensorplan._hints import for_terminal
 from tensorplan.cli._terminal import tell
 
 __all__ = ["main"]
@@ -45,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except SystemExit as stop:
         return int(stop.code or 0)
     except Error as error:
-        tell("error", str(error))
+        tell("error", f"{error._without_hint}: {for_terminal(error.hint)}" if error.hint else str(error))
         return 2 if isinstance(error, UsageError) else 1
     except UnicodeEncodeError as error:
         tell("error", f"the argument {error.object!r} is not valid text")

@@ -69,11 +69,24 @@ fn status_of(kind: ErrorKind) -> tp_status {
     }
 }
 
+/// An error's message, with its hint in this interface's terms.
+fn worded(error: &tensorplan::Error) -> String {
+    use tensorplan::Hint;
+    let call = match error.hint() {
+        Some(Hint::GiveShape { .. }) => "tp_sizes_add_shape",
+        Some(Hint::GiveValue { .. }) => "tp_sizes_add_value",
+        Some(Hint::GiveDims { .. }) => "tp_sizes_add_dim",
+        Some(Hint::GiveBounds { .. }) => "tp_sizes_add_bound",
+        _ => return error.to_string(),
+    };
+    format!("{error}, with {call}")
+}
+
 /// Runs the body of a call, and records an error or a panic as this thread's last.
 pub(crate) fn guard(body: impl FnOnce() -> Result<()>) -> tp_status {
     let (status, message) = match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(())) => return TP_OK,
-        Ok(Err(error)) => (status_of(error.kind()), error.to_string()),
+        Ok(Err(error)) => (status_of(error.kind()), worded(&error)),
         Err(panic) => {
             let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
             (TP_ERROR_INTERNAL, format!("a bug in tensorplan: {}", text.unwrap_or("it panicked")))

@@ -8,7 +8,9 @@ use tensorplan::{Error, Watch};
 /// The exception from `tensorplan._errors` that stands for `error`.
 pub fn to_py_err(error: &Error) -> PyErr {
     Python::attach(|py| {
-        let arguments = (format!("{:?}", error.kind()), error.to_string());
+        let locations: Vec<String> = error.locations().iter().map(ToString::to_string).collect();
+        let hint = error.hint().and_then(|hint| serde_json::to_string(hint).ok());
+        let arguments = (format!("{:?}", error.kind()), error.message(), locations, hint);
         let made = py.import("tensorplan._errors").and_then(|errors| errors.call_method1("from_core", arguments));
         made.map_or_else(|failure| failure, PyErr::from_value)
     })

@@ -1,6 +1,8 @@
-//! The one error type. An error has a kind that callers match, and a message that names the place and the cause.
+//! The one error type. An error has a kind that callers match, a cause, the places where it happened, and perhaps a hint
+//! of what to do. The core words no flag or function of a front end: each of those words the hint itself.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
+use std::path::PathBuf;
 
 /// The result of everything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -43,18 +45,118 @@ pub enum ErrorKind {
     Interrupted,
 }
 
-/// A failure, with its [`ErrorKind`] and a message for people.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
+/// Where something went wrong.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Location {
+    /// A file.
+    File(PathBuf),
+    /// A node of a graph.
+    Node {
+        /// Its place in its block, in the file's order.
+        position: usize,
+        /// The name of its subgraph, unless it is at the top level.
+        subgraph: Option<String>,
+        /// Its name, or nothing.
+        name: String,
+        /// Its operator.
+        operator: String,
+    },
+    /// A value of a graph, by its name.
+    Value(String),
+    /// Any other part, such as an entry of an archive or a line of a table.
+    Part(String),
+}
+
+impl Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => path.display().fmt(f),
+            Self::Node { position, subgraph, name, operator } => {
+                write!(f, "node {position}")?;
+                subgraph.iter().try_for_each(|subgraph| write!(f, " of {subgraph}"))?;
+                if name.is_empty() { write!(f, " ({operator})") } else { write!(f, " ({name}, {operator})") }
+            }
+            Self::Value(name) | Self::Part(name) => f.write_str(name),
+        }
+    }
+}
+
+/// What the caller can do about an error. Its `Display` names no flag and no function.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(tag = "action", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Hint {
+    /// Give the shape of a tensor input.
+    GiveShape {
+        /// The input's name.
+        input: String,
+        /// Its dims, with `N` for each that is open. Empty if its rank is unknown.
+        dims: Vec<String>,
+    },
+    /// Give the value of an integer input.
+    GiveValue {
+        /// The input's name.
+        input: String,
+    },
+    /// Give a number for each of these symbols or variables.
+    GiveDims {
+        /// Their names.
+        names: Vec<String>,
+    },
+    /// Give an upper bound for each of these data-dependent sizes.
+    GiveBounds {
+        /// Their names.
+        names: Vec<String>,
+    },
+    /// Write a variable in the place of the size to search for.
+    LeaveSizeOpen,
+    /// Describe an operator that the table lacks, or assume the facts of its results.
+    DescribeOperator,
+    /// Assume the fact of a value.
+    AssumeFact {
+        /// The value's name.
+        value: String,
+    },
+    /// Look the name up among the model's facts.
+    ListFacts,
+}
+
+impl Display for Hint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::GiveShape { input, dims } if dims.is_empty() => write!(f, "give the shape of {input}"),
+            Self::GiveShape { input, dims } => write!(f, "give the shape of {input}, as [{}]", dims.join(", ")),
+            Self::GiveValue { input } => write!(f, "give the value of {input}"),
+            Self::GiveDims { names } => write!(f, "give {} among the dims", listing(names)),
+            Self::GiveBounds { names } => write!(f, "give a bound for {}", listing(names)),
+            Self::LeaveSizeOpen => f.write_str("write a variable for the size to find"),
+            Self::DescribeOperator => f.write_str("describe the operator, or assume the shapes of its results"),
+            Self::AssumeFact { value } => write!(f, "assume a shape for {value}"),
+            Self::ListFacts => f.write_str("the model's facts list them"),
+        }
+    }
+}
+
+/// A failure. Its `Display` gives the places, the cause and the hint.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
     kind: ErrorKind,
-    message: Box<str>,
+    detail: Box<Detail>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Detail {
+    /// Outermost first.
+    locations: Vec<Location>,
+    cause: Box<str>,
+    hint: Option<Hint>,
 }
 
 impl Error {
     /// Makes an error. The message starts in lower case and has no full stop.
     pub fn new(kind: ErrorKind, message: impl Into<Box<str>>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, detail: Box::new(Detail { locations: Vec::new(), cause: message.into(), hint: None }) }
     }
 
     /// What went wrong.
@@ -62,15 +164,63 @@ impl Error {
         self.kind
     }
 
+    /// Where it happened, outermost first.
+    pub fn locations(&self) -> &[Location] {
+        &self.detail.locations
+    }
+
+    /// What went wrong in words, without the places and the hint.
+    pub fn reason(&self) -> &str {
+        &self.detail.cause
+    }
+
+    /// What the caller can do about it.
+    pub fn hint(&self) -> Option<&Hint> {
+        self.detail.hint.as_ref()
+    }
+
+    /// The places and the cause, for a front end that words the hint itself.
+    pub fn message(&self) -> String {
+        self.locations().iter().map(|location| format!("{location}: ")).chain([self.reason().into()]).collect()
+    }
+
     /// Puts the place where it happened in front of the message.
     #[must_use]
     pub fn at(self, place: impl Display) -> Self {
-        Self::new(self.kind, format!("{place}: {}", self.message))
+        self.within(Location::Part(place.to_string()))
+    }
+
+    pub(crate) fn within(mut self, location: Location) -> Self {
+        self.detail.locations.insert(0, location);
+        self
+    }
+
+    pub(crate) fn in_file(self, path: &std::path::Path) -> Self {
+        self.within(Location::File(path.into()))
+    }
+
+    pub(crate) fn at_value(self, name: &str) -> Self {
+        self.within(Location::Value(name.into()))
+    }
+
+    pub(crate) fn with_hint(mut self, hint: Hint) -> Self {
+        self.detail.hint = Some(hint);
+        self
     }
 }
 
-/// `err!(Format, "bad {thing}")` makes an [`Error`] of that kind.
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message())?;
+        self.hint().map_or(Ok(()), |hint| write!(f, ": {hint}"))
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// `err!(Format, "bad {thing}")` makes an [`Error`] of that kind, and `err!(Binding => hint, "...")` one with a hint.
 macro_rules! err {
+    ($kind:ident => $hint:expr, $($message:tt)+) => { $crate::error::err!($kind, $($message)+).with_hint($hint) };
     ($kind:ident, $($message:tt)+) => { $crate::Error::new($crate::ErrorKind::$kind, format!($($message)+)) };
 }
 

@@ -29,7 +29,10 @@
 )]
 
 pub mod class;
+pub mod custom;
+pub mod edit;
 mod error;
+mod format;
 #[cfg(any(test, feature = "fuzzing"))]
 #[doc(hidden)]
 pub mod fuzzing;
@@ -41,7 +44,7 @@ mod ops;
 pub mod order;
 pub mod pack;
 mod plan;
-mod read;
+pub mod schedule;
 #[cfg(test)]
 mod seeded;
 mod shapes;
@@ -50,22 +53,21 @@ mod watch;
 
 /// The type of [`Tensor::data`]: shared bytes that keep the file's map alive.
 pub use bytes::Bytes;
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Hint, Location, Result};
+pub use format::Format;
 pub use ir::{
     Arg, Argument, Block, BlockId, DType, Device, Fact, Graph, InputRole, Layout, MemoryFormat, Node, NodeId, OpName,
     Operand, OutputRole, Provenance, Signature, Spec, Tensor, Value, ValueId, ValueKind, Weight, WeightKind, Weights,
 };
 pub use limits::Limits;
-pub use model::{
-    Bindings, Call, CallEffects, CallOperand, Counted, DynamicPlan, Fit, LoadOptions, Model, ShapeProgram, Shapes,
-    Size, supported_operators,
-};
-pub use model::{custom, edit};
+pub use model::{LoadOptions, Model};
 pub use plan::{
-    BlockPlan, BoundSizes, Buffer, Footprint, Place, Placement, Plan, PlanOptions, State, SubgraphPlan, WeightNodes,
+    BlockPlan, BoundSizes, Buffer, Counted, DynamicPlan, Fit, Footprint, Place, Placement, Plan, PlanOptions, State,
+    SubgraphPlan, WeightNodes,
 };
-pub use read::Format;
-pub use shapes::{Entry, Facts, Source};
+pub use shapes::{
+    Bindings, Call, CallEffects, CallOperand, Entry, Facts, ShapeProgram, Shapes, Size, Source, supported_operators,
+};
 pub use sym::{Expr, Symbol};
 pub use watch::{Progress, Watch};
 

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::draft::Choices;
 use super::exercise::{options, read_out, sizes};
 use super::graphs;
-use crate::read::pickle::fuzz::mutated;
+use crate::format::pickle::fuzz::mutated;
 use crate::{Model, Plan};
 
 fn read(model: &Model, text: &str) {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use crate::format::{InputSymbol, Loaded, Program};
 use crate::ir::*;
-use crate::read::{InputSymbol, Loaded, Program};
 use crate::sym::{Expr, Origin, Range};
 use crate::{Format, Limits, Model};
 

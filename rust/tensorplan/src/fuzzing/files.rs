@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::draft::{Choices, limits, tensor};
 use super::exercise::{SETTINGS, exercise};
+use crate::format::read_bytes;
 use crate::ir::{Arg, DType, Graph};
-use crate::read::read_bytes;
 use crate::{Expr, Model};
 
 /// How many bytes say how to tamper with a graph.

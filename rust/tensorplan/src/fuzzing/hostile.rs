@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use super::draft::{Choices, Draft, keyword, positional, tensor};
 use crate::ir::*;
-use crate::{Expr, Model, ops};
+use crate::{Expr, Model};
 
 const INTS: &str = "dim dim0 dim1 dim2 dimension start_dim end_dim start end step steps index k n m groups offset diagonal \
     length chunks sections split_size num_layers num_samples num_classes reduction upscale_factor downscale_factor \
@@ -25,7 +25,7 @@ const ATTRIBUTES: &str = "axis axis axes keepdims kernel_shape strides pads dila
     scales shape split start starts transA transB transBatchA value_int";
 
 fn with_rules(dialect: Dialect) -> Vec<String> {
-    ops::catalogue(dialect).into_iter().filter_map(|(name, has_rule)| has_rule.then_some(name)).collect()
+    (dialect.conventions().catalogue)().into_iter().filter_map(|(name, has_rule)| has_rule.then_some(name)).collect()
 }
 
 static ATEN: LazyLock<Vec<String>> = LazyLock::new(|| with_rules(Dialect::Aten));
@@ -146,10 +146,10 @@ pub(super) fn model(choices: &mut Choices) -> Model {
             let name = maker.choices.word(ATTRIBUTES);
             arguments.push(keyword(name, maker.suited(name, &Arg::None)));
         }
-        OpName::from_text(name, Some(maker.choices.pick(&[23, 18, 13, 11, 9, 7, 1]))).1
+        Dialect::of_operator(name, Some(maker.choices.pick(&[23, 18, 13, 11, 9, 7, 1]))).1
     } else {
         let op = OpName::from_torch(name);
-        let params = ops::lookup(Dialect::Aten, &op).map_or(Vec::new(), |operator| operator.params);
+        let params = (Dialect::Aten.conventions().lookup)(&op).map_or(Vec::new(), |operator| operator.params);
         arguments.extend(params.iter().map(|param| positional(maker.suited(&param.name, &param.default))));
         if params.is_empty() {
             arguments.extend((0..maker.choices.below(4)).map(|_| positional(maker.anything())));

@@ -11,7 +11,7 @@ mod hostile;
 #[cfg(test)]
 mod tests;
 
-use crate::read::{onnx, pickle, pt2, torchscript};
+use crate::format::{onnx, pickle, pt2, torchscript};
 use crate::{class, order, pack, sym};
 
 fn one_of(data: &[u8], checks: &[fn(&[u8])]) {

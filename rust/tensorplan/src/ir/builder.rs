@@ -100,8 +100,17 @@ impl GraphBuilder {
     fn new_value(&mut self, name: &str, list: impl Fn(&mut NamedList<ValueId>, Arc<str>, ValueId)) -> Result<ValueId> {
         let (block, name) = (self.current(), Arc::<str>::from(name));
         let slot = u32::try_from(self.block().values.len()).unwrap_or(u32::MAX);
-        let value =
-            Value { name: name.clone(), block, slot, producer: None, declared: None, weight: None, constant: false };
+        let origin = u32::try_from(self.graph.values.len()).ok().map(ValueId);
+        let value = Value {
+            name: name.clone(),
+            block,
+            slot,
+            producer: None,
+            declared: None,
+            weight: None,
+            constant: false,
+            origin,
+        };
         let id = self.graph.values.push(value)?;
         list(&mut self.block().by_name, name, id);
         self.block().values.push(id);
@@ -127,13 +136,13 @@ impl GraphBuilder {
     }
 
     pub(crate) fn lookup(&self, name: &str) -> Result<ValueId> {
-        self.find(name).ok_or_else(|| err!(Graph, "reads {name:?}, which nothing defines"))
+        self.find(name).ok_or_else(|| err!(Graph, "it reads {name:?}, which nothing defines"))
     }
 
     /// Records what the file says of a value.
     pub(crate) fn declare(&mut self, value: ValueId, fact: Arc<Fact>) -> Result<()> {
         let entry = &mut self.graph.values[value];
-        self.limits.check_rank(fact.rank().unwrap_or(0)).map_err(|error| error.at(&entry.name))?;
+        self.limits.check_rank(fact.rank().unwrap_or(0)).map_err(|error| error.at_value(&entry.name))?;
         let strides_fit = fact.strides().is_none_or(|strides| Some(strides.len()) == fact.rank());
         ensure!(strides_fit, Graph, "{} has not one stride for each dim", entry.name);
         let negative = |dims: &[crate::sym::Expr]| dims.iter().any(|dim| dim.range().max < 0 || dim.is_float());
@@ -146,9 +155,18 @@ impl GraphBuilder {
     /// Ties an input to a tensor of the file. `constant` lets rules read its contents.
     pub(crate) fn set_weight(&mut self, value: ValueId, tensor: Arc<Tensor>, constant: bool) -> Result<()> {
         let entry = &mut self.graph.values[value];
-        self.limits.check_rank(tensor.shape().len()).map_err(|error| error.at(&entry.name))?;
+        self.limits.check_rank(tensor.shape().len()).map_err(|error| error.at_value(&entry.name))?;
         (entry.weight, entry.constant) = (Some(tensor), constant);
         Ok(())
+    }
+
+    /// Values and nodes are their own origins, unless they are copies.
+    pub(crate) fn set_value_origin(&mut self, value: ValueId, origin: Option<ValueId>) {
+        self.graph.values[value].origin = origin;
+    }
+
+    pub(crate) fn set_node_origin(&mut self, node: NodeId, origin: Option<NodeId>) {
+        self.graph.nodes[node].origin = origin;
     }
 
     /// The next input of the current block: a value that it defines, or a literal.
@@ -195,6 +213,7 @@ impl GraphBuilder {
             block,
             position,
             metadata,
+            origin: u32::try_from(self.graph.nodes.len()).ok().map(NodeId),
         })?;
         for result in self.graph.nodes[id].results() {
             let value = &mut self.graph.values[result];

@@ -8,14 +8,13 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{Arg, Argument, BlockId, Fact, Metadata, NodeId, OpId, Provenance, Table, Tensor, ValueId};
+use crate::error::Location;
 use crate::named::NamedList;
 
-/// The conventions that a graph's operators follow.
+/// Which set of operators a graph uses. What follows from that is in `ops/dialect.rs`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Dialect {
-    /// Tensors have strides, and a fact without them means that they are unknown.
     Aten,
-    /// Every tensor is row-major from the start of its storage, and facts do not say so.
     Onnx,
 }
 
@@ -85,6 +84,8 @@ pub struct Value {
     pub(crate) weight: Option<Arc<Tensor>>,
     /// Whether rules may rely on the contents of its weight.
     pub(crate) constant: bool,
+    /// The value that it was, or is a piece of, in the graph as the file gave it. One that an edit made has none.
+    pub(crate) origin: Option<ValueId>,
 }
 
 impl Value {
@@ -121,6 +122,9 @@ pub struct Node {
     pub(crate) block: BlockId,
     pub(crate) position: u32,
     pub(crate) metadata: Metadata,
+    /// The node that it is a copy of, in the graph as the file gave it. An edit may have changed its name, arguments and
+    /// results, but not its operator. One that an edit made has none.
+    pub(crate) origin: Option<NodeId>,
 }
 
 impl Node {
@@ -253,13 +257,14 @@ impl Graph {
         node.name.as_deref().or_else(|| node.results().next().map(|value| self[value].name())).unwrap_or("")
     }
 
-    /// A node for a message: `node 41 (add_3, aten.add.Tensor)`.
-    pub(crate) fn describe(&self, id: NodeId) -> String {
+    /// A node for an error or a message: `node 41 (add_3, aten.add.Tensor)`.
+    pub(crate) fn describe(&self, id: NodeId) -> Location {
         let node = &self[id];
-        let within = if node.block == BlockId::ROOT { String::new() } else { format!(" of {}", self[node.block].name) };
-        match self.node_name(id) {
-            "" => format!("node {}{within} ({})", node.position, self.op(id)),
-            name => format!("node {}{within} ({name}, {})", node.position, self.op(id)),
+        Location::Node {
+            position: node.position(),
+            subgraph: (node.block != BlockId::ROOT).then(|| self[node.block].name().into()),
+            name: self.node_name(id).into(),
+            operator: self.op(id).to_string(),
         }
     }
 }

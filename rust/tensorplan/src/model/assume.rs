@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::Model;
-use super::interface::Interface;
 use crate::error::{Result, ensure, err};
 use crate::ir::Fact;
 use crate::shapes::Described;
+use crate::shapes::interface::Interface;
 use crate::sym::Expr;
 
 impl Model {

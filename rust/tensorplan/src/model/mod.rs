@@ -2,17 +2,9 @@
 //! A model never changes: what would change it gives a new one that shares the rest.
 
 mod assume;
-mod bindings;
-mod computation;
-pub mod custom;
-mod dynamic;
-pub mod edit;
-mod fit;
-mod interface;
 mod planning;
-mod program;
-mod single;
-mod solve;
+mod save;
+mod sizing;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -20,18 +12,12 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
-pub use bindings::{Bindings, Size};
-use computation::Computation;
-pub use dynamic::DynamicPlan;
-pub use fit::{Counted, Fit};
-pub use program::{ShapeProgram, Shapes};
-pub use single::{Call, CallEffects, Operand as CallOperand, supported_operators};
-
 use crate::class::Object;
 use crate::error::{Result, err};
+use crate::format::{self, Format, Loaded};
 use crate::ir::{Graph, Signature, Weights};
 use crate::limits::Limits;
-use crate::read::{self, Format, Loaded};
+use crate::shapes::computation::Computation;
 use crate::shapes::{Facts, Recorded};
 use crate::sym::Expr;
 
@@ -46,19 +32,21 @@ pub struct LoadOptions {
 }
 
 /// What a file holds beside its graph.
-struct Contents {
+pub(crate) struct Contents {
     /// Without its program, which the computation has taken.
-    loaded: Loaded,
-    path: Option<PathBuf>,
+    pub loaded: Loaded,
+    pub path: Option<PathBuf>,
+    /// The graph as the file gave it, which the origins of nodes and values refer to. A built model has none.
+    pub original: Option<Arc<Computation>>,
     module: OnceLock<Result<Object>>,
 }
 
 /// An open model. Clones share everything, and any number of threads may use one at once.
 #[derive(Clone)]
 pub struct Model {
-    contents: Arc<Contents>,
-    computation: Option<Arc<Computation>>,
-    limits: Limits,
+    pub(crate) contents: Arc<Contents>,
+    pub(crate) computation: Option<Arc<Computation>>,
+    pub(crate) limits: Limits,
 }
 
 impl Model {
@@ -76,7 +64,7 @@ impl Model {
     /// # Errors
     /// As [`Self::open`], and if a limit is passed or the program is not there.
     pub fn open_with(path: impl AsRef<Path>, options: &LoadOptions) -> Result<Self> {
-        let loaded = read::read_path(path.as_ref(), options.program.as_deref(), &options.limits)?;
+        let loaded = format::read_path(path.as_ref(), options.program.as_deref(), &options.limits)?;
         Ok(Self::new(loaded, Some(path.as_ref().into()), options.limits))
     }
 
@@ -85,13 +73,25 @@ impl Model {
     /// # Errors
     /// As [`Self::open_with`].
     pub fn from_bytes(bytes: impl AsRef<[u8]> + Send + 'static, options: &LoadOptions) -> Result<Self> {
-        let loaded = read::read_bytes(Bytes::from_owner(bytes), options.program.as_deref(), &options.limits)?;
+        let loaded = format::read_bytes(Bytes::from_owner(bytes), options.program.as_deref(), &options.limits)?;
         Ok(Self::new(loaded, None, options.limits))
     }
 
     pub(crate) fn new(mut loaded: Loaded, path: Option<PathBuf>, limits: Limits) -> Self {
         let computation = loaded.program.take().map(|program| Arc::new(Computation::new(program, limits)));
-        Self { contents: Arc::new(Contents { loaded, path, module: OnceLock::new() }), computation, limits }
+        let original = computation.clone().filter(|_| loaded.source.is_some());
+        Self { contents: Arc::new(Contents { loaded, path, original, module: OnceLock::new() }), computation, limits }
+    }
+
+    /// A model of the same file with another graph.
+    pub(crate) fn edited(&self, computation: Computation, weights: Weights) -> Self {
+        let contents = Contents {
+            loaded: Loaded { weights, ..self.contents.loaded.clone() },
+            path: self.contents.path.clone(),
+            original: self.contents.original.clone(),
+            module: OnceLock::new(),
+        };
+        Self { contents: Arc::new(contents), computation: Some(Arc::new(computation)), limits: self.limits }
     }
 
     /// The kind of file that it came from.
@@ -107,20 +107,6 @@ impl Model {
     /// The file that it was opened from.
     pub fn path(&self) -> Option<&Path> {
         self.contents.path.as_deref()
-    }
-
-    /// The files that it reads: its own, and those of an ONNX model's external data. Nothing may be written over them.
-    pub fn files(&self) -> Vec<PathBuf> {
-        let Some(path) = self.path() else { return Vec::new() };
-        #[cfg(feature = "onnx")]
-        if self.format() == Format::Onnx {
-            let external =
-                read::map_file(path).and_then(|bytes| read::onnx::external_files(&bytes)).unwrap_or_default();
-            return std::iter::once(path.into())
-                .chain(external.iter().map(|name| path.parent().unwrap_or(path).join(name)))
-                .collect();
-        }
-        vec![path.into()]
     }
 
     /// What the reader could not use, such as a guard that it cannot parse.
@@ -146,7 +132,7 @@ impl Model {
             .map_err(Clone::clone)
     }
 
-    fn computation(&self) -> Result<&Arc<Computation>> {
+    pub(crate) fn computation(&self) -> Result<&Arc<Computation>> {
         self.computation.as_ref().ok_or_else(|| {
             let holds = match self.format() {
                 Format::TorchScript => {
@@ -221,32 +207,6 @@ impl Model {
         self.computation
             .as_ref()
             .map_or_else(|| expr.to_string(), |computation| computation.interface.symbols.show(expr))
-    }
-
-    /// A copy of `original`, the ONNX file of this model, with the shapes in `facts` filled in.
-    /// It names external data as the original does, so it belongs in the same folder.
-    ///
-    /// # Errors
-    /// If this is not an ONNX model, or `original` is not its file.
-    #[cfg(feature = "onnx")]
-    pub fn onnx_with_shapes(&self, original: impl AsRef<[u8]> + Send + 'static, facts: &Facts) -> Result<Vec<u8>> {
-        crate::error::ensure!(
-            self.format() == Format::Onnx,
-            Usage,
-            "only an ONNX model can be written with its shapes"
-        );
-        let (original, computation) = (Bytes::from_owner(original), self.computation()?);
-        let root = computation.graph.root();
-        let wanted = facts
-            .iter()
-            .filter(|(name, _)| root.find(name).is_some_and(|value| computation.graph[value].weight.is_none()));
-        let rows: Vec<_> = wanted.map(|(name, entry)| (name, &*entry.fact)).collect();
-        let name_of = |symbol: &crate::Symbol| {
-            Some(computation.interface.symbols.label(symbol))
-                .filter(|label| !label.contains(".shape["))
-                .unwrap_or_else(|| symbol.name().into())
-        };
-        read::onnx::with_shapes(&original, &rows, &name_of)
     }
 }
 

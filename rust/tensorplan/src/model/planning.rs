@@ -1,11 +1,12 @@
 //! Plans at one size, and their verification.
 
-use super::computation::Computation;
-use super::solve::{Goal, Solution};
-use super::{Bindings, Model};
 use crate::error::{Error, ErrorKind, Result};
+use crate::model::Model;
 use crate::plan::{self, BoundSizes, Job, Plan, PlanOptions};
+use crate::shapes::Bindings;
 use crate::shapes::Recorded;
+use crate::shapes::computation::Computation;
+use crate::shapes::solve::{Goal, Solution};
 
 impl Model {
     /// An execution order and an arena for the model at these sizes.
@@ -16,7 +17,7 @@ impl Model {
         self.plan_solved(&self.computation()?.solve(bindings, Goal::Numbers)?, options, plan::plan)
     }
 
-    pub(super) fn plan_solved(
+    pub(crate) fn plan_solved(
         &self,
         solution: &Solution,
         options: &PlanOptions,
@@ -60,7 +61,7 @@ impl Model {
 }
 
 impl Computation {
-    pub(super) fn verify(&self, plan: &Plan) -> Result<()> {
+    pub(crate) fn verify(&self, plan: &Plan) -> Result<()> {
         let (sizes, mut bindings) = (plan.sizes(), Bindings::new());
         for input in &self.interface.inputs {
             if let Some(placed) = plan.placement(&input.name) {

@@ -19,6 +19,6 @@ impl Registry {
     pub(crate) fn resolve(&self, dialect: Dialect, op: &OpName) -> Arc<Operator> {
         let described = || op.spellings().find_map(|name| self.0.get(&name)).cloned();
         let own = if self.0.is_empty() { None } else { described() };
-        own.unwrap_or_else(|| Arc::new(super::lookup(dialect, op).unwrap_or_else(Operator::unknown)))
+        own.unwrap_or_else(|| Arc::new((dialect.conventions().lookup)(op).unwrap_or_else(Operator::unknown)))
     }
 }

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::rooms::{Memory, Room};
 use super::write::{AtSizes, Solved, Timeline, block_plan, document};
 use super::{BlockPlan, BoundSizes, Footprint, Job, Plan, Resident};
-use crate::error::{Result, ensure, err, listing};
+use crate::error::{Hint, Result, ensure, err, listing};
 use crate::ir::BlockId;
 use crate::ops::{Alias, Assumption};
 use crate::order::{self, Policy, Problem, Schedule};
@@ -21,8 +21,8 @@ pub(crate) fn plan(job: Job, sizes: BoundSizes) -> Result<Plan> {
 fn room_bytes(job: Job, room: &Room, size: &Expr) -> Result<u64> {
     let name = || room.values.first().map_or("scratch", |&value| job.graph()[value].name());
     size.fault().map_or(Ok(()), |error| Err(error.at(name())))?;
-    let unbound = || listing(size.symbols().into_iter().map(|symbol| format!("--dim {}=N", symbol.name())));
-    let bytes = size.as_int().ok_or_else(|| err!(Binding, "{} takes {size} bytes: pass {}", name(), unbound()))?;
+    let hint = || Hint::GiveDims { names: size.symbols().into_iter().map(|symbol| symbol.name().into()).collect() };
+    let bytes = size.as_int().ok_or_else(|| err!(Binding => hint(), "{} takes {size} bytes", name()))?;
     u64::try_from(bytes).map_err(|_| err!(Shape, "{} has a negative size", name()))
 }
 

@@ -3,7 +3,9 @@
 
 mod build;
 mod document;
+mod dynamic;
 mod edges;
+mod fit;
 mod footprint;
 mod options;
 mod ranged;
@@ -16,6 +18,8 @@ mod write;
 pub(crate) use build::{floor, from_offsets, plan};
 pub(crate) use document::check_version;
 pub use document::{BlockPlan, BoundSizes, Buffer, Place, Placement, Plan, SubgraphPlan};
+pub use dynamic::DynamicPlan;
+pub use fit::{Counted, Fit};
 pub(crate) use footprint::Resident;
 pub use footprint::{Footprint, State};
 pub use options::{PlanOptions, WeightNodes};

@@ -195,7 +195,10 @@ impl Ranged {
         let job = Job { analysis: &analysis, signature: &signature, options };
         let memory = Memory::new(job, BlockId::ROOT)?;
         if let Some(value) = memory.undecided.filter(|&value| !analysis.facts[value].numel().is_data_dependent()) {
-            return Ok(Err(job.graph()[value].producer.map(|node| job.graph().describe(node)).unwrap_or_default()));
+            return Ok(Err(job.graph()[value]
+                .producer
+                .map(|node| job.graph().describe(node).to_string())
+                .unwrap_or_default()));
         }
         let choices = saved.cloned().map_or_else(|| search(job, &memory, points).map(|found| found.0), Ok)?;
         let mut tape = TapeBuilder::default();

@@ -7,8 +7,8 @@ use smallvec::SmallVec;
 use super::runtime::{Moved, moved};
 use super::storages::Storages;
 use super::{Job, Place};
-use crate::error::{Error, Result, err};
-use crate::ir::{BlockId, Dialect, Fact, NodeId, ValueId, ValueKind, layout};
+use crate::error::{Error, Hint, Result, err};
+use crate::ir::{BlockId, Fact, NodeId, ValueId, ValueKind, layout};
 use crate::ops::Alias;
 use crate::order::{self, Problem};
 use crate::shapes::Analysis;
@@ -90,17 +90,17 @@ fn unknown_shape(analysis: &Analysis, value: ValueId) -> Error {
     match analysis.lost.get(&value) {
         Some(&node) if !analysis.effects[node].known => {
             err!(
-                Shape,
-                "{name} is {fact}, since {} is an unknown operator: describe it with --ops, or set the shape with assume()",
+                Shape => Hint::DescribeOperator,
+                "{name} is {fact}, since {} is an unknown operator",
                 graph.describe(node)
             )
         }
         Some(&node) => err!(
-            Shape,
-            "{name} is {fact}: at these sizes its shape cannot be worked out at {}; set it with assume()",
+            Shape => Hint::AssumeFact { value: name.into() },
+            "{name} is {fact}: at these sizes its shape cannot be worked out at {}",
             graph.describe(node)
         ),
-        None => err!(Shape, "the input {name} is {fact}: pass --shape {name}=..."),
+        None => err!(Shape => Hint::GiveShape { input: name.into(), dims: Vec::new() }, "the input {name} is {fact}"),
     }
 }
 
@@ -230,7 +230,7 @@ impl Memory {
 
     fn find_donors(&mut self, storages: &Storages) {
         let (job, facts) = (storages.job, &storages.job.analysis.facts);
-        let row_major = storages.graph.dialect == Dialect::Onnx;
+        let row_major = !storages.graph.conventions().strided;
         for (_, id, node, effects) in storages.nodes() {
             let mut results = node.results();
             let Some(result) = results.next() else { continue };

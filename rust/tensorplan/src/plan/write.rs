@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::document::{Document, FORMAT_VERSION, Sizes};
 use super::rooms::Memory;
 use super::{BlockPlan, BoundSizes, Buffer, Job, Place, Placement, PlanOptions, Resident, SubgraphPlan};
-use crate::ir::{Dialect, ValueId, layout};
+use crate::ir::{ValueId, layout};
 use crate::order::{self, Problem};
 use crate::sym::Expr;
 
@@ -66,12 +66,10 @@ fn placement(job: Job, memory: &Memory, value: ValueId, at: AtSizes) -> Option<P
     let mut ints = |dims: &[Expr]| Sizes(dims.iter().map(|dim| at(dim).as_int().unwrap_or(-1)).collect());
     let most = || shape.iter().map(|dim| analysis.at_most(dim)).collect::<Vec<_>>();
     let max_shape = shape.iter().any(Expr::is_data_dependent).then(|| Box::new(ints(&most())));
-    let (strides, start) = match graph.dialect {
-        Dialect::Onnx => (Some(ints(&layout::contiguous_strides(shape))), Expr::ZERO),
-        Dialect::Aten if fact.offset.is_missing() && home.storage == value => {
-            (fact.strides().map(&mut ints), Expr::ZERO)
-        }
-        Dialect::Aten => (fact.strides().map(&mut ints), fact.offset.clone()),
+    let (strides, start) = match graph.conventions().strided {
+        false => (Some(ints(&layout::contiguous_strides(shape))), Expr::ZERO),
+        true if fact.offset.is_missing() && home.storage == value => (fact.strides().map(&mut ints), Expr::ZERO),
+        true => (fact.strides().map(&mut ints), fact.offset.clone()),
     };
     Some(Placement {
         dtype,
@@ -139,7 +137,7 @@ pub(super) fn document(job: Job, memory: &Memory, root: BlockPlan, sizes: BoundS
     let declared_only = graph.root().values.iter().filter(|&&value| {
         graph[value].producer.is_some() && job.analysis.sources[value] == crate::shapes::Source::Declared
     });
-    if graph.dialect == Dialect::Onnx && declared_only.clone().next().is_some() {
+    if !graph.conventions().records_win && declared_only.clone().next().is_some() {
         let names = crate::error::listing(declared_only.map(|&value| Arc::clone(&graph[value].name)));
         warnings.push(format!("only the file's annotations give the shapes of {names}"));
     }

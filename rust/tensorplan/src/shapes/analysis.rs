@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::{Source, SymbolValues};
-use crate::ir::{Dialect, Fact, Graph, NodeId, Table, ValueId};
+use crate::ir::{Fact, Graph, NodeId, Table, ValueId};
 use crate::ops::{Assumption, Effects};
 use crate::sym::{Expr, Func, Symbol};
 
@@ -77,9 +77,9 @@ impl Analysis {
 
     /// A value's fact, with the layout that its dialect implies spelled out.
     pub(crate) fn laid_out(&self, value: ValueId) -> Arc<Fact> {
-        match self.graph.dialect {
-            Dialect::Onnx => Arc::new(Fact::clone(&self.facts[value]).contiguous()),
-            Dialect::Aten => self.facts[value].clone(),
+        match self.graph.conventions().strided {
+            false => Arc::new(Fact::clone(&self.facts[value]).contiguous()),
+            true => self.facts[value].clone(),
         }
     }
 

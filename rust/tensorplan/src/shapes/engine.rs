@@ -10,9 +10,7 @@ use super::allowance::Allowance;
 use super::record::{Drift, Record, Recorded};
 use super::{Analysis, Guard, Source, SymbolValues};
 use crate::error::{Result, ensure};
-use crate::ir::{
-    Arg, BlockId, Contents, DType, Dialect, Dims, Fact, Graph, NodeId, OpId, OpName, Table, ValueId, layout,
-};
+use crate::ir::{Arg, BlockId, Contents, DType, Dims, Fact, Graph, NodeId, OpId, OpName, Table, ValueId, layout};
 use crate::limits::Limits;
 use crate::ops::{Alias, Assumption, Context, Effects, Host, Operand, Operator, Registry, Returned};
 use crate::sym::{Expr, Func, Origin, Range};
@@ -79,15 +77,15 @@ impl Engine<'_> {
                 let small = value.constant && self.setup.limits.check_folded_elements(tensor.numel()).is_ok();
                 let mut fact = Fact::of_tensor(tensor);
                 fact.contents = small.then(|| Contents::Stored(tensor.clone()));
-                if self.setup.graph.dialect == Dialect::Onnx {
+                if !self.setup.graph.conventions().strided {
                     (fact.strides, fact.offset) = (None, Expr::UNKNOWN);
                 }
                 // A .pt2's graph was traced with the layout that it declares, whatever the stored one is.
                 match declared {
-                    Some(declared) if self.setup.graph.dialect == Dialect::Aten && declared.offset == fact.offset => {
+                    Some(declared) if self.setup.graph.conventions().records_win && declared.offset == fact.offset => {
                         declared
                     }
-                    Some(declared) if self.setup.graph.dialect == Dialect::Aten => {
+                    Some(declared) if self.setup.graph.conventions().records_win => {
                         Arc::new(Fact { offset: fact.offset, ..Fact::clone(&declared) })
                     }
                     _ => Arc::new(fact),
@@ -95,12 +93,12 @@ impl Engine<'_> {
             }
             None => declared.unwrap_or_default(),
         };
-        self.store(id, fact, Source::Declared).map_err(|error| error.at(value.name()))?;
+        self.store(id, fact, Source::Declared).map_err(|error| error.at_value(value.name()))?;
         // No buffer is made for an input, so nothing else would find that it cannot exist.
         let fact = &self.found.facts[id];
         let bytes =
             fact.dtype.filter(|_| value.weight.is_none()).map(|dtype| layout::bytes_of(&layout::extent(fact), dtype));
-        bytes.and_then(|bytes| bytes.fault()).map_or(Ok(()), |error| Err(error.at(value.name())))
+        bytes.and_then(|bytes| bytes.fault()).map_or(Ok(()), |error| Err(error.at_value(value.name())))
     }
 
     pub(super) fn walk(&mut self, block: BlockId) -> Result<()> {
@@ -108,7 +106,7 @@ impl Engine<'_> {
         let around = (self.node, self.symbols_made, self.autocast);
         let outcome = graph[block].sorted.iter().try_for_each(|&node| {
             (self.node, self.symbols_made, self.autocast) = (Some(node), 0, around.2);
-            self.visit(node).map_err(|error| error.at(graph.describe(node)))
+            self.visit(node).map_err(|error| error.within(graph.describe(node)))
         });
         (self.node, self.symbols_made, self.autocast) = around;
         outcome
@@ -237,7 +235,7 @@ impl Engine<'_> {
             let contents = fact.contents.or_else(|| found.contents.clone().filter(|_| fact.dtype == found.dtype));
             return Fact { dtype: fact.dtype, contents, ..found.clone() };
         }
-        if self.setup.graph.dialect == Dialect::Onnx || fact.strides.is_some() {
+        if !self.setup.graph.conventions().strided || fact.strides.is_some() {
             return fact;
         }
         // The new shape keeps the order in which the old one's axes lay in memory.
@@ -303,7 +301,7 @@ impl Host for Engine<'_> {
             return least;
         }
         // The contents of ONNX tensors are followed where their shapes are numbers, and may then give this size.
-        if !most.is_known() && self.setup.graph.dialect == Dialect::Onnx {
+        if !most.is_known() && !self.setup.graph.conventions().plain_numbers {
             self.found.premises.add(Expr::bool(false));
         }
         let range = Range::new(least.range().min, most.range().max.max(least.range().min));

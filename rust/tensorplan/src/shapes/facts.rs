@@ -63,7 +63,7 @@ impl Facts {
         let entry = |value: ValueId| Entry {
             fact: analysis.facts[value].clone(),
             source: analysis.sources[value],
-            lost_at: analysis.lost.get(&value).map(|&node| graph.describe(node)),
+            lost_at: analysis.lost.get(&value).map(|&node| graph.describe(node).to_string()),
             is_input: graph[value].producer.is_none(),
         };
         let results = graph.root().sorted.iter().flat_map(|&node| graph[node].results());

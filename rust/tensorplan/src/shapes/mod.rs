@@ -2,16 +2,26 @@
 
 mod allowance;
 mod analysis;
+mod annotation;
+mod bindings;
+pub(crate) mod computation;
 mod engine;
 mod facts;
+pub(crate) mod interface;
+pub(crate) mod program;
 mod record;
+mod single;
+pub(crate) mod solve;
 mod subgraph;
 mod symbols;
 #[cfg(test)]
 pub(crate) mod testing;
 
 pub(crate) use analysis::{Analysis, Guard, Premises};
+pub use bindings::{Bindings, Size};
 pub(crate) use engine::{Setup, analyse};
 pub use facts::{Entry, Facts, Source};
+pub use program::{ShapeProgram, Shapes};
 pub(crate) use record::Recorded;
+pub use single::{Call, CallEffects, Operand as CallOperand, supported_operators};
 pub(crate) use symbols::{Described, SymbolValues, Symbols};

@@ -1,8 +1,7 @@
 //! How a rule's result meets what the file says of the same value.
 //!
 //! PyTorch's record is right where every dynamic size is at least 2, so it serves until a smaller size, or a fact that
-//! the user set, makes a value drift from it. From there on the rules serve. ONNX annotations may be stale: they only
-//! fill in what the rules leave unknown.
+//! the user set, makes a value drift from it. From there on the rules serve.
 
 use std::sync::Arc;
 
@@ -11,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::Source;
 use super::engine::{Engine, Setup};
 use crate::error::{Error, ErrorKind, Result, ensure};
-use crate::ir::{Dialect, Fact, NodeId, ValueId, ValueKind, layout};
+use crate::ir::{Fact, NodeId, ValueId, ValueKind, layout};
 use crate::ops::{Alias, Aliasing, Host};
 use crate::sym::Expr;
 
@@ -113,7 +112,8 @@ impl Engine<'_> {
         let (graph, node) = (self.setup.graph, &self.setup.graph[id]);
         let fresh = self.setup.operators[node.op].results.iter().all(|result| *result == Aliasing::Fresh);
         let recorded = !node.outputs.is_empty() && node.results().all(|result| graph[result].declared.is_some());
-        (graph.dialect, self.setup.recorded, drift) == (Dialect::Aten, Recorded::Used, Drift::None)
+        graph.conventions().records_win
+            && (self.setup.recorded, drift) == (Recorded::Used, Drift::None)
             && matches!(fault.kind(), ErrorKind::Shape | ErrorKind::Graph)
             && (fresh && recorded && node.subgraphs.is_empty())
             && !self.at_small_size()
@@ -143,11 +143,11 @@ impl Engine<'_> {
         let cast =
             self.autocast.is_some() || self.node.is_some_and(|node| !self.setup.graph[node].subgraphs.is_empty());
         let recast = cast && inferred.is_tensor() && inferred.is_complete() && inferred.dtype != record.dtype;
-        if drift == Drift::Shape || (recast && self.setup.graph.dialect == Dialect::Aten) {
+        if drift == Drift::Shape || (recast && self.setup.graph.conventions().records_win) {
             let dtype = inferred.dtype.or(record.dtype.filter(|_| self.setup.assumed.is_empty()));
             let kind = if inferred == Fact::default() { record.kind } else { inferred.kind };
             let fact = Fact { kind, dtype, ..inferred };
-            if self.setup.graph.dialect == Dialect::Aten {
+            if self.setup.graph.conventions().records_win {
                 self.note_drift(value, &fact);
                 // A drift that rests on a premise is none at some sizes, and there the record is used.
                 if self.drift[value] != Drift::None && !self.found.premises.is_empty() {
@@ -156,9 +156,9 @@ impl Engine<'_> {
             }
             return Ok((Arc::new(fact), Source::Inferred));
         }
-        match self.setup.graph.dialect {
-            Dialect::Aten => self.prefer_record(value, inferred, record, alias, drift),
-            Dialect::Onnx => Ok(self.prefer_rule(value, inferred, &record)),
+        match self.setup.graph.conventions().records_win {
+            true => self.prefer_record(value, inferred, record, alias, drift),
+            false => Ok(self.prefer_rule(value, inferred, &record)),
         }
     }
 
@@ -242,42 +242,5 @@ impl Engine<'_> {
             return Ok(false);
         }
         Ok(wins || conflict)
-    }
-
-    fn prefer_rule(&mut self, value: ValueId, mut fact: Fact, declared: &Fact) -> (Arc<Fact>, Source) {
-        if fact == Fact::default() {
-            return (Arc::new(declared.clone()), Source::Declared);
-        }
-        let dims = || fact.shape().unwrap_or_default().iter().zip(declared.shape().unwrap_or_default());
-        let stale = fact.dtype.zip(declared.dtype).is_some_and(|(a, b)| a != b)
-            || fact.rank().zip(declared.rank()).is_some_and(|(a, b)| a != b)
-            || dims().any(|(a, b)| {
-                a != b
-                    && a.is_known()
-                    && !a.is_data_dependent()
-                    && b.is_known()
-                    && (b.as_int().is_some() || a.proves_equal(b) == Some(false))
-            });
-        if stale && fact.is_tensor() {
-            let message =
-                format!("the file says that {} is {declared}, but it is {fact}", self.setup.graph[value].name);
-            self.node.inspect(|&node| self.warn(node, message));
-        }
-        if stale || fact.kind != declared.kind {
-            return (Arc::new(fact), Source::Inferred);
-        }
-        if fact.is_complete() {
-            return (Arc::new(fact), Source::Both);
-        }
-        let before = fact.clone();
-        fact.dtype = fact.dtype.or(declared.dtype);
-        fact.shape = fact.shape.or_else(|| declared.shape.clone());
-        for (dim, declared) in fact.shape.iter_mut().flatten().zip(declared.shape().unwrap_or_default()) {
-            if !dim.is_known() && declared.is_known() {
-                *dim = declared.clone();
-            }
-        }
-        let source = if fact == before { Source::Inferred } else { Source::Declared };
-        (Arc::new(fact), source)
     }
 }

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::engine::Engine;
 use super::record::Drift;
 use crate::error::{Result, ensure};
-use crate::ir::{Arg, BlockId, Dialect, Fact, NodeId, ValueId, ValueKind};
+use crate::ir::{Arg, BlockId, Fact, NodeId, ValueId, ValueKind};
 use crate::ops::{Alias, Context, Effects, Operand, Operator, Returned, literal_fact};
 
 /// Whose memory a value of a subgraph is.
@@ -112,7 +112,7 @@ impl Engine<'_> {
             let alias = match (&*bases, results.and_then(|results| results[first])) {
                 ([base], _) if outer[..] == [root] => Alias::View(*base),
                 ([_, ..], _) => Alias::Maybe(bases),
-                ([], Some(sibling)) if first < position && graph.dialect == Dialect::Aten => Alias::Sometimes(sibling),
+                ([], Some(sibling)) if first < position && graph.conventions().mutable => Alias::Sometimes(sibling),
                 ([], _) => Alias::Fresh,
             };
             let carried = outer.iter().filter(|&&input| outside(input).is_none());
@@ -144,7 +144,7 @@ impl Engine<'_> {
             let operands = vec![Operand { fact: Arc::default(), memory: None }; graph[block].inputs.len()];
             self.run_subgraph(block, &operands, false, effects)?;
         }
-        if graph.dialect == Dialect::Aten {
+        if graph.conventions().mutable {
             // Which operand reaches which input is not known, so any may be written or come back.
             effects.writes = node
                 .inputs

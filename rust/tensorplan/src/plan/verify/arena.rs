@@ -77,7 +77,7 @@ impl Replay<'_> {
             let inputs = if self.job.analysis.effects[node].metadata_only { &[][..] } else { &graph[node].inputs };
             let born: Vec<usize> =
                 graph[node].results().filter_map(owned).chain(homes.scratch.get(&node).copied()).collect();
-            let user = || graph.describe(node);
+            let user = || graph.describe(node).to_string();
             for &input in inputs {
                 arena.require_intact(homes.owner(input), user)?;
                 homes.buffer.get(&input).inspect(|&&index| used[index].1 = step + 1);

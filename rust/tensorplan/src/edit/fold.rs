@@ -1,0 +1,181 @@
+//! Size arithmetic that has one result at every size is replaced by that result.
+
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::draft::{Draft, at_every_size, spread};
+use crate::error::Result;
+use crate::ir::{Arg, Argument, BlockId, DType, Fact, Graph, Node, NodeId, OpName, Tensor, ValueId, ValueKind};
+use crate::model::Model;
+use crate::ops::{Assumption, Effects};
+use crate::shapes::Analysis;
+use crate::sym::Expr;
+
+/// The first opset in which `Constant` may hold integers.
+const INTEGER_CONSTANTS: i64 = 9;
+
+impl Model {
+    /// A model without the size arithmetic that is constant, as after [`Self::fix_sizes`]. An ATen number becomes a literal
+    /// where it is used, and a small ONNX integer or bool tensor a `Constant` node. Nodes and initializers that served
+    /// only those go, and so do assertions that now always hold.
+    ///
+    /// # Errors
+    /// If shapes cannot agree.
+    pub fn fold_shapes(&self) -> Result<Self> {
+        let (computation, mut draft) = (self.computation()?, Draft::of(self)?);
+        let (graph, analysis) = (&*computation.graph, at_every_size(computation)?);
+        let doubtful = doubtful(&analysis);
+        let certain = |value: ValueId| Some(&*analysis.facts[value]).filter(|_| !doubtful.contains(&value));
+        match graph.conventions().plain_numbers {
+            true => {
+                for (node, _) in graph.nodes.iter() {
+                    draft.rewrite(node, &|leaf| literal(certain(leaf.as_value()?)?))?;
+                }
+                graph.blocks.iter().for_each(|(id, block)| draft.graph.blocks[id].nodes.clone_from(&block.sorted));
+            }
+            false => make_constants(&mut draft.graph, &analysis, &|value| constant(certain(value)?))?,
+        }
+        let used_before = used_values(graph);
+        let mut sweep = Sweep { analysis: &analysis, used_before: &used_before, used: FxHashSet::default() };
+        sweep.block(&mut draft.graph, BlockId::ROOT);
+        if graph.conventions().weights_are_initializers {
+            let mutated: FxHashSet<_> = computation.signature.buffers_to_mutate().map(|pair| pair.1).collect();
+            draft.drop_weights(&|weight| sweep.became_unused(weight) && !mutated.contains(graph[weight].name()));
+        }
+        draft.finish()
+    }
+}
+
+/// The values whose facts may rest on a condition that the model runs without.
+fn doubtful(analysis: &Analysis) -> FxHashSet<ValueId> {
+    let assumed = analysis.guards.iter().filter(|guard| guard.1.why == Assumption::Simplifying);
+    let symbols: FxHashSet<&str> = assumed.flat_map(|guard| guard.0.symbols()).map(|symbol| symbol.name()).collect();
+    let mut found = FxHashSet::default();
+    if symbols.is_empty() {
+        return found;
+    }
+    let has_one = |&input: &ValueId| {
+        let mut has = false;
+        analysis.facts[input].map(&mut |expr| {
+            has |= expr.symbols().iter().any(|symbol| symbols.contains(symbol.name()));
+            Expr::ZERO
+        });
+        has
+    };
+    // A guard names only the first node that needed it. One that reads sizes or picks among them needs none.
+    let graph = &*analysis.graph;
+    let picks = |node: NodeId| {
+        let index = graph[node].inputs.get(1).filter(|_| graph.op(node).is_called("Gather"));
+        index.is_some_and(|index| !has_one(index)) && analysis.facts[graph[node].inputs[0]].static_shape().is_some()
+    };
+    let may_need =
+        |node: NodeId| !analysis.effects[node].metadata_only && graph[node].inputs.iter().any(has_one) && !picks(node);
+    spread(graph, &mut found, &may_need);
+    found
+}
+
+fn literal(fact: &Fact) -> Option<Arg> {
+    let number = Some(fact).filter(|fact| fact.kind == ValueKind::Scalar)?.item();
+    match fact.dtype? {
+        DType::Bool => number.as_bool().map(Arg::Bool),
+        DType::Int64 => number.as_int().map(Arg::Int),
+        _ => number.as_f64().map(Arg::Float),
+    }
+}
+
+/// Floats are left alone, since the rules do not round as a kernel does.
+fn constant(fact: &Fact) -> Option<Tensor> {
+    let dtype =
+        fact.dtype.filter(|dtype| fact.is_tensor() && [DType::Int64, DType::Int32, DType::Bool].contains(dtype))?;
+    let (shape, contents, mut bytes) = (fact.static_shape()?, fact.contents()?, Vec::new());
+    for element in contents.iter() {
+        match (dtype, element.as_int()?) {
+            (DType::Bool, number) => bytes.push(u8::from(number != 0)),
+            (DType::Int32, number) => bytes.extend(i32::try_from(number).ok()?.to_le_bytes()),
+            (_, number) => bytes.extend(number.to_le_bytes()),
+        }
+    }
+    Tensor::from_bytes(dtype, &shape, bytes).ok()
+}
+
+fn is_pure(effects: &Effects) -> bool {
+    effects.known && effects.writes.is_empty() && !effects.random && !effects.assertion
+}
+
+/// Puts one `Constant` for each result in the place of every node whose results are all constant.
+fn make_constants(draft: &mut Graph, analysis: &Analysis, constant: &dyn Fn(ValueId) -> Option<Tensor>) -> Result<()> {
+    let graph = &*analysis.graph;
+    let version = graph.ops.iter().find(|(_, op)| op.domain.is_empty()).map_or(INTEGER_CONSTANTS, |(_, op)| op.version);
+    let op = draft.ops.push(OpName::new("", "Constant", version))?;
+    let mut replaced: FxHashMap<NodeId, Vec<NodeId>> = FxHashMap::default();
+    for (id, node) in graph.nodes.iter().filter(|(id, _)| is_pure(&analysis.effects[*id])) {
+        let tensors: Option<Vec<_>> = node.results().map(|result| constant(result).zip(Some(result))).collect();
+        for (tensor, result) in tensors.into_iter().flatten().filter(|_| !graph.op(id).is_called("Constant")) {
+            let value = Argument { name: "value".into(), arg: Arg::Tensor(Arc::new(tensor)), keyword: true };
+            let (arguments, outputs) = ([value].into(), [Some(result)].into_iter().collect());
+            let name = node.name.clone().filter(|_| node.outputs.len() == 1);
+            let new = draft.nodes.push(Node { op, name, arguments, outputs, origin: None, ..node.clone() })?;
+            replaced.entry(id).or_default().push(new);
+        }
+    }
+    for (id, block) in graph.blocks.iter() {
+        let nodes =
+            block.sorted.iter().flat_map(|node| replaced.get(node).map_or(std::slice::from_ref(node), |new| new));
+        draft.blocks[id].nodes = nodes.copied().collect();
+    }
+    Ok(())
+}
+
+fn used_values(graph: &Graph) -> FxHashSet<ValueId> {
+    let read = graph.nodes.iter().flat_map(|(_, node)| node.inputs.iter().copied());
+    read.chain(graph.blocks.iter().flat_map(|(_, block)| block.output_values())).collect()
+}
+
+/// Drops what folding has left without a use. What had none before stays.
+struct Sweep<'a> {
+    analysis: &'a Analysis,
+    used_before: &'a FxHashSet<ValueId>,
+    used: FxHashSet<ValueId>,
+}
+
+impl Sweep<'_> {
+    fn became_unused(&self, value: ValueId) -> bool {
+        self.used_before.contains(&value) && !self.used.contains(&value)
+    }
+
+    fn is_dead(&self, draft: &Graph, id: NodeId) -> bool {
+        let node = &draft[id];
+        if node.results().any(|result| self.used.contains(&result)) {
+            return false;
+        }
+        let holds = node.arguments.first().is_some_and(|condition| condition.arg == Arg::Bool(true));
+        // The new constants are not in the analysis.
+        let pure = self.analysis.effects.get(id).is_none_or(is_pure);
+        (holds && draft.op(id).is_called("aten._assert_scalar"))
+            || (pure && node.results().any(|result| self.became_unused(result)))
+    }
+
+    fn block(&mut self, draft: &mut Graph, id: BlockId) {
+        self.used.extend(draft[id].output_values());
+        let mut kept = Vec::new();
+        for node in std::mem::take(&mut draft.blocks[id].nodes).into_iter().rev() {
+            if self.is_dead(draft, node) {
+                continue;
+            }
+            let mut subgraphs = Vec::new();
+            for argument in &draft[node].arguments {
+                argument.arg.for_each_leaf(&mut |leaf| match leaf {
+                    Arg::Graph(subgraph) => subgraphs.push(*subgraph),
+                    _ => self.used.extend(leaf.as_value()),
+                });
+            }
+            subgraphs.into_iter().for_each(|subgraph| self.block(draft, subgraph));
+            kept.push(node);
+        }
+        kept.reverse();
+        let block = &mut draft.blocks[id];
+        block.nodes = kept;
+        block.constants.retain(|&constant| !self.became_unused(constant));
+    }
+}

@@ -1,0 +1,1 @@
+//! Questions about ranges of sizes: the shape program, dynamic plans and `fit`.

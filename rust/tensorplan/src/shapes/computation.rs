@@ -1,0 +1,181 @@
+//! A model's graph with all that an analysis of it starts from, and the analyses that are worth keeping.
+
+use std::sync::{Arc, OnceLock};
+
+use rustc_hash::FxHashMap;
+
+use super::Bindings;
+use super::interface::{Input, Interface};
+use super::solve::{Goal, Solution, symbol_in};
+use crate::error::{Hint, Result, ensure};
+use crate::format::Program;
+use crate::ir::{Dims, Fact, Graph, InputRole, OpId, Signature, Table, ValueId};
+use crate::limits::Limits;
+use crate::ops::{Assumption, Operator, Registry};
+use crate::shapes::{Analysis, Described, Facts, Recorded, Setup, Symbols, analyse};
+use crate::sym::{Expr, Range, Symbol};
+
+pub(crate) struct Computation {
+    pub graph: Arc<Graph>,
+    pub signature: Arc<Signature>,
+    pub interface: Interface,
+    pub registry: Registry,
+    /// The facts that the user has set.
+    pub assumed: FxHashMap<ValueId, Fact>,
+    pub limits: Limits,
+    operators: OnceLock<Table<OpId, Arc<Operator>>>,
+    symbolic: OnceLock<(Solution, Analysis)>,
+}
+
+impl Computation {
+    pub(crate) fn new(program: Program, limits: Limits) -> Self {
+        let Program { graph, signature, symbols, guards } = program;
+        let (mut inputs, mut constants) = (Vec::new(), Vec::new());
+        for (spec, input) in signature.inputs().iter().zip(&graph.root().inputs) {
+            match (&spec.role, input.as_value()) {
+                (InputRole::Constant(name), _) => constants.push((name.clone(), input.clone())),
+                (InputRole::User, Some(value)) => {
+                    inputs.push(Input {
+                        name: graph[value].name.clone(),
+                        value,
+                        fact: graph[value].declared.clone().unwrap_or_default(),
+                    });
+                }
+                _ => {}
+            }
+        }
+        let described = symbols.into_iter().filter_map(|input| {
+            let name = input.symbol.as_symbol()?.name.clone();
+            Some((
+                name,
+                Described { symbol: input.symbol, label: input.label.unwrap_or_default(), example: input.example },
+            ))
+        });
+        let interface = Interface::new(inputs, constants, Symbols(described.collect()), guards);
+        let (registry, assumed, operators, symbolic) = Default::default();
+        Self {
+            graph: Arc::new(graph),
+            signature: Arc::new(signature),
+            interface,
+            registry,
+            assumed,
+            limits,
+            operators,
+            symbolic,
+        }
+    }
+
+    /// A copy to change, which has forgotten what was worked out.
+    pub(crate) fn fork(&self) -> Self {
+        Self {
+            graph: self.graph.clone(),
+            signature: self.signature.clone(),
+            interface: self.interface.clone(),
+            registry: self.registry.clone(),
+            assumed: self.assumed.clone(),
+            limits: self.limits,
+            operators: OnceLock::new(),
+            symbolic: OnceLock::new(),
+        }
+    }
+
+    pub(crate) fn solve(&self, bindings: &Bindings, goal: Goal) -> Result<Solution> {
+        self.interface.solve(bindings, goal, &self.limits)
+    }
+
+    pub(crate) fn analyse(&self, solution: &Solution) -> Result<Analysis> {
+        self.analyse_with(solution, Recorded::Used, &FxHashMap::default())
+    }
+
+    pub(crate) fn analyse_with(
+        &self,
+        solution: &Solution,
+        recorded: Recorded,
+        copies: &FxHashMap<ValueId, Dims>,
+    ) -> Result<Analysis> {
+        let (graph, registry) = (&self.graph, &self.registry);
+        let operators = self
+            .operators
+            .get_or_init(|| graph.ops.iter().map(|(_, op)| registry.resolve(graph.dialect, op)).collect());
+        let mut assumed = std::borrow::Cow::Borrowed(&self.assumed);
+        if !solution.facts.is_empty() {
+            solution.add_facts_to(assumed.to_mut());
+        }
+        let setup = Setup {
+            graph,
+            registry,
+            operators,
+            limits: &self.limits,
+            recorded,
+            symbols: &solution.values,
+            assumed: &assumed,
+            copies,
+        };
+        let mut analysis = analyse(&setup)?;
+        solution.bounds.iter().try_for_each(|(name, most)| bound(&mut analysis, name, most))?;
+        Ok(analysis)
+    }
+
+    /// The analysis with every size a symbol.
+    pub(crate) fn symbolic(&self) -> Result<&(Solution, Analysis)> {
+        let work = || {
+            self.solve(&Bindings::new(), Goal::Symbols)
+                .and_then(|solution| Ok((solution.clone(), self.analyse(&solution)?)))
+        };
+        // A user's rule may wait for a lock of its own, such as Python's, so none is held while it runs. Errors are not kept.
+        match self.symbolic.get() {
+            Some(found) => Ok(found),
+            None => work().map(|found| self.symbolic.get_or_init(|| found)),
+        }
+    }
+
+    pub(crate) fn facts(&self, recorded: Recorded) -> Result<Facts> {
+        let own;
+        let analysis = match recorded {
+            Recorded::Used => &self.symbolic()?.1,
+            Recorded::Ignored => {
+                own =
+                    self.analyse_with(&self.solve(&Bindings::new(), Goal::Symbols)?, recorded, &FxHashMap::default())?;
+                &own
+            }
+        };
+        let ranges = self.interface.symbols.0.values().flat_map(|described| {
+            let [least, most] = Interface::range_guards(described);
+            [Some(least).filter(|_| described.symbol.range().min > 1), Some(most)]
+        });
+        let found = analysis.guards.iter().filter(|guard| guard.1.why == Assumption::Required).map(|guard| guard.0);
+        let guards = ranges.flatten().chain(self.interface.guards.iter().chain(found).cloned());
+        let from_one = |symbol: &Symbol| {
+            (symbol.range.min == 0 && self.interface.is_size(symbol.name()))
+                .then(|| symbol_in(&symbol.name, Range::new(1, i64::MAX)))
+        };
+        let mut seen = rustc_hash::FxHashSet::default();
+        let guards =
+            guards.filter(|guard| guard.substitute(&from_one) != 1 && seen.insert(guard.to_string())).collect();
+        Ok(Facts::new(analysis, self.interface.symbols.clone(), guards))
+    }
+}
+
+/// Applies a user's bound to the data-dependent size of that name, or to those in the shape of the value of that name.
+fn bound(analysis: &mut Analysis, name: &str, most: &Expr) -> Result<()> {
+    ensure!(most.range().max >= 0, Binding, "the bound of {name} is negative");
+    let graph = analysis.graph.clone();
+    let mut found = Vec::new();
+    for (value, fact) in analysis.facts.iter() {
+        let item = (!fact.is_tensor()).then(|| fact.item());
+        for dim in fact.shape().unwrap_or_default().iter().chain(&item).filter(|dim| dim.is_data_dependent()) {
+            let by_value = graph[value].name() == name;
+            found.extend(dim.symbols().into_iter().filter(|symbol| symbol.name() == name).map(Expr::from));
+            found.extend(by_value.then(|| dim.clone()));
+        }
+    }
+    // At some sizes it may have become a number, as the count of nonzeros of an empty tensor does.
+    let is_value = graph.values.iter().any(|(_, value)| value.name() == name);
+    ensure!(
+        is_value || !found.is_empty(),
+        Binding => Hint::ListFacts,
+        "{name:?} is neither a data-dependent size nor a value"
+    );
+    found.iter().for_each(|dim| analysis.learn(&(most - dim).not_negative()));
+    Ok(())
+}

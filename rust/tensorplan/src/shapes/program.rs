@@ -1,0 +1,251 @@
+//! The shape program: a straight line of integer instructions that takes input shapes, checks the guards and gives
+//! every shape. Sizes that it was not built for, such as 0, are analysed afresh, so its answer is always the rules'.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::computation::Computation;
+use super::interface::{Input, Interface};
+use super::solve::{Goal, Solution};
+use crate::error::{Result, ensure};
+use crate::ir::{Fact, NodeId, ValueId};
+use crate::model::Model;
+use crate::ops::Assumption;
+use crate::shapes::Bindings;
+use crate::shapes::{Analysis, Described, Guard, Premises, SymbolValues};
+use crate::sym::{Expr, Register, Tape, TapeBuilder};
+
+/// Each tensor's dims, with `None` for one that depends on data or is unknown, or no dims if even the rank is.
+pub type Shapes = Vec<(Arc<str>, Option<Vec<Option<i64>>>)>;
+
+/// Gives the shapes of a model's tensors from those of its inputs, without planning.
+#[derive(Clone)]
+pub struct ShapeProgram {
+    computation: Arc<Computation>,
+    nodes: Range<usize>,
+    values: Vec<ValueId>,
+    fixed: Bindings,
+    /// What the symbols stood for when it was built.
+    built_for: SymbolValues,
+    tape: Tape,
+    guards: Vec<(Register, Expr, Guard)>,
+    premises: Premises,
+    outputs: Vec<Option<Vec<Register>>>,
+}
+
+/// Whether numbers for all symbols are among those that an analysis of `general` stands for.
+pub(crate) fn covers(general: &SymbolValues, numbers: &SymbolValues) -> bool {
+    general.0.iter().all(|(name, stands_for)| match numbers.int(name) {
+        Some(value) if stands_for.as_symbol().is_some_and(|symbol| symbol.name == *name) => {
+            stands_for.range().contains(value)
+        }
+        Some(value) => numbers.apply(stands_for) == value,
+        None => true,
+    })
+}
+
+impl Model {
+    /// The shape program of the whole graph.
+    ///
+    /// # Errors
+    /// If shapes cannot agree.
+    pub fn shape_program(&self) -> Result<ShapeProgram> {
+        let computation = self.computation()?;
+        let root = computation.graph.root();
+        ShapeProgram::build(computation.clone(), 0..root.nodes.len(), root.values.clone(), Bindings::new())
+    }
+
+    /// The shape program of the nodes at these positions. Its inputs are the values that they take from other nodes and
+    /// from the caller, and it gives the shapes of their results.
+    ///
+    /// # Errors
+    /// If the positions are not the graph's, or shapes cannot agree.
+    pub fn shape_program_of(&self, nodes: Range<usize>) -> Result<ShapeProgram> {
+        let whole = self.computation()?;
+        let (graph, analysis) = (&whole.graph, &whole.symbolic()?.1);
+        let count = graph.root().nodes.len();
+        ensure!(
+            nodes.start <= nodes.end && nodes.end <= count,
+            Usage,
+            "the graph has nodes 0 to {count}, not {nodes:?}"
+        );
+        let chosen: &[NodeId] = &graph.root().nodes[nodes.clone()];
+        let is_outer =
+            |&value: &ValueId| graph[value].producer.is_none_or(|node| !nodes.contains(&graph[node].position()));
+        let outer: IndexSet<ValueId> =
+            chosen.iter().flat_map(|&node| graph[node].inputs.iter().copied()).filter(is_outer).collect();
+
+        // Each distinct size of an outer value becomes a symbol of its own, unless it already is one.
+        let (mut part, mut renamed) = (whole.fork(), IndexMap::<Expr, Expr>::new());
+        let mut rename =
+            |size: &Expr| match size.as_symbol().and_then(|symbol| whole.interface.symbols.0.get(&symbol.name)) {
+                _ if size.term().is_none() => size.clone(),
+                own => {
+                    let fresh =
+                        own.map_or_else(|| Expr::symbol(&format!("outer{}", renamed.len())), |own| own.symbol.clone());
+                    renamed.entry(size.clone()).or_insert(fresh).clone()
+                }
+            };
+        let mut inputs = Vec::new();
+        for &value in &outer {
+            let old = &analysis.facts[value];
+            let mut fact = Fact {
+                shape: old.shape().map(|dims| dims.iter().map(&mut rename).collect()),
+                ..Fact::of_kind(old.kind)
+            };
+            if !old.is_tensor() {
+                fact = fact.with_contents([rename(&old.item())]);
+            }
+            let input = Input { name: graph[value].name.clone(), value, fact: Arc::new(fact.clone()) };
+            if input.numbers().iter().any(|size| size.term().is_some()) {
+                inputs.push(input);
+                part.assumed.insert(value, fact);
+            }
+        }
+        let mut symbols = crate::shapes::Symbols::clone(&whole.interface.symbols);
+        symbols.0.values_mut().for_each(|described| described.example = None);
+        for symbol in renamed.values() {
+            symbols.0.insert(
+                symbol.to_string().into(),
+                Described { symbol: symbol.clone(), label: String::new(), example: None },
+            );
+        }
+        part.interface = Interface::new(inputs, Vec::new(), symbols, whole.interface.guards.clone());
+        let results = chosen.iter().flat_map(|&node| graph[node].results()).collect();
+        ShapeProgram::build(Arc::new(part), nodes, results, Bindings::new())
+    }
+}
+
+impl ShapeProgram {
+    fn build(
+        computation: Arc<Computation>,
+        nodes: Range<usize>,
+        mut values: Vec<ValueId>,
+        fixed: Bindings,
+    ) -> Result<Self> {
+        let own: (Solution, Analysis);
+        let (solution, analysis) = if fixed == Bindings::new() {
+            computation.symbolic()?
+        } else {
+            let solution = computation.solve(&fixed, Goal::Symbols)?;
+            own = (solution.clone(), computation.analyse(&solution)?);
+            &own
+        };
+        let (graph, mut tape) = (&computation.graph, TapeBuilder::default());
+        let whole = nodes.len() == graph.root().nodes.len();
+        let counts = |guard: &Guard| {
+            whole
+                || guard.why == Assumption::Simplifying
+                || (graph[guard.node].block == crate::BlockId::ROOT && nodes.contains(&graph[guard.node].position()))
+        };
+        let guards = analysis
+            .guards
+            .iter()
+            .filter(|guard| counts(guard.1))
+            .map(|(condition, guard)| (tape.add(condition), condition.clone(), *guard))
+            .collect();
+        values.retain(|&value| analysis.facts[value].is_tensor());
+        let mut register = |dim: &Expr| {
+            tape.add(&if dim.is_known() && !dim.is_data_dependent() { dim.clone() } else { Expr::UNKNOWN })
+        };
+        let outputs = values
+            .iter()
+            .map(|&value| Some(analysis.facts[value].shape()?.iter().map(&mut register).collect()))
+            .collect();
+        let built_for = solution.values.clone();
+        let premises = if whole { analysis.premises.clone() } else { Premises::default() };
+        Ok(Self { nodes, values, fixed, built_for, tape: tape.finish(), guards, premises, outputs, computation })
+    }
+
+    /// Every shape at these sizes.
+    ///
+    /// # Errors
+    /// If the sizes are incomplete, break a guard or overflow.
+    pub fn run(&self, bindings: &Bindings) -> Result<Shapes> {
+        let (computation, graph) = (&self.computation, &self.computation.graph);
+        let solution = computation.solve(&self.fixed.and(bindings), Goal::Numbers)?;
+        let registers = self.tape.run(|name| solution.values.int(name));
+        let broken = self.guards.iter().find(|guard| registers.expr(guard.0) == 0);
+        let applies = solution.facts.is_empty() && covers(&self.built_for, &solution.values);
+        let names = self.values.iter().map(|&value| graph[value].name.clone());
+        match broken {
+            Some((_, condition, guard)) if applies && guard.why == Assumption::Required => {
+                Err(computation.interface.refusal(condition, &solution.values, &graph.describe(guard.node).to_string()))
+            }
+            None if applies && self.premises.hold_at(&solution.values) => {
+                let dim = |&register: &Register| {
+                    let size = registers.expr(register);
+                    ensure!(size.range().max >= 0, Shape, "at these sizes a dim would be {size}");
+                    size.fault().map_or(Ok(size.as_int()), Err)
+                };
+                let shape =
+                    |dims: &Option<Vec<Register>>| dims.as_ref().map(|dims| dims.iter().map(dim).collect()).transpose();
+                names
+                    .zip(&self.outputs)
+                    .map(|(name, dims)| Ok((name.clone(), shape(dims).map_err(|error: crate::Error| error.at(name))?)))
+                    .collect()
+            }
+            _ => {
+                let analysis = computation.analyse(&solution)?;
+                let shapes = self
+                    .values
+                    .iter()
+                    .map(|&value| Some(analysis.facts[value].shape()?.iter().map(Expr::as_int).collect()));
+                Ok(names.zip(shapes).collect())
+            }
+        }
+    }
+
+    /// The shorter program that remains when these sizes are fixed.
+    ///
+    /// # Errors
+    /// If the sizes contradict each other or a guard.
+    pub fn fix(&self, bindings: &Bindings) -> Result<Self> {
+        Self::build(self.computation.clone(), self.nodes.clone(), self.values.clone(), self.fixed.and(bindings))
+    }
+
+    /// The number of its instructions.
+    pub fn instruction_count(&self) -> usize {
+        self.tape.len()
+    }
+
+    /// Each value that it takes, with its dims (for an integer, its one value) in terms of the symbols that the
+    /// instructions read.
+    pub fn inputs(&self) -> impl Iterator<Item = (&str, Vec<Expr>)> {
+        let inputs = self.computation.interface.inputs.iter();
+        inputs.map(|input| (&*input.name, input.numbers().iter().map(|size| self.built_for.apply(size)).collect()))
+    }
+
+    /// Each tensor that it gives, with the instruction whose result each dim is; none if the rank is unknown.
+    pub fn outputs(&self) -> impl Iterator<Item = (&str, Option<Vec<usize>>)> {
+        let names = self.values.iter().map(|&value| self.computation.graph[value].name());
+        names
+            .zip(self.outputs.iter().map(|dims| Some(dims.as_ref()?.iter().map(|register| register.index()).collect())))
+    }
+}
+
+impl fmt::Display for ShapeProgram {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.inputs().try_for_each(|(name, dims)| {
+            writeln!(f, "take {}: {}", name.escape_debug(), crate::ir::show_dims(&dims))
+        })?;
+        let interface = &self.computation.interface;
+        let ranges =
+            interface.symbols.0.values().flat_map(Interface::range_guards).filter(|guard| guard.term().is_some());
+        ranges.chain(interface.guards.iter().cloned()).try_for_each(|guard| writeln!(f, "given {guard}"))?;
+        write!(f, "{}", self.tape)?;
+        self.guards.iter().try_for_each(|(register, condition, _)| writeln!(f, "check {register}  # {condition}"))?;
+        self.outputs().zip(&self.outputs).try_for_each(|((name, _), dims)| {
+            writeln!(f, "give {}: {}", name.escape_debug(), dims.as_deref().map_or("?".into(), crate::ir::show_dims))
+        })
+    }
+}
+
+impl fmt::Debug for ShapeProgram {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "ShapeProgram({} instructions for {} tensors)", self.tape.len(), self.values.len())
+    }
+}

@@ -1,0 +1,66 @@
+//! The ranges of the symbols that stay open.
+
+use std::sync::Arc;
+
+use super::{Goal, Solver, symbol_in};
+use crate::shapes::SymbolValues;
+use crate::shapes::interface::Interface;
+use crate::sym::{Expr, Range};
+
+impl Solver<'_> {
+    /// Gives each symbol that stays the narrowest range that the conditions on it alone allow.
+    pub(super) fn narrow(&mut self, goal: Goal) {
+        let interface = self.interface;
+        let given = self.ranges.iter().flat_map(|(model, range, _)| [model.ge(range.min), model.le(range.max)]);
+        let own = interface.symbols.0.values().flat_map(Interface::range_guards);
+        let conditions: Vec<Expr> = given
+            .chain(own)
+            .chain(interface.guards.iter().cloned())
+            .map(|condition| self.solution.values.apply(&condition))
+            .collect();
+        let mut on_symbol = rustc_hash::FxHashMap::<Arc<str>, Vec<&Expr>>::default();
+        for condition in &conditions {
+            if let [symbol] = condition.symbols()[..] {
+                on_symbol.entry(symbol.name.clone()).or_default().push(condition);
+            }
+        }
+        let mut narrowed = SymbolValues::default();
+        for (name, described) in
+            interface.symbols.0.iter().filter(|entry| !self.solution.values.0.contains_key(entry.0))
+        {
+            let mut range = described.symbol.range();
+            if goal == Goal::Symbols && interface.is_size(name) {
+                range.min = range.min.max(1).min(range.max);
+            }
+            on_symbol
+                .get(name)
+                .into_iter()
+                .flatten()
+                .for_each(|condition| range = without_false_ends(condition, range));
+            narrowed.0.insert(name.clone(), symbol_in(name, range));
+        }
+        self.solution.values.0.values_mut().for_each(|value| *value = narrowed.apply(value));
+        self.solution.values.0.extend(narrowed.0);
+    }
+}
+
+/// `range` without the values at either end for which a condition on one symbol is provably false.
+fn without_false_ends(condition: &Expr, range: Range) -> Range {
+    let false_on =
+        |min: i64, max: i64| condition.substitute(&|symbol| Some(symbol_in(&symbol.name, Range::new(min, max)))) == 0;
+    let bisect = |mut no: i64, mut yes: i64, is_false: &dyn Fn(i64) -> bool| {
+        while no.abs_diff(yes) > 1 {
+            let middle = no.midpoint(yes);
+            *(if is_false(middle) { &mut no } else { &mut yes }) = middle;
+        }
+        yes
+    };
+    let Range { mut min, mut max } = range;
+    if min < max && false_on(min, min) {
+        min = bisect(min, max, &|end| false_on(range.min, end));
+    }
+    if min < max && false_on(max, max) {
+        max = bisect(max, min, &|end| false_on(end, range.max));
+    }
+    Range::new(min, max)
+}

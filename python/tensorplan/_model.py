@@ -18,13 +18,15 @@ from tensorplan._files import StrPath
 from tensorplan._options import Dims, Limits, PlanOptions, Shapes, native_limits, native_options
 from tensorplan._plan import FOOTPRINT_PARTS, DynamicPlan, Fit, Plan
 from tensorplan._program import ShapeProgram
+from tensorplan._save import Saving
+from tensorplan._shrink import Shrinking
 from tensorplan._text import parse_bytes
 from tensorplan._weights import Signature, Weights
 
 _PARTS = ("weights", "state", "inputs", "outputs")
 
 
-class Model(Edits, CustomOperators):
+class Model(Edits, CustomOperators, Saving, Shrinking):
     """An open model. It never changes, and any number of threads may use it at once. `load` makes one."""
 
     def __init__(self, native: _native.Model) -> None:

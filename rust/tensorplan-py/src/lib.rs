@@ -8,13 +8,17 @@ mod graph;
 mod model;
 mod order;
 mod pack;
+mod save;
+mod schedule;
+mod shrink;
+mod tflite;
 mod weights;
 
 use pyo3::prelude::*;
 
 type Register = fn(&Bound<'_, PyModule>) -> PyResult<()>;
 
-const SUBMODULES: [(&str, Register); 8] = [
+const SUBMODULES: &[(&str, Register)] = &[
     ("classes", classes::register),
     ("custom", custom::register),
     ("edit", edit::register),
@@ -22,6 +26,10 @@ const SUBMODULES: [(&str, Register); 8] = [
     ("model", model::register),
     ("order", order::register),
     ("pack", pack::register),
+    ("save", save::register),
+    ("schedule", schedule::register),
+    ("shrink", shrink::register),
+    ("tflite", tflite::register),
     ("weights", weights::register),
 ];
 
@@ -30,7 +38,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let py = module.py();
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     let loaded = py.import("sys")?.getattr("modules")?;
-    for (name, register) in SUBMODULES {
+    for &(name, register) in SUBMODULES {
         let path = format!("tensorplan._core.{name}");
         let submodule = PyModule::new(py, &path)?;
         register(&submodule)?;

@@ -195,6 +195,15 @@ impl Error {
         self
     }
 
+    /// An error about the one node of a graph of its own, for where that node will stand. `mark` is in no user's name.
+    pub(crate) fn of_trial(mut self, place: usize, mark: char) -> Self {
+        if let Some(Location::Node { position, subgraph: None, .. }) = self.detail.locations.first_mut() {
+            *position = place;
+        }
+        self.detail.cause = self.detail.cause.replace(mark, "").into();
+        self
+    }
+
     pub(crate) fn in_file(self, path: &std::path::Path) -> Self {
         self.within(Location::File(path.into()))
     }

@@ -28,6 +28,7 @@
     allow(dead_code, unused_imports, reason = "shared code serves the file formats that are left out too")
 )]
 
+mod alias;
 pub mod class;
 pub mod custom;
 pub mod edit;

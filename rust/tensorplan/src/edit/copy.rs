@@ -1,12 +1,12 @@
-//! From a draft to a valid graph. A draft is a [`Graph`] of which only the blocks' inputs, constants, nodes and outputs and
-//! the nodes' arguments and outputs count. What they do not reach is left behind, and the rest is worked out anew.
+//! From a draft to a valid graph. What the draft's top level does not reach is left behind.
 
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::{Draft, DraftNode};
 use crate::error::{Result, err};
-use crate::ir::{Arg, Argument, BlockId, Fact, Graph, GraphBuilder, NewNode, Node, NodeId, ValueId};
+use crate::ir::{Arg, Argument, BlockId, Fact, Graph, GraphBuilder, NewNode, NodeId, OpId, ValueId};
 use crate::limits::Limits;
 
 /// Facts that the user has set.
@@ -31,16 +31,17 @@ pub(super) struct Copied {
 }
 
 pub(super) struct Copier<'a> {
-    draft: &'a Graph,
+    draft: &'a Draft,
     draft_assumed: &'a Assumed,
     builder: GraphBuilder,
     assumed: Assumed,
     values: FxHashMap<ValueId, ValueId>,
+    ops: FxHashMap<OpId, OpId>,
 }
 
 /// The whole of a draft, with these inputs and outputs.
 pub(super) fn copy(
-    draft: &Graph,
+    draft: &Draft,
     inputs: &[Arg],
     outputs: &[Arg],
     assumed: &Assumed,
@@ -52,9 +53,9 @@ pub(super) fn copy(
 }
 
 impl<'a> Copier<'a> {
-    pub(super) fn new(draft: &'a Graph, draft_assumed: &'a Assumed, limits: &Limits) -> Self {
-        let (assumed, values) = Default::default();
-        Self { draft, draft_assumed, builder: GraphBuilder::new(draft.dialect, limits), assumed, values }
+    pub(super) fn new(draft: &'a Draft, draft_assumed: &'a Assumed, limits: &Limits) -> Self {
+        let (assumed, values, ops) = Default::default();
+        Self { draft, draft_assumed, builder: GraphBuilder::new(draft.dialect, limits), assumed, values, ops }
     }
 
     /// Makes a value of the draft an input with this fact, unless it is one already.
@@ -127,12 +128,15 @@ impl<'a> Copier<'a> {
     }
 
     /// Copies a node with its subgraphs. `outputs` are values of the copy.
-    pub(super) fn node(&mut self, node: &Node, outputs: &[Option<ValueId>]) -> Result<NodeId> {
+    pub(super) fn node(&mut self, node: &DraftNode, outputs: &[Option<ValueId>]) -> Result<NodeId> {
         let arguments = node.arguments.iter().map(|Argument { name, arg, keyword }| {
             Ok(Argument { name: name.clone(), arg: self.arg(arg)?, keyword: *keyword })
         });
         let arguments = arguments.collect::<Result<_>>()?;
-        let op = self.builder.operator(self.draft.ops[node.op].clone())?;
+        let op = match self.ops.get(&node.op) {
+            Some(&known) => known,
+            None => *self.ops.entry(node.op).or_insert(self.builder.operator(self.draft.ops[node.op].clone())?),
+        };
         let (name, metadata) = (node.name.clone(), node.metadata.clone());
         let id = self.builder.add_node(NewNode { op, name, arguments, outputs: outputs.into(), metadata })?;
         self.builder.set_node_origin(id, node.origin);

@@ -1,167 +1,146 @@
-//! A model under edit. An edit changes the parts here and calls [`Draft::finish`], which checks the graph, the signature
-//! and the shapes anew. The model that it began with is never touched.
+//! A graph under edit. It holds only what an edit decides: each block's inputs, nodes and outputs, and each node's
+//! arguments and results. Nothing is checked until it is copied into a [`Graph`], which leaves behind what the top level
+//! does not reach. A draft of a graph keeps that graph's ids.
 
+use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
 
-use super::copy::{Assumed, copy, map_leaves};
-use crate::error::{Result, bail, listing};
-use crate::ir::{Arg, Graph, InputRole, NodeId, Signature, Tensor, ValueId, Weights};
-use crate::model::Model;
-use crate::shapes::Bindings;
-use crate::shapes::computation::Computation;
-use crate::shapes::interface::{Input, Interface};
-use crate::shapes::solve::Goal;
-use crate::shapes::{Analysis, Symbols};
-use crate::sym::{Expr, Origin, Range};
+use super::copy::map_leaves;
+use crate::error::Result;
+use crate::ir::{Arg, Argument, BlockId, Dialect, Graph, Metadata, NodeId, OpId, OpName, Table, Value, ValueId};
 
-pub(super) struct Draft<'a> {
-    model: &'a Model,
-    pub graph: Graph,
-    pub signature: Signature,
-    pub weights: Weights,
-    pub assumed: Assumed,
-    pub inputs: Vec<Input>,
-    /// A symbol with an empty label is named after its input axis.
-    pub symbols: Symbols,
-    pub guards: Vec<Expr>,
+#[derive(Clone)]
+pub(crate) struct DraftNode {
+    pub op: OpId,
+    pub name: Option<Arc<str>>,
+    pub arguments: Box<[Argument]>,
+    pub outputs: SmallVec<[Option<ValueId>; 2]>,
+    pub metadata: Metadata,
+    pub origin: Option<NodeId>,
 }
 
-impl<'a> Draft<'a> {
-    pub(super) fn of(model: &'a Model) -> Result<Self> {
-        let computation = model.computation()?;
-        let Interface { inputs, symbols, guards, .. } = computation.interface.clone();
-        let (mut symbols, mut unlabelled) = (Symbols::clone(&symbols), Symbols::clone(&symbols));
-        unlabelled.0.values_mut().for_each(|described| described.label.clear());
-        let derived = Interface::new(inputs.clone(), Vec::new(), unlabelled, Vec::new()).symbols;
-        let pairs = symbols.0.values_mut().zip(derived.0.values());
-        pairs.filter(|(own, derived)| own.label == derived.label).for_each(|(own, _)| own.label.clear());
-        Ok(Self {
-            model,
-            graph: Graph::clone(&computation.graph),
-            signature: Signature::clone(&computation.signature),
-            weights: model.weights().clone(),
-            assumed: computation.assumed.clone(),
-            inputs,
-            symbols,
-            guards,
-        })
+impl DraftNode {
+    /// A node that no file has, as yet without results.
+    pub(crate) fn new(op: OpId, arguments: impl Into<Box<[Argument]>>) -> Self {
+        let arguments = arguments.into();
+        Self { op, name: None, arguments, outputs: SmallVec::new(), metadata: Metadata::None, origin: None }
     }
 
-    /// Changes what a node's arguments hold.
-    pub(super) fn rewrite(&mut self, node: NodeId, change: &dyn Fn(&Arg) -> Option<Arg>) -> Result<()> {
-        for argument in &mut self.graph.nodes[node].arguments {
+    pub(crate) fn results(&self) -> impl Iterator<Item = ValueId> + '_ {
+        self.outputs.iter().flatten().copied()
+    }
+
+    /// Calls `visit` on each value, literal and subgraph in its arguments.
+    pub(crate) fn for_each_leaf(&self, visit: &mut impl FnMut(&Arg)) {
+        self.arguments.iter().for_each(|argument| argument.arg.for_each_leaf(visit));
+    }
+
+    /// Changes what its arguments hold.
+    pub(crate) fn rewrite(&mut self, change: &dyn Fn(&Arg) -> Option<Arg>) -> Result<()> {
+        for argument in &mut self.arguments {
             argument.arg = map_leaves(&argument.arg, &mut |leaf| Ok(change(leaf).unwrap_or_else(|| leaf.clone())))?;
         }
         Ok(())
     }
-
-    /// Takes weights out of the graph's inputs and the signature.
-    pub(super) fn drop_weights(&mut self, unused: &dyn Fn(ValueId) -> bool) {
-        let root = self.graph.root();
-        let is_dropped = |place: &usize| {
-            let is_weight = matches!(self.signature.inputs()[*place].role, InputRole::Weight(..));
-            is_weight && root.inputs[*place].as_value().is_some_and(unused)
-        };
-        let kept: Vec<usize> = (0..root.inputs.len()).filter(|place| !is_dropped(place)).collect();
-        let inputs = kept.iter().map(|&place| root.inputs[place].clone()).collect();
-        self.signature = self.signature.keep(&kept, &Vec::from_iter(0..self.signature.outputs().len()));
-        self.graph.blocks[crate::BlockId::ROOT].inputs = inputs;
-    }
-
-    pub(super) fn finish(self) -> Result<Model> {
-        let Self { model, graph, signature, weights, assumed, mut inputs, symbols, guards } = self;
-        let copied = copy(&graph, &graph.root().inputs, &graph.root().outputs, &assumed, &model.limits)?;
-        signature.lint_graph(&copied.graph)?;
-        for input in &mut inputs {
-            let Some(&value) = copied.values.get(&input.value) else { bail!(Graph, "{} was lost", input.name) };
-            (input.name, input.value) = (copied.graph[value].name.clone(), value);
-        }
-        let mut computation = model.computation()?.fork();
-        let weights = still_used(&weights, &computation, &copied.graph, &signature);
-        let constants = std::mem::take(&mut computation.interface.constants);
-        computation.interface = Interface::new(inputs, constants, symbols, guards);
-        (computation.graph, computation.signature) = (Arc::new(copied.graph), Arc::new(signature));
-        computation.assumed = copied.assumed;
-        computation.symbolic()?;
-        Ok(model.edited(computation, weights))
-    }
 }
 
-/// Without the weights whose input or subgraph the edit has taken away.
-fn still_used(weights: &Weights, before: &Computation, graph: &Graph, signature: &Signature) -> Weights {
-    let targets = |signature: &Signature| -> FxHashSet<String> {
-        signature.weights().into_iter().map(|weight| weight.2.into()).collect()
-    };
-    let inner = |graph: &Graph| -> FxHashSet<*const Tensor> {
-        let constants = graph.blocks.iter().flat_map(|(_, block)| &block.constants);
-        constants.filter_map(|&constant| graph[constant].weight.as_ref().map(Arc::as_ptr)).collect()
-    };
-    let gone_targets = &targets(&before.signature) - &targets(signature);
-    let gone_inner = &inner(&before.graph) - &inner(graph);
-    let kept = weights
-        .iter()
-        .filter(|(name, weight)| !gone_targets.contains(*name) && !gone_inner.contains(&Arc::as_ptr(&weight.tensor)));
-    kept.map(|(name, weight)| (name.into(), weight.clone())).collect()
+#[derive(Clone, Default)]
+pub(crate) struct DraftBlock {
+    pub name: Arc<str>,
+    pub inputs: Vec<Arg>,
+    pub constants: Vec<ValueId>,
+    pub nodes: Vec<NodeId>,
+    pub outputs: Vec<Arg>,
 }
 
-/// The top-level value of that name, or else the one value of a subgraph.
-pub(super) fn find(graph: &Graph, name: &str) -> Result<ValueId> {
-    let found: Vec<_> = graph.blocks.iter().filter_map(|(_, block)| block.find(name)).collect();
-    match (graph.root().find(name), &found[..]) {
-        (Some(value), _) | (_, &[value]) => Ok(value),
-        (_, []) => bail!(NotFound, "no value is called {name:?}"),
-        _ => {
-            let blocks = listing(found.iter().map(|&value| graph[graph[value].block].name()));
-            bail!(Usage, "several subgraphs have a value called {name:?}: {blocks}")
+#[derive(Clone)]
+pub(crate) struct Draft {
+    pub dialect: Dialect,
+    pub values: Table<ValueId, Value>,
+    pub nodes: Table<NodeId, DraftNode>,
+    pub blocks: Table<BlockId, DraftBlock>,
+    pub ops: Table<OpId, OpName>,
+}
+
+impl Draft {
+    pub(crate) fn new(dialect: Dialect) -> Self {
+        let blocks = [DraftBlock { name: "main".into(), ..DraftBlock::default() }].into_iter().collect();
+        Self { dialect, values: Table::default(), nodes: Table::default(), blocks, ops: Table::default() }
+    }
+
+    pub(crate) fn of(graph: &Graph) -> Self {
+        let nodes = graph.nodes.iter().map(|(_, node)| DraftNode {
+            op: node.op,
+            name: node.name.clone(),
+            arguments: node.arguments.clone(),
+            outputs: node.outputs.clone(),
+            metadata: node.metadata.clone(),
+            origin: node.origin,
+        });
+        let blocks = graph.blocks.iter().map(|(_, block)| DraftBlock {
+            name: block.name.clone(),
+            inputs: block.inputs.clone(),
+            constants: block.constants.clone(),
+            nodes: block.nodes.clone(),
+            outputs: block.outputs.clone(),
+        });
+        Self {
+            dialect: graph.dialect,
+            values: graph.values.clone(),
+            nodes: nodes.collect(),
+            blocks: blocks.collect(),
+            ops: graph.ops.clone(),
         }
     }
-}
 
-/// The analysis that holds at every size. That of [`Model::facts`] takes dims to be at least 1.
-pub(super) fn at_every_size(computation: &Computation) -> Result<Analysis> {
-    let mut solution = computation.solve(&Bindings::new(), Goal::Symbols)?;
-    let from_zero = |symbol: &crate::Symbol| {
-        let least = computation.interface.symbols.0.get(&symbol.name)?.symbol.range().min;
-        (symbol.range.min == 1 && least < 1)
-            .then(|| Expr::ranged(symbol.name.clone(), Range::new(0, symbol.range.max), Origin::Input))
-    };
-    solution.values.0.values_mut().for_each(|value| *value = value.substitute(&from_zero));
-    computation.analyse(&solution)
-}
-
-/// The nodes of the whole graph, each after those whose results it reads. A node with subgraphs comes both before and
-/// after their nodes.
-pub(super) fn in_order(graph: &Graph) -> Vec<NodeId> {
-    let mut order = Vec::with_capacity(graph.nodes.len());
-    let mut waiting: Vec<_> = graph.root().sorted.iter().rev().map(|&node| (node, true)).collect();
-    while let Some((node, enter)) = waiting.pop() {
-        order.push(node);
-        if enter && !graph[node].subgraphs.is_empty() {
-            waiting.push((node, false));
-            let inner = graph[node].subgraphs.iter().flat_map(|&block| graph[block].sorted.iter().rev());
-            waiting.extend(inner.map(|&node| (node, true)));
-        }
+    /// Lists each block's nodes in the valid order of the graph that this is a draft of.
+    pub(crate) fn sort_as(&mut self, graph: &Graph) {
+        graph.blocks.iter().for_each(|(id, block)| self[id].nodes.clone_from(&block.sorted));
     }
-    order
+
+    pub(crate) fn operator(&mut self, name: &OpName) -> Result<OpId> {
+        let known = self.ops.iter().find(|(_, op)| *op == name).map(|(id, _)| id);
+        known.map_or_else(|| self.ops.push(name.clone()), Ok)
+    }
+
+    pub(crate) fn add_block(&mut self, name: &str) -> Result<BlockId> {
+        self.blocks.push(DraftBlock { name: name.into(), ..DraftBlock::default() })
+    }
+
+    /// A new value, which must become an input or a constant of that block, or a result of one of its nodes.
+    pub(crate) fn add_value(&mut self, block: BlockId, name: Arc<str>) -> Result<ValueId> {
+        let value =
+            Value { name, block, slot: 0, producer: None, declared: None, weight: None, constant: false, origin: None };
+        self.values.push(value)
+    }
+
+    /// Appends a node to a block.
+    pub(crate) fn add_node(&mut self, block: BlockId, node: DraftNode) -> Result<NodeId> {
+        let outputs = node.outputs.clone();
+        let id = self.nodes.push(node)?;
+        outputs.into_iter().flatten().for_each(|result| self[result].producer = Some(id));
+        self[block].nodes.push(id);
+        Ok(id)
+    }
 }
 
-/// Adds to `marked` every value that is computed from one in it, or by a node for which `starts` holds.
-pub(super) fn spread(graph: &Graph, marked: &mut FxHashSet<ValueId>, starts: &dyn Fn(NodeId) -> bool) {
-    // A loop carries a mark from the end of its body to the start, which takes one more pass.
-    let order = in_order(graph);
-    loop {
-        let before = marked.len();
-        for &id in &order {
-            let (node, blocks) = (&graph[id], graph[id].subgraphs.iter().map(|&block| &graph[block]));
-            let mut read = node.inputs.iter().copied().chain(blocks.clone().flat_map(|block| block.output_values()));
-            if starts(id) || read.any(|value| marked.contains(&value)) {
-                marked.extend(node.results().chain(blocks.flat_map(|block| block.input_values())));
+macro_rules! index {
+    ($($id:ty => $table:ident: $item:ty),*) => {$(
+        impl Index<$id> for Draft {
+            type Output = $item;
+            fn index(&self, id: $id) -> &$item {
+                &self.$table[id]
             }
         }
-        if marked.len() == before {
-            return;
+
+        impl IndexMut<$id> for Draft {
+            fn index_mut(&mut self, id: $id) -> &mut $item {
+                &mut self.$table[id]
+            }
         }
-    }
+    )*};
 }
+
+index!(ValueId => values: Value, NodeId => nodes: DraftNode, BlockId => blocks: DraftBlock);

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use super::draft::Draft;
+use super::{Edited, Revision, Subject};
 use crate::error::{Result, bail, ensure};
 use crate::ir::{Fact, ValueKind, layout};
-use crate::model::Model;
 use crate::ops::Assumption;
 use crate::shapes::interface::Interface;
 use crate::shapes::solve::{Goal, Solution};
@@ -13,64 +12,58 @@ use crate::shapes::{Analysis, SymbolValues};
 use crate::shapes::{Bindings, Size};
 use crate::sym::Expr;
 
-impl Model {
-    /// A model whose inputs have these sizes, and those that the guards then imply. All others stay symbolic, and a
-    /// relation between them, as from one variable in two shapes, becomes a guard.
-    ///
-    /// # Errors
-    /// If the sizes are outside the model's ranges and guards, shapes cannot agree at them, or one is a range or a bound.
-    pub fn fix_sizes(&self, bindings: &Bindings) -> Result<Self> {
-        let named = bindings.values.iter().chain(&bindings.dims).map(|given| &given.1);
-        let mut sizes = bindings.shapes.iter().flat_map(|given| &given.1).chain(named);
-        ensure!(!sizes.any(|size| matches!(size, Size::Range(..))), Usage, "a size cannot be fixed to a range");
-        ensure!(bindings.bounds.is_empty(), Usage, "a bound on a data-dependent size is given when planning");
-        let (computation, mut draft) = (self.computation()?, Draft::of(self)?);
-        let solution = computation.solve(bindings, Goal::Symbols)?;
-        let analysis = computation.analyse(&solution)?;
+pub(crate) fn fix_sizes(subject: Subject, bindings: &Bindings) -> Result<Edited> {
+    let named = bindings.values.iter().chain(&bindings.dims).map(|given| &given.1);
+    let mut sizes = bindings.shapes.iter().flat_map(|given| &given.1).chain(named);
+    ensure!(!sizes.any(|size| matches!(size, Size::Range(..))), Usage, "a size cannot be fixed to a range");
+    ensure!(bindings.bounds.is_empty(), Usage, "a bound on a data-dependent size is given when planning");
+    let computation = subject.computation;
+    let mut revision = Revision::of(subject);
+    let solution = computation.solve(bindings, Goal::Symbols)?;
+    let analysis = computation.analyse(&solution)?;
 
-        let mut fixed = SymbolValues::default();
-        let mut guards = solution.conditions.clone();
-        for (name, described) in &draft.symbols.0 {
-            let value = solution.values.apply(&described.symbol);
-            if value.as_int().is_some() {
-                fixed.0.insert(name.clone(), value);
-            } else if value.as_symbol().is_none_or(|symbol| symbol.name != *name) {
-                guards.push(described.symbol.equals(widened(&computation.interface, &value)?));
-            }
+    let mut fixed = SymbolValues::default();
+    let mut guards = solution.conditions.clone();
+    for (name, described) in &revision.symbols.0 {
+        let value = solution.values.apply(&described.symbol);
+        if value.as_int().is_some() {
+            fixed.0.insert(name.clone(), value);
+        } else if value.as_symbol().is_none_or(|symbol| symbol.name != *name) {
+            guards.push(described.symbol.equals(widened(&computation.interface, &value)?));
         }
-        for guard in guards {
-            let guard = widened(&computation.interface, &guard)?;
-            if !draft.guards.contains(&guard) {
-                draft.guards.push(guard);
-            }
-        }
-        draft.symbols.0.retain(|name, _| !fixed.0.contains_key(name));
-        draft.guards = draft.guards.iter().map(|guard| fixed.apply(guard)).filter(|guard| *guard != 1).collect();
-        forget_examples(&mut draft, &analysis);
-
-        let at_sizes = |fact: &Fact| fact.map(&mut |expr| fixed.apply(expr));
-        draft.assumed = draft.assumed.iter().map(|(&value, fact)| (value, at_sizes(fact))).collect();
-        draft.inputs.iter_mut().for_each(|input| input.fact = Arc::new(at_sizes(&input.fact)));
-        solution.add_facts_to(&mut draft.assumed);
-        for (value, _) in &solution.facts {
-            let fact = &draft.assumed[value];
-            for input in draft.inputs.iter_mut().filter(|input| input.value == *value) {
-                let (shape, contents) = (fact.shape.clone().or(input.fact.shape.clone()), fact.contents.clone());
-                input.fact = Arc::new(Fact { shape, contents, ..Fact::clone(&input.fact) });
-            }
-        }
-        let graph = &*computation.graph;
-        for (id, value) in graph.values.iter() {
-            let Some(record) = &value.declared else { continue };
-            let is_given = value.producer.is_none() && value.block == crate::BlockId::ROOT;
-            draft.graph.values[id].declared = match graph.conventions().records_win && !is_given {
-                true => still_true(at_sizes(record), &analysis.facts[id], &solution),
-                false => Some(at_sizes(record)),
-            }
-            .map(Arc::new);
-        }
-        draft.finish()
     }
+    for guard in guards {
+        let guard = widened(&computation.interface, &guard)?;
+        if !revision.guards.contains(&guard) {
+            revision.guards.push(guard);
+        }
+    }
+    revision.symbols.0.retain(|name, _| !fixed.0.contains_key(name));
+    revision.guards = revision.guards.iter().map(|guard| fixed.apply(guard)).filter(|guard| *guard != 1).collect();
+    forget_examples(&mut revision, &analysis);
+
+    let at_sizes = |fact: &Fact| fact.map(&mut |expr| fixed.apply(expr));
+    revision.assumed = revision.assumed.iter().map(|(&value, fact)| (value, at_sizes(fact))).collect();
+    revision.inputs.iter_mut().for_each(|input| input.fact = Arc::new(at_sizes(&input.fact)));
+    solution.add_facts_to(&mut revision.assumed);
+    for (value, _) in &solution.facts {
+        let fact = &revision.assumed[value];
+        for input in revision.inputs.iter_mut().filter(|input| input.value == *value) {
+            let (shape, contents) = (fact.shape.clone().or(input.fact.shape.clone()), fact.contents.clone());
+            input.fact = Arc::new(Fact { shape, contents, ..Fact::clone(&input.fact) });
+        }
+    }
+    let graph = &*computation.graph;
+    for (id, value) in graph.values.iter() {
+        let Some(record) = &value.declared else { continue };
+        let is_given = value.producer.is_none() && value.block == crate::BlockId::ROOT;
+        revision.graph.values[id].declared = match graph.conventions().records_win && !is_given {
+            true => still_true(at_sizes(record), &analysis.facts[id], &solution),
+            false => Some(at_sizes(record)),
+        }
+        .map(Arc::new);
+    }
+    revision.finish()
 }
 
 /// An expression of a solution, over the symbols with their whole ranges.
@@ -82,14 +75,14 @@ fn widened(interface: &Interface, expr: &Expr) -> Result<Expr> {
 }
 
 /// Drops the examples that a guard now rules out, so that a plan asks for those sizes and does not fail on them.
-fn forget_examples(draft: &mut Draft, analysis: &Analysis) {
-    let examples = draft.symbols.0.iter().filter_map(|(name, own)| Some((name.clone(), own.example?.into())));
+fn forget_examples(revision: &mut Revision, analysis: &Analysis) {
+    let examples = revision.symbols.0.iter().filter_map(|(name, own)| Some((name.clone(), own.example?.into())));
     let examples = SymbolValues(examples.collect());
     let required = analysis.guards.iter().filter(|guard| guard.1.why == Assumption::Required).map(|guard| guard.0);
     // The solver meets an equality among the model's own guards by itself.
-    let own = draft.guards.iter().filter(|guard| guard.as_call(crate::sym::Func::IsZero).is_none());
+    let own = revision.guards.iter().filter(|guard| guard.as_call(crate::sym::Func::IsZero).is_none());
     for symbol in own.chain(required).filter(|guard| examples.apply(guard) == 0).flat_map(Expr::symbols) {
-        if let Some(described) = draft.symbols.0.get_mut(&symbol.name) {
+        if let Some(described) = revision.symbols.0.get_mut(&symbol.name) {
             described.example = None;
         }
     }

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::draft::{Draft, at_every_size, spread};
+use super::revision::spread;
+use super::{Draft, DraftNode, Edited, Revision, Subject, at_every_size};
+use crate::alias::Uses;
 use crate::error::Result;
-use crate::ir::{Arg, Argument, BlockId, DType, Fact, Graph, Node, NodeId, OpName, Tensor, ValueId, ValueKind};
-use crate::model::Model;
+use crate::ir::{Arg, Argument, BlockId, DType, Fact, NodeId, OpName, Tensor, ValueId, ValueKind};
 use crate::ops::{Assumption, Effects};
 use crate::shapes::Analysis;
 use crate::sym::Expr;
@@ -15,36 +16,29 @@ use crate::sym::Expr;
 /// The first opset in which `Constant` may hold integers.
 const INTEGER_CONSTANTS: i64 = 9;
 
-impl Model {
-    /// A model without the size arithmetic that is constant, as after [`Self::fix_sizes`]. An ATen number becomes a literal
-    /// where it is used, and a small ONNX integer or bool tensor a `Constant` node. Nodes and initializers that served
-    /// only those go, and so do assertions that now always hold.
-    ///
-    /// # Errors
-    /// If shapes cannot agree.
-    pub fn fold_shapes(&self) -> Result<Self> {
-        let (computation, mut draft) = (self.computation()?, Draft::of(self)?);
-        let (graph, analysis) = (&*computation.graph, at_every_size(computation)?);
-        let doubtful = doubtful(&analysis);
-        let certain = |value: ValueId| Some(&*analysis.facts[value]).filter(|_| !doubtful.contains(&value));
-        match graph.conventions().plain_numbers {
-            true => {
-                for (node, _) in graph.nodes.iter() {
-                    draft.rewrite(node, &|leaf| literal(certain(leaf.as_value()?)?))?;
-                }
-                graph.blocks.iter().for_each(|(id, block)| draft.graph.blocks[id].nodes.clone_from(&block.sorted));
+pub(crate) fn fold_shapes(subject: Subject) -> Result<Edited> {
+    let computation = subject.computation;
+    let mut revision = Revision::of(subject);
+    let (graph, analysis) = (&*computation.graph, at_every_size(computation)?);
+    let doubtful = doubtful(&analysis);
+    let certain = |value: ValueId| Some(&*analysis.facts[value]).filter(|_| !doubtful.contains(&value));
+    match graph.conventions().plain_numbers {
+        true => {
+            for (node, _) in graph.nodes.iter() {
+                revision.graph[node].rewrite(&|leaf| literal(certain(leaf.as_value()?)?))?;
             }
-            false => make_constants(&mut draft.graph, &analysis, &|value| constant(certain(value)?))?,
+            revision.graph.sort_as(graph);
         }
-        let used_before = used_values(graph);
-        let mut sweep = Sweep { analysis: &analysis, used_before: &used_before, used: FxHashSet::default() };
-        sweep.block(&mut draft.graph, BlockId::ROOT);
-        if graph.conventions().weights_are_initializers {
-            let mutated: FxHashSet<_> = computation.signature.buffers_to_mutate().map(|pair| pair.1).collect();
-            draft.drop_weights(&|weight| sweep.became_unused(weight) && !mutated.contains(graph[weight].name()));
-        }
-        draft.finish()
+        false => make_constants(&mut revision.graph, &analysis, &|value| constant(certain(value)?))?,
     }
+    let used_before = Uses::new(graph);
+    let mut sweep = Sweep { analysis: &analysis, used_before: &used_before, used: FxHashSet::default() };
+    sweep.block(&mut revision.graph, BlockId::ROOT);
+    if graph.conventions().weights_are_initializers {
+        let mutated: FxHashSet<_> = computation.signature.buffers_to_mutate().map(|pair| pair.1).collect();
+        revision.drop_weights(&|weight| sweep.became_unused(weight) && !mutated.contains(graph[weight].name()));
+    }
+    revision.finish()
 }
 
 /// The values whose facts may rest on a condition that the model runs without.
@@ -104,10 +98,10 @@ fn is_pure(effects: &Effects) -> bool {
 }
 
 /// Puts one `Constant` for each result in the place of every node whose results are all constant.
-fn make_constants(draft: &mut Graph, analysis: &Analysis, constant: &dyn Fn(ValueId) -> Option<Tensor>) -> Result<()> {
+fn make_constants(draft: &mut Draft, analysis: &Analysis, constant: &dyn Fn(ValueId) -> Option<Tensor>) -> Result<()> {
     let graph = &*analysis.graph;
     let version = graph.ops.iter().find(|(_, op)| op.domain.is_empty()).map_or(INTEGER_CONSTANTS, |(_, op)| op.version);
-    let op = draft.ops.push(OpName::new("", "Constant", version))?;
+    let op = draft.operator(&OpName::new("", "Constant", version))?;
     let mut replaced: FxHashMap<NodeId, Vec<NodeId>> = FxHashMap::default();
     for (id, node) in graph.nodes.iter().filter(|(id, _)| is_pure(&analysis.effects[*id])) {
         let tensors: Option<Vec<_>> = node.results().map(|result| constant(result).zip(Some(result))).collect();
@@ -115,7 +109,14 @@ fn make_constants(draft: &mut Graph, analysis: &Analysis, constant: &dyn Fn(Valu
             let value = Argument { name: "value".into(), arg: Arg::Tensor(Arc::new(tensor)), keyword: true };
             let (arguments, outputs) = ([value].into(), [Some(result)].into_iter().collect());
             let name = node.name.clone().filter(|_| node.outputs.len() == 1);
-            let new = draft.nodes.push(Node { op, name, arguments, outputs, origin: None, ..node.clone() })?;
+            let new = draft.nodes.push(DraftNode {
+                op,
+                name,
+                arguments,
+                outputs,
+                origin: None,
+                metadata: node.metadata.clone(),
+            })?;
             replaced.entry(id).or_default().push(new);
         }
     }
@@ -127,24 +128,19 @@ fn make_constants(draft: &mut Graph, analysis: &Analysis, constant: &dyn Fn(Valu
     Ok(())
 }
 
-fn used_values(graph: &Graph) -> FxHashSet<ValueId> {
-    let read = graph.nodes.iter().flat_map(|(_, node)| node.inputs.iter().copied());
-    read.chain(graph.blocks.iter().flat_map(|(_, block)| block.output_values())).collect()
-}
-
 /// Drops what folding has left without a use. What had none before stays.
 struct Sweep<'a> {
     analysis: &'a Analysis,
-    used_before: &'a FxHashSet<ValueId>,
+    used_before: &'a Uses,
     used: FxHashSet<ValueId>,
 }
 
 impl Sweep<'_> {
     fn became_unused(&self, value: ValueId) -> bool {
-        self.used_before.contains(&value) && !self.used.contains(&value)
+        self.used_before.is_used(value) && !self.used.contains(&value)
     }
 
-    fn is_dead(&self, draft: &Graph, id: NodeId) -> bool {
+    fn is_dead(&self, draft: &Draft, id: NodeId) -> bool {
         let node = &draft[id];
         if node.results().any(|result| self.used.contains(&result)) {
             return false;
@@ -152,24 +148,22 @@ impl Sweep<'_> {
         let holds = node.arguments.first().is_some_and(|condition| condition.arg == Arg::Bool(true));
         // The new constants are not in the analysis.
         let pure = self.analysis.effects.get(id).is_none_or(is_pure);
-        (holds && draft.op(id).is_called("aten._assert_scalar"))
+        (holds && draft.ops[node.op].is_called("aten._assert_scalar"))
             || (pure && node.results().any(|result| self.became_unused(result)))
     }
 
-    fn block(&mut self, draft: &mut Graph, id: BlockId) {
-        self.used.extend(draft[id].output_values());
+    fn block(&mut self, draft: &mut Draft, id: BlockId) {
+        self.used.extend(draft[id].outputs.iter().flat_map(Arg::values));
         let mut kept = Vec::new();
         for node in std::mem::take(&mut draft.blocks[id].nodes).into_iter().rev() {
             if self.is_dead(draft, node) {
                 continue;
             }
             let mut subgraphs = Vec::new();
-            for argument in &draft[node].arguments {
-                argument.arg.for_each_leaf(&mut |leaf| match leaf {
-                    Arg::Graph(subgraph) => subgraphs.push(*subgraph),
-                    _ => self.used.extend(leaf.as_value()),
-                });
-            }
+            draft[node].for_each_leaf(&mut |leaf| match leaf {
+                Arg::Graph(subgraph) => subgraphs.push(*subgraph),
+                _ => self.used.extend(leaf.as_value()),
+            });
             subgraphs.into_iter().for_each(|subgraph| self.block(draft, subgraph));
             kept.push(node);
         }

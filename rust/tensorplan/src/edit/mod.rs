@@ -8,16 +8,22 @@ mod draft;
 mod fix;
 mod fold;
 mod overload;
+mod patch;
 mod prune;
-mod replace;
+mod revision;
 mod sizes;
-mod storages;
 mod trial;
 
 pub use builder::{Builder, NodeSpec};
-pub use prune::Pruned;
+pub(crate) use draft::{Draft, DraftNode};
+pub(crate) use fix::fix_sizes;
+pub(crate) use fold::fold_shapes;
+pub(crate) use patch::Batch;
+pub(crate) use prune::prune;
+pub(crate) use revision::{Edited, Revision, Subject, at_every_size};
 
-use crate::ir::{DType, Fact, Graph, Operand, ValueId, ValueKind};
+use crate::ir::{DType, Fact, Operand, Value, ValueKind};
+pub use crate::model::{Patch, Pruned};
 use crate::sym::Expr;
 
 /// Whether two facts state a kind, dtype or size that is not provably the same. What either leaves unknown may be.
@@ -31,8 +37,8 @@ fn disagree(a: &Fact, b: &Fact) -> bool {
 }
 
 /// A value as a signature names it.
-fn operand(graph: &Graph, value: ValueId, fact: &Fact) -> Operand {
-    let name = graph[value].name.clone();
+fn operand(value: &Value, fact: &Fact) -> Operand {
+    let name = value.name.clone();
     match (fact.kind, fact.dtype) {
         (ValueKind::Scalar, Some(DType::Bool)) => Operand::Bool(name),
         (ValueKind::Scalar, Some(DType::Float64)) => Operand::Float(name),

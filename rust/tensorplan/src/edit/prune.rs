@@ -5,92 +5,70 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::json;
 
-use super::draft::{Draft, at_every_size};
-use super::operand;
-use super::storages::Storages;
+use super::{Edited, Revision, Subject, at_every_size, operand};
+use crate::alias::Storages;
 use crate::error::{Result, ensure, err};
 use crate::ir::{Arg, BlockId, DType, Graph, NodeId, OutputRole, Signature, Spec, Table, ValueId, ValueKind};
-use crate::model::Model;
 use crate::shapes::Analysis;
 
-/// The result of [`Model::prune`].
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Pruned {
-    /// What is left.
-    pub model: Model,
-    /// The qualified names of the weights that it does not read, and so no longer has.
-    pub unused_weights: Vec<String>,
-}
+pub(crate) fn prune(subject: Subject, outputs: &[impl AsRef<str>]) -> Result<Edited> {
+    ensure!(!outputs.is_empty(), Usage, "name at least one output to keep");
+    let computation = subject.computation;
+    let mut revision = Revision::of(subject);
+    let (graph, signature) = (&*computation.graph, &*computation.signature);
+    let find =
+        |name: &str| graph.root().find(name).ok_or_else(|| err!(NotFound, "no top-level value is called {name:?}"));
+    let wanted = outputs.iter().map(|name| find(name.as_ref())).collect::<Result<Vec<_>>>()?;
+    let analysis = at_every_size(computation)?;
+    let storages = Storages::at_any_size(&analysis, BlockId::ROOT, &computation.registry);
 
-impl Model {
-    /// A model that returns these top-level values, in this order, and has only the nodes that they need.
-    ///
-    /// Those include earlier writes to what a kept node reads, every write to a weight that one reads (the next run depends
-    /// on it), random draws before a kept one, and assertions about kept values. The caller's inputs all stay.
-    ///
-    /// # Errors
-    /// If no output is given, there is no such value, or shapes cannot agree.
-    pub fn prune(&self, outputs: &[impl AsRef<str>]) -> Result<Pruned> {
-        ensure!(!outputs.is_empty(), Usage, "name at least one output to keep");
-        let (computation, mut draft) = (self.computation()?, Draft::of(self)?);
-        let (graph, signature) = (&*computation.graph, &*computation.signature);
-        let find =
-            |name: &str| graph.root().find(name).ok_or_else(|| err!(NotFound, "no top-level value is called {name:?}"));
-        let wanted = outputs.iter().map(|name| find(name.as_ref())).collect::<Result<Vec<_>>>()?;
-        let analysis = at_every_size(computation)?;
-        let storages = Storages::new(computation, &analysis);
+    let weights: FxHashMap<&str, ValueId> =
+        signature.weights().into_iter().filter_map(|(name, _, target)| Some((target, find(name).ok()?))).collect();
+    let state_of = |role: &OutputRole| match role {
+        OutputRole::BufferMutation(target)
+        | OutputRole::ParameterMutation(target)
+        | OutputRole::ParameterGradient(target) => weights.get(&**target).copied(),
+        _ => None,
+    };
+    let returned = signature.outputs().iter().zip(&graph.root().outputs);
+    let returned: Vec<_> = returned.filter_map(|(spec, arg)| Some((spec, arg.as_value()?))).collect();
+    let is_mutation =
+        |role: &OutputRole| matches!(role, OutputRole::BufferMutation(_) | OutputRole::ParameterMutation(_));
 
-        let weights: FxHashMap<&str, ValueId> =
-            signature.weights().into_iter().filter_map(|(name, _, target)| Some((target, find(name).ok()?))).collect();
-        let state_of = |role: &OutputRole| match role {
-            OutputRole::BufferMutation(target)
-            | OutputRole::ParameterMutation(target)
-            | OutputRole::ParameterGradient(target) => weights.get(&**target).copied(),
-            _ => None,
-        };
-        let returned = signature.outputs().iter().zip(&graph.root().outputs);
-        let returned: Vec<_> = returned.filter_map(|(spec, arg)| Some((spec, arg.as_value()?))).collect();
-        let is_mutation =
-            |role: &OutputRole| matches!(role, OutputRole::BufferMutation(_) | OutputRole::ParameterMutation(_));
-
-        let mut needs = Needs::new(&analysis, &storages);
-        for (spec, value) in returned.iter().filter(|(spec, _)| is_mutation(&spec.role)) {
-            state_of(&spec.role).inspect(|&state| needs.new_values.entry(storages.of(state)).or_default().push(*value));
-        }
-        needs.returned.extend(&wanted);
-        needs.settle();
-
-        // What the caller does not get comes first, as in PyTorch's graphs.
-        let wanted_set: FxHashSet<_> = wanted.iter().copied().collect();
-        let stays = |(spec, value): &&(&Spec<OutputRole>, ValueId)| match &spec.role {
-            OutputRole::User => false,
-            OutputRole::Token => needs.is_computed(*value),
-            role if is_mutation(role) && state_of(role).is_some_and(|state| needs.is_read(state)) => true,
-            _ => wanted_set.contains(value),
-        };
-        let mut kept: Vec<_> = returned.iter().filter(stays).map(|(spec, value)| ((*spec).clone(), *value)).collect();
-        let users: FxHashMap<_, _> = returned
-            .iter()
-            .filter(|(spec, _)| spec.role == OutputRole::User)
-            .map(|(spec, value)| (*value, *spec))
-            .collect();
-        let others: FxHashSet<_> = kept.iter().map(|output| output.1).collect();
-        let states: FxHashSet<_> = kept.iter().filter_map(|output| state_of(&output.0.role)).collect();
-        for &value in wanted.iter().filter(|value| users.contains_key(value) || !others.contains(value)) {
-            let new = || Spec { role: OutputRole::User, operand: operand(graph, value, &analysis.facts[value]) };
-            kept.push((users.get(&value).map_or_else(new, |&spec| spec.clone()), value));
-        }
-
-        let root = &mut draft.graph.blocks[BlockId::ROOT];
-        root.nodes = root.sorted.iter().copied().filter(|&node| needs.kept[node]).collect();
-        root.outputs = kept.iter().map(|output| Arg::Value(output.1)).collect();
-        draft.signature = with_outputs(signature, kept.into_iter().map(|output| output.0).collect());
-        draft.drop_weights(&|weight| !needs.used[weight] && !states.contains(&weight));
-        let model = draft.finish()?;
-        let unused = self.weights().iter().filter(|(name, _)| model.weights().get(name).is_none());
-        Ok(Pruned { unused_weights: unused.map(|(name, _)| name.into()).collect(), model })
+    let mut needs = Needs::new(&analysis, &storages);
+    for (spec, value) in returned.iter().filter(|(spec, _)| is_mutation(&spec.role)) {
+        state_of(&spec.role).inspect(|&state| needs.new_values.entry(storages.class(state)).or_default().push(*value));
     }
+    needs.returned.extend(&wanted);
+    needs.settle();
+
+    // What the caller does not get comes first, as in PyTorch's graphs.
+    let wanted_set: FxHashSet<_> = wanted.iter().copied().collect();
+    let stays = |(spec, value): &&(&Spec<OutputRole>, ValueId)| match &spec.role {
+        OutputRole::User => false,
+        OutputRole::Token => needs.is_computed(*value),
+        role if is_mutation(role) && state_of(role).is_some_and(|state| needs.is_read(state)) => true,
+        _ => wanted_set.contains(value),
+    };
+    let mut kept: Vec<_> = returned.iter().filter(stays).map(|(spec, value)| ((*spec).clone(), *value)).collect();
+    let users: FxHashMap<_, _> = returned
+        .iter()
+        .filter(|(spec, _)| spec.role == OutputRole::User)
+        .map(|(spec, value)| (*value, *spec))
+        .collect();
+    let others: FxHashSet<_> = kept.iter().map(|output| output.1).collect();
+    let states: FxHashSet<_> = kept.iter().filter_map(|output| state_of(&output.0.role)).collect();
+    for &value in wanted.iter().filter(|value| users.contains_key(value) || !others.contains(value)) {
+        let new = || Spec { role: OutputRole::User, operand: operand(&graph[value], &analysis.facts[value]) };
+        kept.push((users.get(&value).map_or_else(new, |&spec| spec.clone()), value));
+    }
+
+    let root = &mut revision.graph.blocks[BlockId::ROOT];
+    root.nodes = graph.root().sorted.iter().copied().filter(|&node| needs.kept[node]).collect();
+    root.outputs = kept.iter().map(|output| Arg::Value(output.1)).collect();
+    revision.signature = with_outputs(signature, kept.into_iter().map(|output| output.0).collect());
+    revision.drop_weights(&|weight| !needs.used[weight] && !states.contains(&weight));
+    revision.finish()
 }
 
 /// The same inputs with other outputs. Unless the caller gets what it got before, it gets a flat tuple.
@@ -113,7 +91,7 @@ fn with_outputs(old: &Signature, outputs: Vec<Spec<OutputRole>>) -> Signature {
 struct Needs<'a> {
     graph: &'a Graph,
     analysis: &'a Analysis,
-    storages: &'a Storages,
+    storages: &'a Storages<'a>,
     steps: Table<NodeId, usize>,
     kept: Table<NodeId, bool>,
     used: Table<ValueId, bool>,
@@ -130,25 +108,25 @@ struct Needs<'a> {
 }
 
 impl<'a> Needs<'a> {
-    fn new(analysis: &'a Analysis, storages: &'a Storages) -> Self {
+    fn new(analysis: &'a Analysis, storages: &'a Storages<'a>) -> Self {
         let graph = &*analysis.graph;
         let (mut steps, mut writers, mut draws) =
             (Table::filled(0, graph.nodes.len()), FxHashMap::<_, Vec<_>>::default(), Vec::new());
         for (step, &node) in graph.root().sorted.iter().enumerate().rev() {
             let effects = &analysis.effects[node];
             steps[node] = step;
-            effects.writes.iter().for_each(|&written| writers.entry(storages.of(written)).or_default().push(node));
+            effects.writes.iter().for_each(|&written| writers.entry(storages.class(written)).or_default().push(node));
             draws.extend(effects.random.then_some(node));
         }
         let weights = graph.root().input_values().filter(|&input| graph[input].weight.is_some());
-        let state = weights.map(|weight| (storages.of(weight), false)).collect();
+        let state = weights.map(|weight| (storages.class(weight), false)).collect();
         let (kept, used) = (Table::filled(false, graph.nodes.len()), Table::filled(false, graph.values.len()));
         let (new_values, nodes, returned) = Default::default();
         Self { graph, analysis, storages, steps, kept, used, writers, draws, state, new_values, nodes, returned }
     }
 
     fn is_read(&self, weight: ValueId) -> bool {
-        self.state.get(&self.storages.of(weight)) == Some(&true)
+        self.state.get(&self.storages.class(weight)) == Some(&true)
     }
 
     fn is_computed(&self, value: ValueId) -> bool {
@@ -162,7 +140,7 @@ impl<'a> Needs<'a> {
 
     /// Its elements are read at that step.
     fn read(&mut self, value: ValueId, mut step: usize) {
-        let storage = self.storages.of(value);
+        let storage = self.storages.class(value);
         if let Some(is_read) = self.state.get_mut(&storage) {
             (*is_read, step) = (true, usize::MAX);
             self.returned.extend(self.new_values.remove(&storage).unwrap_or_default());

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::copy::{Assumed, Copier};
-use crate::error::{Error, Result};
-use crate::ir::{Fact, Graph, Node, OpName, Table, ValueId};
+use super::{Draft, DraftNode};
+use crate::error::Result;
+use crate::ir::{Fact, OpName, Table, ValueId};
 use crate::limits::Limits;
 use crate::ops::{Operator, Registry};
 use crate::shapes::{Recorded, Setup, SymbolValues, analyse};
@@ -17,7 +18,7 @@ use crate::sym::{Expr, Origin};
 const EARLIER: char = '^';
 
 pub(super) struct Trial<'a> {
-    pub draft: &'a Graph,
+    pub draft: &'a Draft,
     pub facts: &'a Table<ValueId, Arc<Fact>>,
     pub assumed: &'a Assumed,
     pub symbols: &'a SymbolValues,
@@ -35,15 +36,17 @@ fn renamed(fact: &Fact, name: &dyn Fn(&str) -> String) -> Fact {
 }
 
 impl Trial<'_> {
-    /// The facts of a node's results, which will have these names.
+    /// The facts of the results of a node that reads `inputs`. They will have these names, and it that position.
     pub(super) fn results(
         &self,
-        node: &Node,
+        node: &DraftNode,
+        inputs: &[ValueId],
+        position: usize,
         names: &[Arc<str>],
         resolve: &dyn Fn(&OpName) -> Arc<Operator>,
     ) -> Result<Vec<Fact>> {
         let mut copier = Copier::new(self.draft, self.assumed, self.limits);
-        for &input in &node.inputs {
+        for &input in inputs {
             copier.stand_in(input, Arc::new(renamed(&self.facts[input], &|name| format!("{EARLIER}{name}"))))?;
         }
         let outputs = names.iter().map(|name| copier.fresh(name).map(Some)).collect::<Result<Vec<_>>>()?;
@@ -60,10 +63,7 @@ impl Trial<'_> {
             assumed: &copied.assumed,
             copies: &FxHashMap::default(),
         };
-        let analysis = analyse(&setup).map_err(|error| {
-            let message = error.to_string().replace(EARLIER, "");
-            Error::new(error.kind(), message.replacen("node 0", &format!("node {}", node.position), 1))
-        })?;
+        let analysis = analyse(&setup).map_err(|error| error.of_trial(position, EARLIER))?;
         let (own, place) = (format!("data{}", id.index()), self.draft.nodes.len());
         let name = |name: &str| match (name.strip_prefix(EARLIER), name.strip_prefix(&own)) {
             (Some(earlier), _) => earlier.into(),

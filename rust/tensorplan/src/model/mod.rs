@@ -2,6 +2,7 @@
 //! A model never changes: what would change it gives a new one that shares the rest.
 
 mod assume;
+mod editing;
 mod planning;
 mod save;
 mod sizing;
@@ -12,7 +13,10 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
+pub use self::editing::{Patch, Pruned};
+use crate::alias::Storages;
 use crate::class::Object;
+use crate::edit::{Edited, Subject};
 use crate::error::{Result, err};
 use crate::format::{self, Format, Loaded};
 use crate::ir::{Graph, Signature, Weights};
@@ -83,8 +87,12 @@ impl Model {
         Self { contents: Arc::new(Contents { loaded, path, original, module: OnceLock::new() }), computation, limits }
     }
 
+    pub(crate) fn subject(&self) -> Result<Subject<'_>> {
+        Ok(Subject { computation: self.computation()?, weights: self.weights() })
+    }
+
     /// A model of the same file with another graph.
-    pub(crate) fn edited(&self, computation: Computation, weights: Weights) -> Self {
+    pub(crate) fn edited(&self, Edited { computation, weights }: Edited) -> Self {
         let contents = Contents {
             loaded: Loaded { weights, ..self.contents.loaded.clone() },
             path: self.contents.path.clone(),
@@ -193,13 +201,7 @@ impl Model {
     /// # Errors
     /// If shapes cannot agree.
     pub fn written_inputs(&self) -> Result<Vec<crate::ValueId>> {
-        let computation = self.computation()?;
-        let job = crate::plan::Job {
-            analysis: &computation.symbolic()?.1,
-            signature: &computation.signature,
-            options: &Default::default(),
-        };
-        Ok(crate::plan::written_inputs(job))
+        Ok(Storages::new(&self.computation()?.symbolic()?.1, crate::BlockId::ROOT).written_inputs())
     }
 
     /// An expression with each symbol shown as the input axis that it stands for.

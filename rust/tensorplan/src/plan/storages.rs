@@ -1,185 +1,22 @@
-//! Which values of a block are one storage, and which storages may be.
-//!
-//! A value's *root* is the value whose memory it certainly is. Storages that may overlap form one *class*, within which
-//! reads and writes keep their order. Nodes are numbered by their *rank* in the block's valid order.
-
-use petgraph::unionfind::UnionFind;
-use rustc_hash::FxHashMap;
+//! The storages of a block, with the job that they are for.
 
 use super::Job;
-use crate::ir::{Block, BlockId, Graph, Node, NodeId, ValueId, ValueKind};
-use crate::ops::{Alias, Effects};
+use crate::ir::BlockId;
 
 pub(super) struct Storages<'a> {
     pub job: Job<'a>,
-    pub graph: &'a Graph,
-    pub id: BlockId,
-    pub block: &'a Block,
-    /// By slot; as are the two after it.
-    roots: Vec<ValueId>,
-    classes: Vec<u32>,
-    aliases: Vec<Option<Alias>>,
-    /// By class: how many storages it has, and the rank of the last node that writes it.
-    members: Vec<u32>,
-    last_writes: Vec<Option<u32>>,
-    /// By position in the file.
-    ranks: Vec<u32>,
-    /// A result that is a view at some sizes only, and is written later.
-    pub undecided: Option<ValueId>,
+    inner: crate::alias::Storages<'a>,
 }
 
 impl<'a> Storages<'a> {
     pub(super) fn new(job: Job<'a>, id: BlockId) -> Self {
-        let (graph, block) = (job.graph(), &job.graph()[id]);
-        let mut ranks = vec![0; block.nodes.len()];
-        (0..).zip(&block.sorted).for_each(|(rank, &node)| ranks[graph[node].position()] = rank);
-        let mut this = Self {
-            job,
-            graph,
-            id,
-            block,
-            roots: block.values.clone(),
-            classes: Vec::new(),
-            aliases: vec![None; block.values.len()],
-            members: Vec::new(),
-            last_writes: Vec::new(),
-            ranks,
-            undecided: None,
-        };
-        // First as if every result that is sometimes a view were one, to see which of them a write could reach.
-        this.classify(|_| true);
-        let mut any_copy = false;
-        for (rank, value, alias) in this.results() {
-            let alias = match alias {
-                _ if !this.has_memory(value) => continue,
-                Alias::Sometimes(base) if this.last_write(value).is_some_and(|last| last > rank) => {
-                    if graph[*base].producer == graph[value].producer {
-                        Alias::View(*base)
-                    } else {
-                        this.undecided = this.undecided.or(Some(value));
-                        Alias::Maybe([*base].into())
-                    }
-                }
-                Alias::Maybe(bases) if bases.is_empty() => Alias::Fresh,
-                alias => alias.clone(),
-            };
-            any_copy |= matches!(alias, Alias::Sometimes(_));
-            let slot = this.slot(value);
-            if let Alias::View(base) = alias {
-                this.roots[slot] = this.root(base);
-            }
-            this.aliases[slot] = Some(alias);
-        }
-        if any_copy {
-            let copies: Vec<bool> =
-                this.aliases.iter().map(|alias| matches!(alias, Some(Alias::Sometimes(_)))).collect();
-            this.classify(|slot| !copies[slot]);
-        }
-        this.members = vec![0; this.classes.len()];
-        for &value in &block.values {
-            let class = this.class(value);
-            this.members[class] += u32::from(this.root(value) == value);
-        }
-        this
+        Self { job, inner: crate::alias::Storages::new(job.analysis, id) }
     }
+}
 
-    fn classify(&mut self, joins: impl Fn(usize) -> bool) {
-        let outside = self.block.values.len();
-        let mut sets = UnionFind::<u32>::new(outside + 1);
-        let mut join = |a: usize, b: usize| _ = sets.union(a as u32, b as u32);
-        let mut tied = FxHashMap::default();
-        for input in self.block.input_values() {
-            match self.graph[input].weight.as_ref().and_then(|weight| weight.storage_key()) {
-                // What a subgraph is given may all be one storage.
-                _ if self.id != BlockId::ROOT && !self.job.analysis.carried.contains(&input) => {
-                    join(self.slot(input), outside)
-                }
-                Some(key) => join(self.slot(input), *tied.entry(key).or_insert(self.slot(input))),
-                None => {}
-            }
-        }
-        for (_, value, alias) in self.results().filter(|result| self.has_memory(result.1) && joins(self.slot(result.1)))
-        {
-            alias.bases().iter().for_each(|&base| join(self.slot(value), self.slot(base)));
-        }
-        self.classes = sets.into_labeling();
-        self.last_writes = vec![None; outside + 1];
-        for (rank, _, _, effects) in self.nodes() {
-            for &written in &effects.writes {
-                let class = self.class(written);
-                self.last_writes[class] = Some(rank);
-            }
-        }
-    }
-
-    pub(super) fn nodes(&self) -> impl DoubleEndedIterator<Item = (u32, NodeId, &'a Node, &'a Effects)> + use<'a> {
-        let (graph, analysis) = (self.graph, self.job.analysis);
-        self.block
-            .sorted
-            .iter()
-            .enumerate()
-            .map(move |(rank, &node)| (rank as u32, node, &graph[node], &analysis.effects[node]))
-    }
-
-    /// Each result with its node's rank, and its alias as the rule gave it.
-    fn results(&self) -> impl Iterator<Item = (u32, ValueId, &'a Alias)> + use<'a> {
-        self.nodes().flat_map(|(rank, _, node, effects)| {
-            node.outputs.iter().zip(&effects.aliases).filter_map(move |(output, alias)| Some((rank, (*output)?, alias)))
-        })
-    }
-
-    /// The number of slots: one for each value of the block, and a last one that all captures share.
-    pub(super) fn slots(&self) -> usize {
-        self.block.values.len() + 1
-    }
-
-    pub(super) fn slot(&self, value: ValueId) -> usize {
-        let value = &self.graph[value];
-        if value.block == self.id { value.slot as usize } else { self.block.values.len() }
-    }
-
-    pub(super) fn has_memory(&self, value: ValueId) -> bool {
-        self.job.analysis.facts[value].kind != ValueKind::Scalar
-    }
-
-    pub(super) fn root(&self, value: ValueId) -> ValueId {
-        self.roots.get(self.slot(value)).copied().unwrap_or(value)
-    }
-
-    pub(super) fn class(&self, value: ValueId) -> usize {
-        self.classes[self.slot(value)] as usize
-    }
-
-    /// A result's alias in this plan. `Sometimes` is then a copy.
-    pub(super) fn alias(&self, value: ValueId) -> Option<&Alias> {
-        self.aliases.get(self.slot(value))?.as_ref()
-    }
-
-    /// Whether no other storage may overlap the value's.
-    pub(super) fn is_alone(&self, value: ValueId) -> bool {
-        self.members[self.class(value)] == 1
-    }
-
-    pub(super) fn last_write(&self, value: ValueId) -> Option<u32> {
-        self.last_writes[self.class(value)]
-    }
-
-    pub(super) fn written_inputs(&self) -> Vec<ValueId> {
-        self.block.input_values().filter(|&input| self.last_write(input).is_some()).collect()
-    }
-
-    /// The rank of the node that gives a value, if it is one of this block's.
-    pub(super) fn producer(&self, value: ValueId) -> Option<u32> {
-        let value = &self.graph[value];
-        value.producer.filter(|_| value.block == self.id).map(|node| self.ranks[self.graph[node].position()])
-    }
-
-    /// Whether a node looks at the elements of its inputs. One that only makes views does not.
-    pub(super) fn reads_elements(&self, node: &Node, effects: &Effects) -> bool {
-        let only_views = || {
-            node.results().next().is_some()
-                && node.results().all(|result| matches!(self.alias(result), Some(Alias::View(_))))
-        };
-        !effects.writes.is_empty() || !effects.runs.is_empty() || !(effects.metadata_only || only_views())
+impl<'a> std::ops::Deref for Storages<'a> {
+    type Target = crate::alias::Storages<'a>;
+    fn deref(&self) -> &Self::Target {
+        &self.inner
     }
 }

@@ -13,16 +13,15 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::copy::{Assumed, copy};
 use super::overload::Overloads;
 use super::sizes::Sizes;
-use super::{disagree, operand};
+use super::{Draft, Subject, disagree, operand};
 use crate::error::{Result, ensure, err};
 use crate::format::{Format, Loaded, Program};
 use crate::ir::{
-    Arg, Argument, Block, BlockId, Contents, DType, Dialect, Fact, Graph, GraphBuilder, InputRole, OpId, OpName,
-    OutputRole, Signature, Spec, Storage, Table, Tensor, Value, ValueId, Weight, WeightKind,
+    Arg, Argument, BlockId, Contents, DType, Dialect, Fact, GraphBuilder, InputRole, OpId, OpName, OutputRole,
+    Signature, Spec, Storage, Table, Tensor, Value, ValueId, Weight, WeightKind,
 };
 use crate::limits::Limits;
-use crate::model::Model;
-use crate::ops::Operator;
+use crate::ops::{Conventions, Operator, Registry};
 use crate::sym::{Expr, is_identifier};
 
 /// A node for [`Builder::call`].
@@ -37,7 +36,7 @@ pub struct NodeSpec {
     pub names: Vec<String>,
     /// A fact for each result, or none. They count where the operator's rule leaves a result unknown.
     pub facts: Vec<Fact>,
-    arguments: Vec<Argument>,
+    pub(super) arguments: Vec<Argument>,
 }
 
 impl NodeSpec {
@@ -60,7 +59,7 @@ impl NodeSpec {
     }
 }
 
-/// Builds a [`Model`], and infers each node's shapes as it is added. Every name is unique in the whole model.
+/// Builds a [`Model`](crate::Model), and infers each node's shapes as it is added. Every name is unique in the whole model.
 ///
 /// ```
 /// use tensorplan::edit::{Builder, NodeSpec};
@@ -74,13 +73,15 @@ impl NodeSpec {
 /// # Ok::<(), tensorplan::Error>(())
 /// ```
 pub struct Builder {
-    draft: Graph,
+    pub(super) draft: Draft,
     facts: Table<ValueId, Arc<Fact>>,
-    assumed: Assumed,
+    pub(super) assumed: Assumed,
     sizes: Sizes,
     /// The blocks under construction, innermost last.
     open: Vec<BlockId>,
-    taken: FxHashSet<Arc<str>>,
+    /// The subgraphs that are complete, with the outer values that each reads.
+    closed: FxHashMap<BlockId, Vec<ValueId>>,
+    pub(super) taken: FxHashSet<Arc<str>>,
     /// For each stem, how many names have been made from it.
     made: FxHashMap<String, usize>,
     /// What each input of the top level is: a weight of some kind, or the caller's.
@@ -93,41 +94,63 @@ pub struct Builder {
     opsets: FxHashMap<String, i64>,
     operators: FxHashMap<OpName, (OpId, Arc<Operator>)>,
     overloads: Overloads,
+    registry: Registry,
+    /// The format that the model will have.
+    format: Format,
     limits: Limits,
 }
 
 impl Builder {
-    fn new(dialect: Dialect) -> Self {
-        let limits = Limits::default();
-        let (facts, assumed, sizes, taken, made, kinds, mutations, opsets, operators, overloads) = Default::default();
-        let (draft, open) = (GraphBuilder::new(dialect, &limits).graph().clone(), vec![BlockId::ROOT]);
-        let lifted = FxHashSet::default();
+    fn new(dialect: Dialect, format: Format) -> Self {
         Self {
-            draft,
-            facts,
-            assumed,
-            sizes,
-            open,
-            taken,
-            made,
-            kinds,
-            lifted,
-            mutations,
-            opsets,
-            operators,
-            overloads,
-            limits,
+            format,
+            draft: Draft::new(dialect),
+            facts: Table::default(),
+            assumed: Assumed::default(),
+            sizes: Sizes::default(),
+            open: vec![BlockId::ROOT],
+            closed: FxHashMap::default(),
+            taken: FxHashSet::default(),
+            made: FxHashMap::default(),
+            kinds: FxHashMap::default(),
+            lifted: FxHashSet::default(),
+            mutations: Vec::new(),
+            opsets: FxHashMap::default(),
+            operators: FxHashMap::default(),
+            overloads: Overloads::default(),
+            registry: Registry::default(),
+            limits: Limits::default(),
         }
+    }
+
+    /// One that goes on from a model's graph, for a patch.
+    pub(super) fn extending(Subject { computation, .. }: Subject, format: Format) -> Result<Self> {
+        let graph = &*computation.graph;
+        let (solution, analysis) = computation.symbolic()?;
+        let mut this = Self {
+            draft: Draft::of(graph),
+            facts: analysis.facts.clone(),
+            assumed: computation.assumed.clone(),
+            taken: graph.values.iter().map(|(_, value)| value.name.clone()).collect(),
+            opsets: graph.ops.iter().map(|(_, op)| (op.domain.to_string(), op.version)).collect(),
+            registry: computation.registry.clone(),
+            limits: computation.limits,
+            ..Self::new(graph.dialect, format)
+        };
+        this.draft.sort_as(graph);
+        this.sizes.narrowed = solution.values.clone();
+        this.taken.extend(computation.interface.constants.iter().map(|constant| constant.0.clone()));
+        Ok(this)
     }
 
     /// A graph of PyTorch's operators.
     pub fn aten() -> Self {
-        Self::new(Dialect::Aten)
+        Self::new(Dialect::Aten, Format::Pt2)
     }
 
     /// A graph of ONNX operators of that opset. Other domains are at version 1 unless [`Self::import`] says otherwise.
     pub fn onnx(opset: i64) -> Self {
-        Self::new(Dialect::Onnx).import("", opset)
+        Self::new(Dialect::Onnx, Format::Onnx).import("", opset)
     }
 
     /// Sets the version of an ONNX domain.
@@ -178,7 +201,11 @@ impl Builder {
     /// # Errors
     /// If the name is taken or is no identifier, or the graph is ONNX.
     pub fn int_input(&mut self, name: &str) -> Result<ValueId> {
-        ensure!(self.is_aten(), Usage, "ONNX has no plain integers; add {name:?} as an int64 tensor without dims");
+        ensure!(
+            self.conventions().plain_numbers,
+            Usage,
+            "ONNX has no plain integers; add {name:?} as an int64 tensor without dims"
+        );
         ensure!(is_identifier(name), Usage, "{name:?} cannot be the name of a symbol");
         self.input(name, &Fact::scalar(DType::Int64, Expr::symbol(name)))
     }
@@ -190,12 +217,13 @@ impl Builder {
     pub fn weight(&mut self, name: &str, tensor: Tensor, kind: WeightKind) -> Result<ValueId> {
         self.check_free(name)?;
         let (mut declared, tensor) = (Fact::of_tensor(&tensor), Arc::new(tensor));
-        if !self.is_aten() {
+        if !self.conventions().strided {
             ensure!(declared == declared.clone().contiguous(), Usage, "{name:?} must be row-major in ONNX");
             declared.strides = None;
         }
         let declared = self.laid_out(name, declared)?;
-        let constant = !self.is_aten() && matches!(kind, WeightKind::Parameter | WeightKind::Constant);
+        let constant =
+            self.conventions().weights_are_initializers && matches!(kind, WeightKind::Parameter | WeightKind::Constant);
         let is_read = constant && self.limits.check_folded_elements(tensor.numel()).is_ok();
         let contents = is_read.then(|| Contents::Stored(tensor.clone()));
         let id = self.add_input(BlockId::ROOT, name, Fact { contents, ..declared.clone() })?;
@@ -218,7 +246,7 @@ impl Builder {
     /// # Errors
     /// If shapes cannot agree, an argument does not fit the operator or is out of scope, or a name is taken.
     pub fn call(&mut self, node: NodeSpec) -> Result<Vec<ValueId>> {
-        let inputs = self.draft.root().inputs.len();
+        let inputs = self.draft[BlockId::ROOT].inputs.len();
         self.add_node(node).inspect_err(|_| {
             for constant in self.draft.blocks[BlockId::ROOT].inputs.drain(inputs..).filter_map(|arg| arg.as_value()) {
                 self.taken.remove(&self.draft.values[constant].name);
@@ -234,7 +262,7 @@ impl Builder {
     pub fn begin_subgraph(&mut self, name: &str, inputs: &[Fact]) -> Result<Vec<ValueId>> {
         self.limits.check_nesting_depth(self.open.len())?;
         let facts = inputs.iter().map(|fact| self.laid_out(name, self.sizes.seen(fact))).collect::<Result<Vec<_>>>()?;
-        let block = self.draft.blocks.push(Block { name: name.into(), ..Block::default() })?;
+        let block = self.draft.add_block(name)?;
         self.open.push(block);
         let add = |fact| {
             let name = self.make_names("arg", 1).concat();
@@ -251,12 +279,12 @@ impl Builder {
         let id = self.current();
         ensure!(id != BlockId::ROOT, Usage, "no subgraph is open");
         outputs.iter().try_for_each(|&output| self.check_visible(output))?;
-        let read = self.draft[id].nodes.iter().flat_map(|&node| &self.draft[node].inputs).chain(outputs);
-        let mut captures: Vec<_> = read.copied().filter(|&value| self.draft[value].block != id).collect();
+        let read = self.draft[id].nodes.iter().flat_map(|&node| self.reads(&self.draft[node])).chain(outputs.to_vec());
+        let mut captures: Vec<_> = read.filter(|&value| self.draft[value].block != id).collect();
         captures.sort_unstable();
         captures.dedup();
-        let block = &mut self.draft.blocks[id];
-        (block.captures, block.outputs) = (captures, outputs.iter().copied().map(Arg::Value).collect());
+        self.closed.insert(id, captures);
+        self.draft[id].outputs = outputs.iter().copied().map(Arg::Value).collect();
         self.open.pop();
         Ok(id)
     }
@@ -264,11 +292,10 @@ impl Builder {
     /// Drops the innermost subgraph with its nodes.
     pub fn abandon_subgraph(&mut self) {
         if let Some(block) = self.open.pop_if(|block| *block != BlockId::ROOT) {
-            for &value in &self.draft[block].values {
+            let results = self.draft[block].nodes.iter().flat_map(|&node| self.draft[node].results());
+            for value in self.draft[block].inputs.iter().filter_map(Arg::as_value).chain(results) {
                 self.taken.remove(&self.draft[value].name);
             }
-            // No node can take it, since what it is said to capture is out of every scope.
-            self.draft.blocks[block].captures = vec![ValueId(u32::MAX)];
         }
     }
 
@@ -306,19 +333,20 @@ impl Builder {
         self.draft.values.get(value).ok_or_else(|| err!(Usage, "the value is not this builder's"))
     }
 
-    /// A model of the nodes so far. Its outputs are the declared mutations and then these. The builder can go on.
-    ///
-    /// # Errors
-    /// If a subgraph is open, an output is out of scope, or the guards leave no size at which shapes agree.
-    pub fn build(&self, outputs: &[ValueId]) -> Result<Model> {
+    /// What a reader would give for the nodes so far, with the facts that the user has set and the caps.
+    pub(crate) fn parts(&self, outputs: &[ValueId]) -> Result<(Loaded, Assumed, Limits)> {
         ensure!(self.current() == BlockId::ROOT, Usage, "a subgraph is still open");
         outputs.iter().try_for_each(|&output| self.check_visible(output))?;
         let name = |value: ValueId| self.draft[value].name.clone();
-        let stands = |value: ValueId| operand(&self.draft, value, &self.facts[value]);
-        let read = self.draft.root().nodes.iter().flat_map(|&node| &self.draft[node].inputs);
+        let stands = |value: ValueId| operand(&self.draft[value], &self.facts[value]);
+        let root = &self.draft[BlockId::ROOT];
+        let read = root.nodes.iter().flat_map(|&node| self.reads(&self.draft[node]));
         let read: FxHashSet<_> = read.filter(|value| self.lifted.contains(value)).collect();
-        let given =
-            self.draft.root().input_values().filter(|value| !self.lifted.contains(value) || read.contains(value));
+        let given = root
+            .inputs
+            .iter()
+            .filter_map(Arg::as_value)
+            .filter(|value| !self.lifted.contains(value) || read.contains(value));
         let given: Vec<_> = given.collect();
         let inputs = given.iter().map(|&value| Spec {
             role: self.kinds.get(&value).map_or(InputRole::User, |&kind| InputRole::Weight(kind, name(value))),
@@ -345,17 +373,11 @@ impl Builder {
         )?;
         let (symbols, guards) = (self.sizes.symbols(), self.sizes.guards.clone());
         let program = Program { graph: copied.graph, signature, symbols, guards };
-        let format = if self.is_aten() { Format::Pt2 } else { Format::Onnx };
-        let mut model = Model::new(Loaded::new(format, Some(program), weights.collect()), None, self.limits);
-        let mut computation = model.computation()?.fork();
-        computation.assumed = copied.assumed;
-        computation.symbolic()?;
-        model.computation = Some(Arc::new(computation));
-        Ok(model)
+        Ok((Loaded::new(self.format, Some(program), weights.collect()), copied.assumed, self.limits))
     }
 
-    fn is_aten(&self) -> bool {
-        self.draft.dialect == Dialect::Aten
+    fn conventions(&self) -> &'static Conventions {
+        self.draft.dialect.conventions()
     }
 
     fn current(&self) -> BlockId {
@@ -371,14 +393,14 @@ impl Builder {
     fn check_visible(&self, value: ValueId) -> Result<()> {
         let Value { name, block, .. } = self.value(value)?;
         ensure!(self.open.contains(block), Graph, "{name:?} belongs to a subgraph that is closed");
-        let captured = self.is_aten() && *block != self.current();
+        let captured = !self.conventions().subgraphs_capture && *block != self.current();
         ensure!(!captured, Graph, "an ATen subgraph sees only its own inputs: pass {name:?} as an operand");
         Ok(())
     }
 
     /// A user's fact with the layout that the dialect expects.
     fn laid_out(&self, name: &str, mut fact: Fact) -> Result<Fact> {
-        if !self.is_aten() {
+        if !self.conventions().strided {
             ensure!(fact.strides.is_none(), Usage, "{name:?} cannot have strides: ONNX tensors are row-major");
             fact.offset = Expr::UNKNOWN;
         } else if fact.is_tensor() && fact.strides.is_none() {
@@ -402,11 +424,7 @@ impl Builder {
     fn define(&mut self, block: BlockId, name: Arc<str>, fact: Fact) -> Result<ValueId> {
         self.taken.insert(name.clone());
         self.facts.push(Arc::new(fact))?;
-        let value =
-            Value { name, block, slot: 0, producer: None, declared: None, weight: None, constant: false, origin: None };
-        let id = self.draft.values.push(value)?;
-        self.draft.blocks[block].values.push(id);
-        Ok(id)
+        self.draft.add_value(block, name)
     }
 
     fn add_input(&mut self, block: BlockId, name: &str, fact: Fact) -> Result<ValueId> {

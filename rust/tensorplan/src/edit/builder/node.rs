@@ -7,12 +7,12 @@ use rustc_hash::FxHashSet;
 
 use super::{Builder, NodeSpec};
 use crate::edit::copy::map_leaves;
-use crate::edit::disagree;
 use crate::edit::overload::name_arguments;
 use crate::edit::trial::Trial;
+use crate::edit::{DraftNode, disagree};
 use crate::error::{Result, bail, ensure};
-use crate::ir::{Arg, Argument, Fact, Metadata, Node, OpId, OpName, Tensor, ValueId, WeightKind};
-use crate::ops::{Operator, Registry};
+use crate::ir::{Arg, Argument, Fact, OpId, OpName, Tensor, ValueId, WeightKind};
+use crate::ops::Operator;
 
 /// No operator has more results.
 const MOST_RESULTS: usize = 1 << 16;
@@ -27,7 +27,7 @@ impl Builder {
         }
         let op = self.full_name(&op, &arguments)?;
         let (op_id, operator) = self.operator(&op)?;
-        if self.is_aten() {
+        if self.conventions().plain_numbers {
             name_arguments(&op, &operator, &mut arguments)?;
             let has = operator.results.len();
             ensure!(has <= 1 || has == outputs, Usage, "{op} has {has} results, not {outputs}");
@@ -36,12 +36,12 @@ impl Builder {
         let fits = |given: usize| given == 0 || given == outputs;
         ensure!(fits(names.len()) && fits(facts.len()), Usage, "give a name or a fact for each result, or for none");
         let names = self.result_names(&op, &names, outputs)?;
-        let mut node = self.draft_node(op_id, arguments);
+        let mut node = DraftNode::new(op_id, arguments);
 
         let (draft, assumed, symbols) = (&self.draft, &self.assumed, &self.sizes.narrowed);
         let resolve = |op: &OpName| self.operators.get(op).map_or(operator.clone(), |known| known.1.clone());
         let trial = Trial { draft, facts: &self.facts, assumed, symbols, limits: &self.limits };
-        let inferred = trial.results(&node, &names, &resolve)?;
+        let inferred = trial.results(&node, &self.reads(&node), draft[self.current()].nodes.len(), &names, &resolve)?;
         let mut stated = Vec::new();
         for ((fact, inferred), name) in facts.iter().zip(&inferred).zip(&names) {
             stated.push(self.stated(name, fact, inferred)?);
@@ -56,18 +56,16 @@ impl Builder {
             node.outputs.push(Some(value));
         }
         let results: Vec<_> = node.results().collect();
-        let id = self.draft.nodes.push(node)?;
-        self.draft.blocks[block].nodes.push(id);
-        results.iter().for_each(|&result| self.draft.values[result].producer = Some(id));
+        self.draft.add_node(block, node)?;
         Ok(results)
     }
 
     /// An argument whose values are all in scope, with a constant of the model for each tensor that is an operand.
     fn checked(&mut self, argument: &Argument) -> Result<Arg> {
-        let is_attribute = !self.is_aten() && argument.keyword;
+        let is_attribute = !self.conventions().plain_numbers && argument.keyword;
         let is_operand = matches!(argument.arg, Arg::Value(_) | Arg::Tensor(_) | Arg::None);
         ensure!(
-            self.is_aten() || is_attribute || is_operand,
+            self.conventions().plain_numbers || is_attribute || is_operand,
             Usage,
             "an ONNX input is a value or a tensor, and an attribute goes by keyword"
         );
@@ -76,11 +74,10 @@ impl Builder {
                 Arg::Value(_) if is_attribute => bail!(Usage, "the attribute {} cannot be a value", argument.name),
                 Arg::Value(value) => self.check_visible(*value)?,
                 Arg::Graph(block) => {
-                    let closed = self.draft.blocks.get(*block).filter(|_| !self.open.contains(block));
-                    let Some(subgraph) = closed else {
+                    let Some(captures) = self.closed.get(block) else {
                         bail!(Usage, "the subgraph is not a closed one of this builder")
                     };
-                    subgraph.captures.iter().try_for_each(|&value| self.check_visible(value))?;
+                    captures.iter().try_for_each(|&value| self.check_visible(value))?;
                 }
                 Arg::Tensor(tensor) if !is_attribute => {
                     let name = self.make_names("constant", 1).concat();
@@ -95,7 +92,7 @@ impl Builder {
     }
 
     fn full_name(&mut self, text: &str, arguments: &[Argument]) -> Result<OpName> {
-        let op = if self.is_aten() {
+        let op = if self.conventions().plain_numbers {
             let is_tensor = |arg: &Arg| arg.as_value().is_some_and(|value| self.facts[value].is_tensor());
             self.overloads.complete(text, arguments, &is_tensor)?
         } else {
@@ -111,7 +108,7 @@ impl Builder {
         if let Some(known) = self.operators.get(op) {
             return Ok(known.clone());
         }
-        let new = (self.draft.ops.push(op.clone())?, Registry::default().resolve(self.draft.dialect, op));
+        let new = (self.draft.operator(op)?, self.registry.resolve(self.draft.dialect, op));
         self.operators.insert(op.clone(), new.clone());
         Ok(new)
     }
@@ -128,20 +125,14 @@ impl Builder {
         Ok(given.iter().map(|name| name.as_str().into()).collect())
     }
 
-    /// The next node of the current block, as yet without results.
-    fn draft_node(&self, op: OpId, arguments: Vec<Argument>) -> Node {
-        let (block, mut inputs) = (self.current(), smallvec::SmallVec::new());
-        for argument in &arguments {
-            argument.arg.for_each_leaf(&mut |leaf| match leaf {
-                Arg::Value(value) => inputs.push(*value),
-                Arg::Graph(subgraph) => inputs.extend_from_slice(&self.draft[*subgraph].captures),
-                _ => {}
-            });
-        }
-        let position = u32::try_from(self.draft[block].nodes.len()).unwrap_or(u32::MAX);
-        let (name, outputs, subgraphs) = Default::default();
-        let (arguments, metadata) = (arguments.into(), Metadata::None);
-        Node { op, name, arguments, outputs, inputs, subgraphs, block, position, metadata, origin: None }
+    /// The values in a node's arguments, and those that its subgraphs capture.
+    pub(in crate::edit) fn reads(&self, node: &DraftNode) -> Vec<ValueId> {
+        let mut read = Vec::new();
+        node.for_each_leaf(&mut |leaf| match leaf {
+            Arg::Graph(subgraph) => read.extend(self.closed.get(subgraph).into_iter().flatten()),
+            _ => read.extend(leaf.as_value()),
+        });
+        read
     }
 
     /// The user's fact of a result, unless the rule knows as much.

@@ -2,6 +2,8 @@
 
 use bytes::Bytes;
 
+use super::Device;
+
 /// Where in the author's code a node came from.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -19,6 +21,14 @@ impl Provenance {
     pub fn module_path(&self) -> &str {
         self.modules.last().map_or("", |module| &module.0)
     }
+}
+
+/// What a `.pt2` says of how a tensor was traced.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Traced {
+    pub device: Device,
+    /// The release records the dtypes of an autocast region as if it were none.
+    pub ignores_autocast: bool,
 }
 
 #[derive(Clone, Debug, Default)]

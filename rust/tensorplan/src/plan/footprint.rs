@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::rooms::{Memory, bytes_needed};
 use super::write::AtSizes;
 use super::{Job, Place, mutations};
+use crate::error::listing;
 use crate::ir::{Arg, Fact, InputRole, ValueId, WeightKind};
 use crate::ops::Alias;
 use crate::sym::Expr;
@@ -56,6 +57,7 @@ pub(crate) struct Resident {
     pub inputs: Vec<Expr>,
     pub outputs: Vec<Expr>,
     presumed_tied: Vec<Expr>,
+    presumed_names: Vec<String>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -125,6 +127,7 @@ impl Resident {
             } else if let Some(left) = twin {
                 *left -= 1;
                 this.presumed_tied.push(bytes);
+                this.presumed_names.push(names[0].1.into());
             } else if graph[value].weight.is_some() {
                 this.weights.push(bytes);
             } else {
@@ -142,6 +145,17 @@ impl Resident {
             if *place == Place::Output { &mut this.outputs } else { &mut this.precomputed }.push(bytes.clone());
         }
         this
+    }
+
+    /// Names the weights that the total leaves out on a presumption.
+    pub(crate) fn warning(&self) -> Option<String> {
+        let names = listing(&self.presumed_names);
+        (!self.presumed_names.is_empty()).then(|| {
+            format!(
+                "the total leaves out weights that have no data, are never read and look like others that are, so they are \
+                 presumed tied: {names}; the option count_presumed_tied counts them"
+            )
+        })
     }
 
     /// A storage of unknown size counts as nothing.

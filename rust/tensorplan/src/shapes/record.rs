@@ -119,6 +119,9 @@ impl Engine<'_> {
             && !self.at_small_size()
     }
 
+    /// Only PyTorch knows which operators share the parts of a sparse tensor, so none certainly gives a view of one.
+    pub(super) fn heed_layouts(&mut self, _id: NodeId, _effects: &mut crate::ops::Effects) {}
+
     /// Notes how far a value's final fact is from the record.
     pub(super) fn note_drift(&mut self, value: ValueId, fact: &Fact) {
         self.drift[value] = match self.record.of(value) {

@@ -4,10 +4,11 @@
 use std::sync::Arc;
 
 use super::ShapeRule;
+use super::formula::{argument, fact_of, operand_of};
 use crate::error::{Result, ensure, err, listing};
 use crate::ir::{Arg, Fact};
 use crate::limits::Limits;
-use crate::ops::{Alias, Context, literal_fact};
+use crate::ops::{Alias, Context};
 use crate::shapes::CallOperand;
 use crate::sym::{Expr, Origin, Range};
 
@@ -15,7 +16,7 @@ use crate::sym::{Expr, Origin, Range};
 #[derive(Debug)]
 pub struct Arguments {
     given: Vec<(Arc<str>, CallOperand)>,
-    params: Vec<(Arc<str>, CallOperand)>,
+    pub(super) params: Vec<(Arc<str>, CallOperand)>,
     outputs: usize,
     /// The stand-in for each data-dependent size, and the most that it can be.
     bounded: Vec<(Expr, Expr)>,
@@ -30,8 +31,7 @@ impl Arguments {
 
     /// The argument for a parameter, or its default. There is none if it is left out or `None`.
     pub fn get(&self, param: &str) -> Option<&CallOperand> {
-        let found = self.params.iter().find(|pair| *pair.0 == *param).map(|pair| &pair.1);
-        found.filter(|operand| !matches!(operand, CallOperand::Literal(Arg::None)))
+        argument(&self.params, param)
     }
 
     /// What is known of the tensor or number for a parameter.
@@ -55,21 +55,8 @@ impl Arguments {
     }
 }
 
-pub(super) fn fact_of(operand: &CallOperand) -> Option<Fact> {
-    match operand {
-        CallOperand::Fact(fact) => Some(fact.clone()),
-        CallOperand::Literal(Arg::Tensor(tensor)) => Some(Fact::of_tensor(tensor)),
-        CallOperand::Literal(literal) => literal_fact(literal),
-        CallOperand::List(_) => None,
-    }
-}
-
 fn operand(cx: &Context, arg: &Arg) -> CallOperand {
-    match arg {
-        Arg::Value(_) => CallOperand::Fact(cx.operand(arg).fact.as_ref().clone()),
-        Arg::List(items) => CallOperand::List(items.iter().map(|item| operand(cx, item)).collect()),
-        literal => CallOperand::Literal(literal.clone()),
-    }
+    operand_of(arg, &|value| cx.operand(&Arg::Value(value)).fact)
 }
 
 /// A description whose names differ from the file's would silently write and alias nothing.

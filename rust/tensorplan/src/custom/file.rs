@@ -81,7 +81,8 @@ fn at<T, U>(place: &Spanned<T>, read: impl FnOnce(&T) -> Result<U>) -> Located<U
 }
 
 fn scope<'a>(params: &'a [String], call: &'a Option<&mut Arguments>) -> Scope<'a> {
-    Scope { params, call: call.as_deref() }
+    let limits = call.as_ref().map(|call| call.limits).unwrap_or_default();
+    Scope { params, call: call.as_ref().map(|call| &call.params[..]), limits }
 }
 
 impl Shape {

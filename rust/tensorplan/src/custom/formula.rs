@@ -1,18 +1,45 @@
 //! A result's dtype and dims as text over the arguments: `like x`, `x.shape[0]`, `2*n`, `*x.shape[:-1]`.
 //! The text is parsed, never run. Loading reads it once with no call, so that a mistake shows before any model does.
 
-use super::arguments::{Arguments, fact_of};
+use std::sync::Arc;
+
 use crate::error::{Result, bail, ensure, err, listing};
-use crate::ir::{DType, Fact};
+use crate::ir::{Arg, DType, Fact, ValueId, layout};
 use crate::limits::Limits;
+use crate::ops::literal_fact;
 use crate::shapes::CallOperand;
 use crate::sym::{self, Expr};
 
 /// What text is read against. Without a call, every argument is unknown.
 #[derive(Clone, Copy)]
-pub(super) struct Scope<'a> {
+pub(crate) struct Scope<'a> {
     pub params: &'a [String],
-    pub call: Option<&'a Arguments>,
+    pub call: Option<&'a [(Arc<str>, CallOperand)]>,
+    pub limits: Limits,
+}
+
+/// The argument for a parameter. There is none if it is left out or `None`.
+pub(super) fn argument<'a>(call: &'a [(Arc<str>, CallOperand)], param: &str) -> Option<&'a CallOperand> {
+    let found = call.iter().find(|pair| *pair.0 == *param).map(|pair| &pair.1);
+    found.filter(|operand| !matches!(operand, CallOperand::Literal(Arg::None)))
+}
+
+pub(super) fn fact_of(operand: &CallOperand) -> Option<Fact> {
+    match operand {
+        CallOperand::Fact(fact) => Some(fact.clone()),
+        CallOperand::Literal(Arg::Tensor(tensor)) => Some(Fact::of_tensor(tensor)),
+        CallOperand::Literal(literal) => literal_fact(literal),
+        CallOperand::List(_) => None,
+    }
+}
+
+/// An argument with each value in it replaced by its fact.
+pub(crate) fn operand_of(arg: &Arg, fact: &dyn Fn(ValueId) -> Arc<Fact>) -> CallOperand {
+    match arg {
+        Arg::Value(value) => CallOperand::Fact(Fact::clone(&fact(*value))),
+        Arg::List(items) => CallOperand::List(items.iter().map(|item| operand_of(item, fact)).collect()),
+        literal => CallOperand::Literal(literal.clone()),
+    }
 }
 
 /// The `x` of `like x`.
@@ -43,7 +70,7 @@ impl Scope<'_> {
         ensure!(is_param, Usage, "{name:?} is not among its params ({})", listing(self.params));
         let index = index.map(|index| self.index(index)).transpose()?;
         let Some(call) = self.call else { return Ok(None) };
-        match (call.get(name), index) {
+        match (argument(call, name), index) {
             (None, _) => bail!(Usage, "its description needs {name:?}, which is not passed and has no default"),
             (Some(whole), None) => Ok(Some(whole.clone())),
             (Some(CallOperand::List(items)), Some(index)) => index.map(|index| pick(items, index, name)).transpose(),
@@ -78,6 +105,9 @@ impl Scope<'_> {
     fn reference(self, text: &str) -> Result<Expr> {
         if let Some(tensor) = text.strip_suffix(".numel()") {
             Ok(self.fact(tensor)?.numel())
+        } else if let Some(tensor) = text.strip_suffix(".nbytes") {
+            let fact = self.fact(tensor)?;
+            Ok(fact.dtype().map_or(Expr::UNKNOWN, |dtype| layout::bytes_of(&fact.numel(), dtype)))
         } else if let Some(tensor) = text.strip_suffix(".ndim") {
             Ok(self.fact(tensor)?.rank().map_or(Expr::UNKNOWN, Expr::count))
         } else if let Some((list, index)) = subscripted(text) {
@@ -88,9 +118,8 @@ impl Scope<'_> {
         }
     }
 
-    pub(super) fn size(self, text: &str) -> Result<Expr> {
-        let limits = self.call.map_or_else(Limits::default, |call| call.limits);
-        sym::parse(text, &limits, &mut |reference| self.reference(reference))
+    pub(crate) fn size(self, text: &str) -> Result<Expr> {
+        sym::parse(text, &self.limits, &mut |reference| self.reference(reference))
     }
 
     /// What follows the star of `*x.shape[1:]` or `*sizes`.
@@ -110,7 +139,7 @@ impl Scope<'_> {
         let text = text.trim();
         match liked(text).or(text.strip_suffix(".dtype")) {
             Some(name) => match self.operand(name.trim())? {
-                Some(CallOperand::Literal(crate::Arg::DType(dtype))) => Ok(Some(dtype)),
+                Some(CallOperand::Literal(Arg::DType(dtype))) => Ok(Some(dtype)),
                 _ => Ok(self.fact(name)?.dtype()),
             },
             None => text.trim_start_matches("torch.").parse().map(Some),

@@ -15,7 +15,7 @@
 
 mod arguments;
 mod file;
-mod formula;
+pub(crate) mod formula;
 
 use std::fmt;
 use std::str::FromStr;

@@ -75,7 +75,7 @@ impl Computation {
         bindings = sizes.ints.iter().fold(bindings, |all, (name, value)| all.value(name, *value));
         bindings = sizes.bounds.iter().fold(bindings, |all, (name, most)| all.bound(name, *most));
         let foreign = |error: Error| Error::new(ErrorKind::Plan, format!("the plan is not for this model: {error}"));
-        plan.options().check(&self.graph).map_err(foreign)?;
+        plan.options().check_saved(&self.graph).map_err(foreign)?;
         let solution = self.solve(&bindings, Goal::Numbers).map_err(foreign)?;
         let copies = plan::planned_copies(&self.graph, plan);
         let analysis = self.analyse_with(&solution, Recorded::Used, &copies).map_err(foreign)?;

@@ -14,7 +14,8 @@ use crate::ir::DType;
 use crate::named::NamedList;
 use crate::pack::Item;
 
-pub(super) const FORMAT_VERSION: u32 = 1;
+/// Version 2 has inputs in the arena, which a reader of version 1 would leave unfilled. Other plans stay at 1.
+pub(super) const FORMAT_VERSION: u32 = 2;
 
 pub(super) type ByName<T> = IndexMap<Arc<str>, T, FxBuildHasher>;
 
@@ -355,6 +356,10 @@ pub(crate) struct Document {
     pub(super) footprint: Footprint,
     #[serde(default)]
     pub(super) warnings: Vec<String>,
+    #[serde(default)]
+    pub(super) needs_bounds: Vec<String>,
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub(super) made_by: ByName<String>,
 }
 
 fn first_version() -> u32 {
@@ -431,6 +436,17 @@ impl Plan {
     /// Unknown operators, stale annotations and the like.
     pub fn warnings(&self) -> &[String] {
         &self.document.warnings
+    }
+
+    /// The data-dependent sizes to [bound](crate::Bindings::bound) so that every tensor gets a buffer. While there are
+    /// any, the plan is incomplete, and a run takes more than its arena.
+    pub fn needs_bounds(&self) -> &[String] {
+        &self.document.needs_bounds
+    }
+
+    /// The node that makes one of [`Self::needs_bounds`], as text for people.
+    pub fn made_by(&self, size: &str) -> Option<&str> {
+        self.document.made_by.get(size).map(String::as_str)
     }
 
     /// Its versioned JSON form.

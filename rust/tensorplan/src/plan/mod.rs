@@ -12,7 +12,9 @@ mod ranged;
 mod rooms;
 mod runtime;
 mod storages;
+mod unbounded;
 mod verify;
+mod workspace;
 mod write;
 
 pub(crate) use build::{floor, from_offsets, plan};

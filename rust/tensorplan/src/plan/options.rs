@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Result, ensure};
-use crate::ir::{BlockId, Graph, NodeId};
+use crate::error::{Result, bail, ensure};
+use crate::ir::{Dialect, Graph, NodeId, OpName};
 use crate::order::Policy;
 use crate::watch::Watch;
 
@@ -52,6 +52,14 @@ pub struct PlanOptions {
     pub in_place_remove: Vec<String>,
     /// Workspace bytes by operator, by node name, or by a top-level node's position in decimal.
     pub scratch: BTreeMap<String, u64>,
+    /// Workspace as a formula of the node's shapes, under the same keys: `4 * inputs[0].shape[2]**2`. It can name
+    /// `inputs`, `outputs` and the node's named arguments, as the description of a [custom](crate::custom) operator does.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub scratch_formulas: BTreeMap<String, String>,
+    /// The caller's inputs get buffers, which the caller fills before each run and which are reused after their last
+    /// reader. An input that the graph writes is state, and stays outside.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub inputs_in_arena: bool,
     /// A declared mutation is written straight into its state, where no later node reads the old value.
     pub write_back: bool,
     /// Names or patterns of outputs that lie in the caller's memory.
@@ -71,6 +79,8 @@ impl Default for PlanOptions {
             in_place_add: Vec::new(),
             in_place_remove: Vec::new(),
             scratch: BTreeMap::new(),
+            scratch_formulas: BTreeMap::new(),
+            inputs_in_arena: false,
             write_back: false,
             caller_outputs: Vec::new(),
             weight_nodes: WeightNodes::Run,
@@ -79,7 +89,14 @@ impl Default for PlanOptions {
 }
 
 impl PlanOptions {
+    /// Checks the options of a new plan.
     pub(crate) fn check(&self, graph: &Graph) -> Result<()> {
+        self.check_saved(graph)?;
+        self.in_place_add.iter().chain(&self.in_place_remove).try_for_each(|name| check_operator(graph, name))
+    }
+
+    /// Checks the options of a saved plan, which may list names that are no operator.
+    pub(crate) fn check_saved(&self, graph: &Graph) -> Result<()> {
         let Self { alignment, effort, .. } = *self;
         ensure!(
             alignment.is_power_of_two() && alignment <= 1 << 30,
@@ -93,31 +110,7 @@ impl PlanOptions {
             Usage,
             "operators are added to or removed from the in-place set, but in-place reuse is off"
         );
-        for (key, &bytes) in &self.scratch {
-            let names_operator = graph.ops.iter().any(|(_, op)| op.is_called(key));
-            let found = names_operator || graph.nodes.iter().any(|(node, _)| Self::names_node(graph, node, key));
-            ensure!(found, Usage, "scratch is given for {key:?}, which is no operator or node of this model");
-            ensure!(i64::try_from(bytes).is_ok(), Overflow, "the scratch of {key:?} overflows 64 bits");
-        }
-        Ok(())
-    }
-
-    fn names_node(graph: &Graph, node: NodeId, key: &str) -> bool {
-        graph.node_name(node) == key || (graph[node].block == BlockId::ROOT && key.parse() == Ok(graph[node].position))
-    }
-
-    /// The workspace of a node: what is given for the node itself, or else for its operator.
-    pub(super) fn workspace(&self, graph: &Graph, node: NodeId) -> u64 {
-        if self.scratch.is_empty() {
-            return 0;
-        }
-        let position = (graph[node].block == BlockId::ROOT).then(|| graph[node].position.to_string());
-        let own =
-            position.iter().map(String::as_str).chain([graph.node_name(node)]).find_map(|key| self.scratch.get(key));
-        let of_operator = |name: String| {
-            self.scratch.iter().find(|entry| crate::ir::OpName::plain(entry.0) == name).map(|entry| entry.1)
-        };
-        own.or_else(|| graph.op(node).spellings().find_map(of_operator)).copied().unwrap_or(0)
+        self.check_scratch(graph)
     }
 
     /// Whether the runtime's kernel for a node may write over an input.
@@ -125,4 +118,30 @@ impl PlanOptions {
         let listed = |names: &[String]| names.iter().any(|name| graph.op(node).is_called(name));
         self.in_place && (elementwise || listed(&self.in_place_add)) && !listed(&self.in_place_remove)
     }
+}
+
+/// A list of kernels may serve many models, so an operator of any table is as good as one of this graph.
+fn check_operator(graph: &Graph, name: &str) -> Result<()> {
+    if graph.ops.iter().any(|(_, op)| op.is_called(name)) {
+        return Ok(());
+    }
+    let mut known: Vec<String> = graph.ops.iter().flat_map(|(_, op)| op.spellings()).collect();
+    for (listed, _) in Dialect::ALL.iter().flat_map(|dialect| (dialect.conventions().catalogue)()) {
+        known.extend(Dialect::of_operator(&listed, None).1.spellings());
+    }
+    let plain = OpName::plain(name);
+    if known.contains(&plain) {
+        return Ok(());
+    }
+    let lower = plain.to_lowercase();
+    let distance = |other: &&String| {
+        let other = other.to_lowercase();
+        let tails = other.match_indices('.').map(|(dot, _)| &other[dot + 1..]);
+        tails.chain([&*other]).map(|tail| strsim::osa_distance(&lower, tail)).min()
+    };
+    let nearest = known.iter().min_by_key(distance).map_or("", String::as_str);
+    bail!(
+        Usage,
+        "{name:?} cannot be added to or removed from the in-place set: it is no operator (the nearest is {nearest})"
+    )
 }

@@ -1,12 +1,13 @@
 //! The memory that a block needs, before any order is chosen: one *room* for each buffer, with its size as an
 //! expression, the nodes that keep it alive, and the rooms that it could take over in place.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use smallvec::SmallVec;
 
 use super::runtime::{Moved, moved};
 use super::storages::Storages;
-use super::{Job, Place};
+use super::workspace::workspace;
+use super::{Job, Place, mutations};
 use crate::error::{Error, Hint, Result, err};
 use crate::ir::{BlockId, Fact, NodeId, ValueId, ValueKind, layout};
 use crate::ops::Alias;
@@ -120,8 +121,15 @@ impl Memory {
             written: storages.written_inputs(),
             undecided: storages.undecided,
         };
+        let mutated: Vec<ValueId> = mutations(job.graph(), job.signature).into_iter().map(|pair| pair.0).collect();
         for input in storages.block.input_values().chain(storages.block.constants.iter().copied()) {
-            let place = if job.analysis.carried.contains(&input) { Place::Arena } else { Place::Input };
+            let is_state = || storages.last_write(input).is_some() || mutated.contains(&input);
+            let is_held = job.options.inputs_in_arena
+                && block == BlockId::ROOT
+                && job.graph()[input].weight.is_none()
+                && job.analysis.facts[input].is_tensor()
+                && !is_state();
+            let place = if is_held || job.analysis.carried.contains(&input) { Place::Arena } else { Place::Input };
             memory.settle(&storages, input, (place, input), 0)?;
         }
         memory.carried = memory.rooms.len();
@@ -136,14 +144,14 @@ impl Memory {
                     rank,
                 )?;
             }
-            let workspace = job.options.workspace(storages.graph, id);
-            if !effects.runs.is_empty() || (workspace > 0 && moved.weight_only.binary_search(&rank).is_err()) {
+            let workspace =
+                if moved.weight_only.binary_search(&rank).is_ok() { Expr::ZERO } else { workspace(job, id)? };
+            if !effects.runs.is_empty() || workspace != 0 {
                 let subgraphs: Vec<_> =
                     effects.runs.iter().map(|&inner| Self::new(job, inner)).collect::<Result<_>>()?;
                 memory.undecided = memory.undecided.or(subgraphs.iter().find_map(|inner| inner.undecided));
-                let (bytes, life) =
-                    (Expr::int(workspace as i64), order::Buffer { producer: rank, ..Default::default() });
-                memory.rooms.push(Room { bytes, node: Some(id), subgraphs, life, ..Room::default() });
+                let life = order::Buffer { producer: rank, ..Default::default() };
+                memory.rooms.push(Room { bytes: workspace, node: Some(id), subgraphs, life, ..Room::default() });
             }
         }
         memory.find_readers(&storages);
@@ -197,6 +205,20 @@ impl Memory {
         home.room.inspect(|&room| self.rooms[room as usize].values.push(value));
         self.homes[storages.slot(value)] = Some(home);
         Ok(())
+    }
+
+    /// Whether a value of this block has a buffer.
+    pub(super) fn holds(&self, job: Job, value: ValueId) -> bool {
+        let value = &job.graph()[value];
+        value.block == self.block && self.homes[value.slot as usize].is_some_and(|home| home.room.is_some())
+    }
+
+    /// The values, here and in subgraphs, that own a storage of unbounded size.
+    pub(super) fn unbounded(&self) -> Vec<ValueId> {
+        let homes = self.homes.iter().flatten().filter(|home| home.place == Place::Unbounded);
+        let inner = self.rooms.iter().flat_map(|room| &room.subgraphs).flat_map(Self::unbounded);
+        let owners: IndexSet<ValueId> = homes.map(|home| home.storage).chain(inner).collect();
+        owners.into_iter().collect()
     }
 
     fn room_of(&self, storages: &Storages, value: ValueId) -> Option<usize> {

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::document::{Document, FORMAT_VERSION, Sizes};
+use super::document::{ByName, Document, FORMAT_VERSION, Sizes};
 use super::rooms::Memory;
+use super::unbounded::needs_bounds;
 use super::{BlockPlan, BoundSizes, Buffer, Job, Place, Placement, PlanOptions, Resident, SubgraphPlan};
 use crate::ir::{ValueId, layout};
 use crate::order::{self, Problem};
@@ -141,7 +142,20 @@ pub(super) fn document(job: Job, memory: &Memory, root: BlockPlan, sizes: BoundS
         let names = crate::error::listing(declared_only.map(|&value| Arc::clone(&graph[value].name)));
         warnings.push(format!("only the file's annotations give the shapes of {names}"));
     }
+    let unbounded = memory.unbounded();
+    let made_by: ByName<String> = (needs_bounds(job.analysis, &unbounded).into_iter())
+        .map(|(size, node)| (size.into(), graph.describe(node).to_string()))
+        .collect();
+    if !made_by.is_empty() {
+        warnings.push(format!(
+            "the plan is incomplete: the arena leaves out {} of the tensors, for want of a bound on {}",
+            unbounded.len(),
+            crate::error::listing(made_by.iter().map(|(size, node)| format!("{size} from {node}")))
+        ));
+    }
+    let needs_bounds = made_by.keys().map(ToString::to_string).collect();
+    let format_version = if job.options.inputs_in_arena { FORMAT_VERSION } else { 1 };
     let footprint = Resident::new(job, memory).footprint(root.arena_bytes, at);
     let options = PlanOptions { watch: Default::default(), order: Default::default(), ..job.options.clone() };
-    Document { format_version: FORMAT_VERSION, root, options, sizes, footprint, warnings }
+    Document { format_version, root, options, sizes, footprint, warnings, needs_bounds, made_by }
 }

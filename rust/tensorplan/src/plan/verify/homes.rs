@@ -86,7 +86,9 @@ impl Replay<'_> {
             None => Ok(()),
         };
         for &value in self.block.values.iter().filter(|&&value| graph[value].producer.is_none()) {
-            if self.job.analysis.carried.contains(&value) {
+            let may_be_held =
+                self.job.options.inputs_in_arena && self.id == BlockId::ROOT && graph[value].weight.is_none();
+            if self.job.analysis.carried.contains(&value) || (may_be_held && homes.buffer.contains_key(&value)) {
                 own(&homes, value)?;
                 self.check_room(&homes, value, true)?;
             } else {

@@ -9,6 +9,7 @@ mod sequence;
 
 use rustc_hash::FxHashMap;
 
+use super::workspace::workspace;
 use super::{BlockPlan, Job, Plan};
 use crate::error::{Result, ensure, err};
 use crate::ir::{Block, BlockId, Dims, Graph, NodeId, ValueId};
@@ -96,7 +97,8 @@ fn check_block(job: Job, id: BlockId, plan: &BlockPlan) -> Result<()> {
                 .map_err(|error| error.at(format!("in subgraph {index} of {}", graph.describe(node))))?;
             room = room.max(plan.arena_bytes);
         }
-        let workspace = if homes.weight_only.contains(&node) { 0 } else { job.options.workspace(graph, node) };
+        let workspace = if homes.weight_only.contains(&node) { Expr::ZERO } else { workspace(job, node)? };
+        let workspace = workspace.as_int().map_or(u64::MAX, i64::unsigned_abs);
         let (needed, given) =
             (room.saturating_add(workspace), homes.scratch.get(&node).map_or(0, |&index| plan.buffers[index].bytes));
         ensure!(given >= needed, Plan, "{} needs {needed} bytes of scratch, but has {given}", graph.describe(node));

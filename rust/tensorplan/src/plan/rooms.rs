@@ -256,8 +256,8 @@ impl Memory {
         for (_, id, node, effects) in storages.nodes() {
             let mut results = node.results();
             let Some(result) = results.next() else { continue };
-            // Batch norm in inference has two more results, which are empty.
-            let single = results.all(|other| facts[other].numel() == 0);
+            // Of several results, `elementwise` speaks of the first, and the others do not depend on the input.
+            let single = effects.elementwise || results.all(|other| facts[other].numel() == 0);
             let plain = effects.known && effects.runs.is_empty() && storages.alias(result) == Some(&Alias::Fresh);
             let allowed = single && plain && job.options.may_overwrite(storages.graph, id, effects.elementwise);
             let Some(room) = self.room_of(storages, result).filter(|_| allowed) else { continue };

@@ -116,7 +116,8 @@ impl<'a> Cutter<'a> {
         }
         let mut waiting = Vec::new();
         for (id, buffer) in (0..).zip(&dag.problem.buffers) {
-            let (from, weight) = (vertices[buffer.producer as usize], (self.weight)(buffer));
+            let from = buffer.producer().map_or(SOURCE, |producer| vertices[producer as usize]);
+            let weight = (self.weight)(buffer);
             if from == SINK || weight == 0 {
                 continue;
             }
@@ -190,9 +191,10 @@ pub(super) fn by_cuts(dag: &Dag, order: &[u32], effort: f64, watch: &Watch) -> R
 
 /// A bound that takes one pass: the most that one node reads and makes, or all outputs together.
 pub(super) fn by_operands(Cutter { dag, weight, .. }: Cutter) -> u64 {
+    let throughout: u64 = dag.problem.buffers.iter().filter(|buffer| buffer.input && buffer.output).map(weight).sum();
     let operands = |node: u32| {
         let fresh = dag.makes[node].iter().map(|&id| dag.buffer(id)).filter(|buffer| buffer.donors.is_empty());
-        dag.reads[node].iter().map(|&id| dag.buffer(id)).chain(fresh).map(weight).sum()
+        dag.reads[node].iter().map(|&id| dag.buffer(id)).chain(fresh).map(weight).sum::<u64>() + throughout
     };
     let outputs = dag.problem.buffers.iter().filter(|buffer| buffer.output).map(weight).sum();
     dag.nodes().map(operands).fold(outputs, u64::max)

@@ -63,7 +63,7 @@ impl<'a> Dag<'a> {
         let mut last_read = vec![u32::MAX; problem.nodes];
         for (id, buffer) in numbered.clone().filter(|(_, buffer)| !buffer.output) {
             for &reader in &buffer.readers {
-                if reader != buffer.producer && std::mem::replace(&mut last_read[reader as usize], id) != id {
+                if Some(reader) != buffer.producer() && std::mem::replace(&mut last_read[reader as usize], id) != id {
                     uses.push((id, reader));
                 }
             }
@@ -71,7 +71,7 @@ impl<'a> Dag<'a> {
         Self {
             problem,
             graph: graph_of(problem.nodes, &problem.edges),
-            makes: Lists::new(problem.nodes, numbered.map(|(id, buffer)| (buffer.producer, id))),
+            makes: Lists::new(problem.nodes, numbered.filter_map(|(id, buffer)| Some((buffer.producer()?, id)))),
             reads: Lists::new(problem.nodes, uses.iter().map(|&(id, reader)| (reader, id))),
             readers: Lists::new(problem.buffers.len(), uses.iter().copied()),
         }

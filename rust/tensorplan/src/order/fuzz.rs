@@ -92,14 +92,16 @@ pub(super) fn problem(input: &mut Unstructured, nodes: u32) -> Problem {
 fn step_bytes(problem: &Problem, done: impl Fn(u32) -> bool, node: u32) -> u64 {
     let (mut bytes, mut taken) = (0, Vec::new());
     for buffer in &problem.buffers {
-        if buffer.producer == node {
+        if buffer.producer() == Some(node) {
             let donor = buffer.donors.iter().find(|&&id| {
                 let donor = &problem.buffers[id as usize];
                 !donor.output && !taken.contains(&id) && donor.readers.iter().all(|&other| other == node || done(other))
             });
             bytes += if donor.is_some() { 0 } else { buffer.bytes };
             taken.extend(donor);
-        } else if done(buffer.producer) && (buffer.output || !buffer.readers.iter().all(|&reader| done(reader))) {
+        } else if buffer.producer().is_none_or(&done)
+            && (buffer.output || !buffer.readers.iter().all(|&reader| done(reader)))
+        {
             bytes += buffer.bytes;
         }
     }

@@ -59,7 +59,9 @@ pub(super) fn least_peak_first(dag: &Dag) -> Vec<u32> {
     let mut ready = Tournament(vec![ABSENT; 2 * (made.len() + 1).next_power_of_two()]);
     let mut changed: Vec<u32> = dag.nodes().collect();
     let (mut order, mut done) = (Vec::with_capacity(made.len()), vec![false; made.len()]);
-    let (mut live, mut peak) = (0_u64, 0);
+    let inputs = dag.problem.buffers.iter().filter(|buffer| buffer.input && !buffer.is_idle());
+    let mut live: u64 = inputs.map(|buffer| buffer.bytes).sum();
+    let mut peak = live;
     loop {
         for node in changed.drain(..).filter(|&node| waiting[node as usize] == 0) {
             ready.set(places[node as usize] as usize, (growth[node as usize], node));

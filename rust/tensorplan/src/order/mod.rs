@@ -19,7 +19,8 @@ mod tests;
 mod window;
 
 pub use policy::Policy;
-pub(crate) use problem::{Buffer, Problem, Schedule, lifetimes, steps_of};
+pub(crate) use policy::check_priorities;
+pub(crate) use problem::{Buffer, Lifetimes, Problem, Schedule, lifetimes, steps_of};
 pub(crate) use sort::sort_edges;
 pub use sort::{Cycle, toposort, toposort_edges};
 

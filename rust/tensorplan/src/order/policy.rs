@@ -63,7 +63,7 @@ pub(super) fn depth_first(dag: &Dag) -> Vec<u32> {
     let edges = deepest_first.iter().flat_map(|&input| dag.successors(input).map(move |node| (node, input)));
     let inputs = Lists::new(count, edges);
 
-    let outputs = dag.problem.buffers.iter().filter(|buffer| buffer.output).map(|buffer| buffer.producer);
+    let outputs = dag.problem.buffers.iter().filter(|buffer| buffer.output).filter_map(|buffer| buffer.producer());
     let sinks = dag.nodes().filter(|&node| dag.successors(node).next().is_none());
     let (mut order, mut seen, mut stack) = (Vec::with_capacity(count), vec![false; count], Vec::new());
     for root in outputs.chain(sinks) {
@@ -87,12 +87,17 @@ pub(super) fn largest_first(dag: &Dag) -> Result<Vec<u32>> {
     Ok(sort_graph(&dag.graph, |node| dag.predecessors(node).next().map(|_| Reverse(dag.made_bytes(node))))?)
 }
 
-pub(super) fn by_priority(dag: &Dag, priorities: &[f64]) -> Result<Vec<u32>> {
-    let (given, count) = (priorities.len(), dag.problem.nodes);
+pub(crate) fn check_priorities(priorities: &[f64], count: usize) -> Result<()> {
+    let given = priorities.len();
     ensure!(given == count, Usage, "there are {given} priorities for {count} nodes");
     if let Some(node) = priorities.iter().position(|priority| priority.is_nan()) {
         bail!(Usage, "the priority of node {node} is NaN");
     }
+    Ok(())
+}
+
+pub(super) fn by_priority(dag: &Dag, priorities: &[f64]) -> Result<Vec<u32>> {
+    check_priorities(priorities, dag.problem.nodes)?;
     Ok(sort_graph(&dag.graph, |node| {
         // An integer that orders as the float does. Adding zero makes the two zeros equal.
         let bits = (priorities[node as usize] + 0.0).to_bits().cast_signed();

@@ -19,12 +19,25 @@ pub(crate) struct Buffer {
     /// What the lower bound counts. It is below `bytes` only for the scratch of a subgraph.
     pub least_bytes: u64,
     pub producer: u32,
+    /// Whether it is there before the first step, and so has no producer. One that is an output too lives throughout.
+    pub input: bool,
     /// Every node that needs it live. All are descendants of the producer, and they may repeat.
     pub readers: SmallVec<[u32; 4]>,
     /// Whether it stays live to the end.
     pub output: bool,
     /// Buffers of equal bytes that the producer reads, and may overwrite if they die at its step.
     pub donors: SmallVec<[u32; 2]>,
+}
+
+impl Buffer {
+    pub(super) fn producer(&self) -> Option<u32> {
+        (!self.input).then_some(self.producer)
+    }
+
+    /// Whether it is an input that no step needs. No order can change what that costs, so the searches leave it out.
+    pub(super) fn is_idle(&self) -> bool {
+        self.input && !self.output && self.readers.is_empty()
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -39,7 +52,7 @@ pub(crate) struct Schedule {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Lifetimes {
-    /// Each buffer's first and last step, inclusive. An output's last is the final step.
+    /// Each buffer's first and last step, inclusive. An input's first is 0, and an output's last is the final step.
     pub spans: Vec<(u32, u32)>,
     /// The donor that each buffer overwrites.
     pub reuses: Vec<Option<u32>>,
@@ -66,9 +79,9 @@ pub(crate) fn steps_of(order: &[u32]) -> Vec<u32> {
 pub(crate) fn lifetimes(problem: &Problem, order: &[u32]) -> Lifetimes {
     let (buffers, steps) = (&problem.buffers, steps_of(order));
     let span = |buffer: &Buffer| {
-        let first = steps[buffer.producer as usize];
+        let first = buffer.producer().map_or(0, |producer| steps[producer as usize]);
         let last_read = || buffer.readers.iter().map(|&reader| steps[reader as usize]).fold(first, u32::max);
-        (first, if buffer.output { order.len() as u32 - 1 } else { last_read() })
+        (first, if buffer.output { (order.len() as u32).saturating_sub(1) } else { last_read() })
     };
     let spans: Vec<(u32, u32)> = buffers.iter().map(span).collect();
     let mut taken = vec![false; buffers.len()];
@@ -77,13 +90,15 @@ pub(crate) fn lifetimes(problem: &Problem, order: &[u32]) -> Lifetimes {
     let mut live = vec![0_u64; order.len() + 1];
     for (buffer, &(first, last)) in buffers.iter().zip(&spans) {
         let donor = buffer.donors.iter().copied().find(|&donor| {
-            let (born, dies) = spans[donor as usize];
-            born < first && dies == first && !buffers[donor as usize].output && !taken[donor as usize]
+            spans[donor as usize].1 == first && !buffers[donor as usize].output && !taken[donor as usize]
         });
         if let Some(donor) = donor {
             taken[donor as usize] = true;
         }
         reuses.push(donor);
+        if buffer.is_idle() || order.is_empty() {
+            continue;
+        }
         let (from, to) = (first as usize + usize::from(donor.is_some()), last as usize + 1);
         live[from] = live[from].wrapping_add(buffer.bytes);
         live[to] = live[to].wrapping_sub(buffer.bytes);

@@ -4,6 +4,7 @@
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) mod fuzz;
 mod greedy;
+mod mixed;
 mod problem;
 mod restarts;
 mod search;
@@ -16,6 +17,7 @@ mod table;
 mod tests;
 mod tune;
 
+pub(crate) use mixed::pack_aligned;
 pub(crate) use stacking::Stacking;
 pub use table::{read_csv, write_csv, write_packed_csv};
 pub(crate) use tune::stackings;
@@ -41,6 +43,10 @@ impl Item {
     pub fn new(lower: i64, upper: i64, size: u64) -> Self {
         Self { lower, upper, size }
     }
+}
+
+fn items(lifetimes: &[(u32, u32)], sizes: &[u64]) -> Vec<Item> {
+    lifetimes.iter().zip(sizes).map(|(life, &size)| Item::new(life.0.into(), life.1.into(), size)).collect()
 }
 
 /// What [`pack`] looks for, and how hard.

@@ -57,16 +57,28 @@ impl Stacking {
         Ok(Self { ranking, below })
     }
 
+    /// Stacks buffers as a packing has them.
+    pub(super) fn from_offsets(lifetimes: &[(u32, u32)], offsets: &[u64]) -> Result<Self> {
+        let mut ranking: Vec<u32> = (0..offsets.len() as u32).collect();
+        ranking.sort_by_key(|&buffer| offsets[buffer as usize]);
+        Self::from_ranking(lifetimes, ranking)
+    }
+
     /// Each buffer's offset at these sizes. Every end fits in 64 bits.
     pub(crate) fn offsets(&self, sizes: &[u64]) -> Result<Vec<u64>> {
+        self.aligned_offsets(sizes, |_| 1)
+    }
+
+    /// The same, with each offset rounded up to its buffer's alignment.
+    pub(super) fn aligned_offsets(&self, sizes: &[u64], alignment: impl Fn(usize) -> u64) -> Result<Vec<u64>> {
         let count = self.below.len();
         ensure!(sizes.len() == count, Usage, "{} sizes were given for {count} buffers", sizes.len());
         let mut offsets = vec![0u64; count];
         for buffer in self.ranking.iter().map(|&buffer| buffer as usize) {
             let ends = self.below[buffer].iter().map(|&other| offsets[other as usize] + sizes[other as usize]);
-            let offset = ends.max().unwrap_or(0);
-            ensure!(offset.checked_add(sizes[buffer]).is_some(), Overflow, "the arena's size does not fit in 64 bits");
-            offsets[buffer] = offset;
+            let offset = ends.max().unwrap_or(0).checked_next_multiple_of(alignment(buffer));
+            let offset = offset.filter(|offset| offset.checked_add(sizes[buffer]).is_some());
+            offsets[buffer] = offset.ok_or_else(|| err!(Overflow, "the arena's size does not fit in 64 bits"))?;
         }
         Ok(offsets)
     }

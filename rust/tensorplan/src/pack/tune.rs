@@ -5,7 +5,7 @@ use super::problem::Problem;
 use super::restarts::Restarts;
 use super::search::Outcome;
 use super::shadows::{Shadows, WHOLE};
-use super::{Item, Options, Stacking, pack};
+use super::{Options, Stacking, items, pack};
 use crate::error::{Result, ensure};
 
 const MOST_STACKINGS: usize = 4;
@@ -88,10 +88,6 @@ fn share(bytes: u64, max_live: u64) -> i32 {
     (bytes as f64 / max_live as f64 * f64::from(WHOLE)) as i32
 }
 
-fn items(lifetimes: &[(u32, u32)], sizes: &[u64]) -> Vec<Item> {
-    lifetimes.iter().zip(sizes).map(|(life, &size)| Item::new(life.0.into(), life.1.into(), size)).collect()
-}
-
 /// Adds points on the way from each sample to each other, ever more finely. Most sizes are products of dims, so the
 /// geometric mean of two points is a size that the model really has.
 fn add_points_between(lifetimes: &[(u32, u32)], points: &mut Vec<Point>) -> Result<()> {
@@ -136,9 +132,7 @@ struct Tuner<'a> {
 impl Tuner<'_> {
     /// The stacking that has the buffers in the order of these offsets.
     fn assess(&self, offsets: &[u64]) -> Result<Found> {
-        let mut ranking: Vec<u32> = (0..offsets.len() as u32).collect();
-        ranking.sort_by_key(|&buffer| offsets[buffer as usize]);
-        let stacking = Stacking::from_ranking(self.lifetimes, ranking)?;
+        let stacking = Stacking::from_offsets(self.lifetimes, offsets)?;
         let height = |point: &Point| {
             let offsets = stacking.offsets(&point.sizes).ok()?;
             let ends = offsets.iter().zip(&point.sizes).map(|(offset, size)| offset + size);

@@ -1,0 +1,187 @@
+//! The order first, then the offsets. All banks share the order, and each is packed alone.
+
+use super::timeline::Timeline;
+use crate::error::Result;
+use crate::order::{self, Policy, Problem};
+use crate::pack;
+
+/// Orders of equal peak pack differently, so this many are tried while the packing is above the peak.
+const MOST_ORDERS: usize = 4;
+
+/// Where a buffer may lie. Its bytes are a multiple of the alignment, and its donors are in the same bank.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Constraint {
+    pub bank: u32,
+    pub alignment: u64,
+}
+
+impl Default for Constraint {
+    fn default() -> Self {
+        Self { bank: 0, alignment: 1 }
+    }
+}
+
+pub(crate) struct Search<'a> {
+    pub policy: &'a Policy,
+    /// For the order.
+    pub effort: f64,
+    /// Its watch hears of the order's progress too.
+    pub packing: pack::Options,
+}
+
+/// The bytes of one bank, with each buffer rounded up to its alignment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Bank {
+    /// What to allocate.
+    pub size: u64,
+    /// The most that is live at once in the chosen order.
+    pub peak: u64,
+    /// What no order and no offsets can be below, when results overwrite as [`Node::overwrites`](super::Node) says.
+    /// A size that equals it is proved optimal.
+    pub lower_bound: u64,
+}
+
+pub(crate) struct Solution {
+    pub timeline: Timeline,
+    /// By buffer.
+    pub offsets: Vec<u64>,
+    /// At least one.
+    pub banks: Vec<Bank>,
+}
+
+impl Solution {
+    fn size(&self) -> u128 {
+        self.banks.iter().map(|bank| u128::from(bank.size)).sum()
+    }
+}
+
+/// `constraints` has an entry for each buffer.
+pub(crate) fn solve(problem: &Problem, constraints: &[Constraint], search: &Search) -> Result<Solution> {
+    let count = constraints.iter().map(|constraint| constraint.bank as usize).max().unwrap_or(0) + 1;
+    let banked = Banked { problem, constraints, count };
+    let Orders { best, alternatives, lower_bounds } = banked.orders(search)?;
+    let mut packing = search.packing.clone();
+    let mut best = banked.place(best, &packing)?;
+    for order in alternatives.into_iter().take(MOST_ORDERS - 1) {
+        if best.banks.iter().any(|bank| bank.size > bank.peak) {
+            packing.effort /= 2.0;
+            best = std::cmp::min_by_key(best, banked.place(order, &packing)?, Solution::size);
+        }
+    }
+    // All inputs are there at once, even those that no node reads.
+    let inputs = banked.totals(|buffer| if buffer.input { buffer.least_bytes } else { 0 });
+    for ((bank, bound), inputs) in best.banks.iter_mut().zip(lower_bounds).zip(inputs) {
+        bank.lower_bound = bound.max(inputs);
+    }
+    Ok(best)
+}
+
+struct Orders {
+    best: Vec<u32>,
+    /// Others that are as low.
+    alternatives: Vec<Vec<u32>>,
+    /// By bank.
+    lower_bounds: Vec<u64>,
+}
+
+struct Banked<'a> {
+    problem: &'a Problem,
+    constraints: &'a [Constraint],
+    count: usize,
+}
+
+impl Banked<'_> {
+    /// A sum over the buffers of each bank.
+    fn totals(&self, bytes: impl Fn(&order::Buffer) -> u64) -> Vec<u64> {
+        let mut totals = vec![0; self.count];
+        for (buffer, constraint) in self.problem.buffers.iter().zip(self.constraints) {
+            totals[constraint.bank as usize] += bytes(buffer);
+        }
+        totals
+    }
+
+    /// The problem in which only one bank costs anything.
+    fn alone(&self, bank: usize) -> Problem {
+        let mut problem = self.problem.clone();
+        for (buffer, constraint) in problem.buffers.iter_mut().zip(self.constraints) {
+            if constraint.bank as usize != bank {
+                *buffer = order::Buffer { input: true, ..Default::default() };
+            }
+        }
+        problem
+    }
+
+    /// The search lowers one number, the bytes live in all banks together. But banks peak at different steps, so each
+    /// is also searched alone, which gives its bound, and the order with the least sum of peaks wins.
+    fn orders(&self, search: &Search) -> Result<Orders> {
+        let Search { policy, effort, ref packing } = *search;
+        let together = order::schedule(self.problem, policy, effort, &packing.watch)?;
+        let totals = self.totals(|buffer| buffer.bytes);
+        let used: Vec<usize> = (0..self.count).filter(|&bank| totals[bank] > 0).collect();
+        let mut lower_bounds = vec![0; self.count];
+        if used.len() <= 1 {
+            used.iter().for_each(|&bank| lower_bounds[bank] = together.lower_bound);
+            return Ok(Orders { best: together.order, alternatives: together.alternatives, lower_bounds });
+        }
+        let mut orders = vec![(0..self.problem.nodes as u32).collect(), together.order.clone()];
+        orders.extend(together.alternatives);
+        for &bank in &used {
+            let found = order::schedule(&self.alone(bank), policy, effort / used.len() as f64, &packing.watch)?;
+            lower_bounds[bank] = found.lower_bound;
+            orders.push(found.order);
+        }
+        if *policy != Policy::Memory {
+            return Ok(Orders { best: together.order, alternatives: Vec::new(), lower_bounds });
+        }
+        let peaks = |order: &Vec<u32>| self.peaks(&Timeline::new(self.problem, order.clone())).iter().sum::<u64>();
+        let sums: Vec<u64> = orders.iter().map(peaks).collect();
+        let least = sums.iter().min();
+        let lowest = orders.into_iter().zip(&sums).filter(|&(_, sum)| Some(sum) == least).map(|(order, _)| order);
+        let mut distinct = lowest.collect::<indexmap::IndexSet<_, rustc_hash::FxBuildHasher>>().into_iter();
+        Ok(Orders { best: distinct.next().unwrap_or(together.order), alternatives: distinct.collect(), lower_bounds })
+    }
+
+    /// By bank, the most that is live at once.
+    fn peaks(&self, timeline: &Timeline) -> Vec<u64> {
+        let ends = timeline.chains.iter().zip(&timeline.heads).map(|(life, &head)| (life.1, false, head));
+        let starts = timeline.chains.iter().zip(&timeline.heads).map(|(life, &head)| (life.0, true, head));
+        let mut events: Vec<_> = ends.chain(starts).collect();
+        events.sort_unstable_by_key(|&(step, starts, _)| (step, starts));
+        let mut live = vec![0; self.count];
+        let mut peaks = vec![0; self.count];
+        for (_, starts, head) in events {
+            let bank = self.constraints[head as usize].bank as usize;
+            let bytes = self.problem.buffers[head as usize].bytes;
+            live[bank] = if starts { live[bank] + bytes } else { live[bank] - bytes };
+            peaks[bank] = live[bank].max(peaks[bank]);
+        }
+        peaks
+    }
+
+    /// Packs each bank under one order. The lower bounds are left at 0.
+    fn place(&self, order: Vec<u32>, options: &pack::Options) -> Result<Solution> {
+        let timeline = Timeline::new(self.problem, order);
+        let mut alignments = vec![1; timeline.chains.len()];
+        for (&chain, constraint) in timeline.chain_of.iter().zip(self.constraints) {
+            alignments[chain as usize] = constraint.alignment.max(alignments[chain as usize]);
+        }
+        let bytes = |chain: usize| self.problem.buffers[timeline.heads[chain] as usize].bytes;
+        let mut members = vec![Vec::new(); self.count];
+        for (chain, &head) in timeline.heads.iter().enumerate().filter(|&(chain, _)| bytes(chain) > 0) {
+            members[self.constraints[head as usize].bank as usize].push(chain);
+        }
+        let mut starts = vec![0; timeline.chains.len()];
+        let mut banks = Vec::with_capacity(self.count);
+        for (members, peak) in members.iter().zip(self.peaks(&timeline)) {
+            let lifetimes: Vec<_> = members.iter().map(|&chain| timeline.chains[chain]).collect();
+            let sizes: Vec<_> = members.iter().map(|&chain| bytes(chain)).collect();
+            let aligned: Vec<_> = members.iter().map(|&chain| alignments[chain]).collect();
+            let (offsets, size) = pack::pack_aligned(&lifetimes, &sizes, &aligned, options)?;
+            members.iter().zip(offsets).for_each(|(&chain, offset)| starts[chain] = offset);
+            banks.push(Bank { size, peak, lower_bound: 0 });
+        }
+        let offsets = timeline.chain_of.iter().map(|&chain| starts[chain as usize]).collect();
+        Ok(Solution { timeline, offsets, banks })
+    }
+}

@@ -77,6 +77,8 @@ pub(crate) trait Host {
     fn limits(&self) -> &Limits;
     fn guard(&mut self, node: NodeId, condition: Expr, why: Assumption);
     fn is_guarded(&self, condition: &Expr) -> bool;
+    fn exact_if(&mut self, condition: Expr);
+    fn has_exact_layouts(&self, node: &Node) -> bool;
     fn warn(&mut self, node: NodeId, message: String);
     fn data_symbol(&mut self, least: Expr, most: Expr) -> Expr;
     fn lookup(&self, op: &OpName) -> Arc<Operator>;
@@ -343,6 +345,33 @@ impl<'a> Context<'a> {
     /// Says that the rule goes on without something that it may know at fixed sizes.
     pub(crate) fn note_rough(&self) {
         self.rough.set(true);
+    }
+
+    /// The results are true at every size, but where `condition` fails the rule may know more at fixed sizes, or lay
+    /// them out in another way. Such sizes are analysed anew.
+    pub(crate) fn exact_if(&mut self, condition: Expr) {
+        self.host.exact_if(condition);
+    }
+
+    /// The node observes the strides or storage of its operands, so no view before it may be planned as a copy.
+    pub(crate) fn reads_layout(&mut self) {
+        let exact = self.host.has_exact_layouts(self.node);
+        self.exact_if(Expr::bool(exact));
+    }
+
+    /// Whether a condition follows from the ranges of the sizes and from the conditions so far.
+    pub(crate) fn proves(&mut self, condition: &Expr) -> bool {
+        self.is_guarded(condition)
+    }
+
+    /// A size on which the specification and the runtime may differ: the larger. There is a warning if they do.
+    pub(crate) fn disputed(&mut self, what: &str, specified: &Expr, runtime: &Expr) -> Expr {
+        if specified.is_known() && runtime.is_known() && specified.proves_equal(runtime) != Some(true) {
+            self.warn(format!(
+                "{what} has size {specified} by the ONNX specification and {runtime} in ONNX Runtime; the larger is used"
+            ));
+        }
+        specified.max(runtime)
     }
 
     /// A new size that depends on data. Either bound may be unknown.

@@ -75,6 +75,16 @@ impl Analysis {
         }
     }
 
+    /// The conditions on the input sizes without which the model does not run.
+    pub(crate) fn required(&self) -> impl Iterator<Item = &Expr> {
+        self.guards.iter().filter(|guard| guard.1.why == Assumption::Required).map(|guard| guard.0)
+    }
+
+    /// The conditions that the model runs without, but with other shapes.
+    pub(crate) fn assumed(&self) -> impl Iterator<Item = &Expr> {
+        self.guards.iter().filter(|guard| guard.1.why == Assumption::Simplifying).map(|guard| guard.0)
+    }
+
     /// A value's fact, with the layout that its dialect implies spelled out.
     pub(crate) fn laid_out(&self, value: ValueId) -> Arc<Fact> {
         match self.graph.conventions().strided {

@@ -284,6 +284,15 @@ impl Host for Engine<'_> {
         self.found.guards.keys().rev().take(16).any(implies)
     }
 
+    fn exact_if(&mut self, condition: Expr) {
+        self.found.premises.add(condition);
+    }
+
+    fn has_exact_layouts(&self, _: &crate::ir::Node) -> bool {
+        let mut aliases = self.found.effects.iter().flat_map(|(_, effects)| &effects.aliases);
+        !aliases.any(|alias| matches!(alias, Alias::Sometimes(_)))
+    }
+
     fn warn(&mut self, node: NodeId, message: String) {
         self.found.warnings.insert(format!("{}: {message}", self.setup.graph.describe(node)));
     }

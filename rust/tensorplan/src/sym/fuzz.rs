@@ -106,6 +106,7 @@ mod tests {
         check("floor(h*0.5)", "h//2");
         check("not n > 512", "n <= 512");
         check("(6*n + 4) % 3", "1");
+        check("2^10 + 3*n^2", "3*n**2 + 1024");
         check("a if a > b else b", "max(a, b)");
         check("0 <= n - 1 < 5", "n <= 5 and n >= 1");
     }

@@ -19,6 +19,6 @@ mod tape;
 pub use expr::{Expr, Symbol};
 pub(crate) use expr::{Origin, Term};
 pub(crate) use number::Func;
-pub(crate) use parse::{is_identifier, parse};
+pub(crate) use parse::{is_identifier, parse, parse_size};
 pub(crate) use range::Range;
 pub(crate) use tape::{Register, Registers, Tape, TapeBuilder};

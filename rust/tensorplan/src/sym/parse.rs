@@ -26,12 +26,17 @@ pub(crate) fn parse(text: &str, limits: &Limits, resolve: &mut dyn FnMut(&str) -
     if parser.rest.is_empty() { Ok(expr) } else { Err(parser.expected("an operator")) }
 }
 
+/// [`parse`], for a size that a person wrote, in which `2^10` is a power.
+pub(crate) fn parse_size(text: &str, limits: &Limits, resolve: &mut dyn FnMut(&str) -> Result<Expr>) -> Result<Expr> {
+    parse(&text.replace('^', "**"), limits, resolve)
+}
+
 impl std::str::FromStr for Expr {
     type Err = Error;
 
     /// Reads Python text such as `2*n + 1`, in which each name is a size.
     fn from_str(text: &str) -> Result<Self> {
-        parse(text, &Limits::default(), &mut |name| match is_identifier(name) {
+        parse_size(text, &Limits::default(), &mut |name| match is_identifier(name) {
             true => Ok(Self::symbol(name)),
             false => Err(err!(Format, "{name:?} cannot be the name of a size")),
         })

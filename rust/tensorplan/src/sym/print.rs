@@ -111,7 +111,11 @@ impl Printer<'_> {
             (Func::Pow, _) => infix("**", Binds::Atom, Binds::Power),
             (Func::BitAnd, _) => infix(" & ", Binds::Sum, Binds::Comparison),
             (Func::BitOr, _) => infix(" | ", Binds::Sum, Binds::Comparison),
-            (Func::BitXor, _) => infix(" ^ ", Binds::Sum, Binds::Comparison),
+            // In a size that a person writes, `^` is a power.
+            (Func::BitXor, _) => {
+                let [any, both] = [Func::BitOr, Func::BitAnd].map(|func| self.call(func, operands).0);
+                (format!("({any}) - ({both})"), Binds::Sum)
+            }
             (Func::And, _) => infix(" and ", Binds::Comparison, Binds::And),
             (Func::Or, _) => infix(" or ", Binds::And, Binds::Or),
             _ => named(&format!("{func:?}").to_lowercase()),

@@ -7,7 +7,7 @@ use crate::error::{Hint, Result, bail, ensure, err, listing};
 use crate::ir::{Arg, DType, Fact, ValueKind, show_dims};
 use crate::shapes::interface::{Input, Interface};
 use crate::shapes::{Bindings, Size};
-use crate::sym::{Expr, Origin, Range, is_identifier, parse};
+use crate::sym::{Expr, Origin, Range, is_identifier, parse_size};
 
 impl Interface {
     fn matching<'a>(&'a self, pattern: &str) -> Result<Vec<&'a Input>> {
@@ -48,7 +48,7 @@ impl<'a> Solver<'a> {
             Size::Range(..) => bail!(Usage, "a range cannot stand here"),
             Size::Text(text) if self.interface.symbols.find(text).is_some() => self.named(text),
             Size::Text(text) => {
-                let parsed = parse(text, self.limits, &mut |name| self.named(name));
+                let parsed = parse_size(text, self.limits, &mut |name| self.named(name));
                 let whole = parsed.and_then(|size| {
                     if size.is_float() { Err(err!(Usage, "it is not a whole number")) } else { Ok(size) }
                 });

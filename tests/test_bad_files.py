@@ -157,7 +157,7 @@ def test_an_unknown_dtype_argument():
 
 
 def test_a_value_that_nothing_defines():
-    message = r'model\.json: node 0 \(aten\.linear\.default\) reads "x9", which nothing defines'
+    message = r'model\.json: node 0 \(aten\.linear\.default\): it reads "x9", which nothing defines'
     refused(first_argument({"as_tensor": {"name": "x9"}}), tp.GraphError, message)
 
 

@@ -58,9 +58,9 @@ def test_an_integer_input_binds_by_name():
         ("mlp", {"x": (2, 9)}, {}, "x has shape (2, 9), but the model needs x.shape[1] == 8"),
         ("mlp", {"x": (-2, 8)}, {}, "negative size -2"),
         ("mlp", {"x": 3}, {}, "x is a tensor"),
-        ("mlp", {"x": ("B", 8)}, {}, "the variable B is not bound: pass --dim B=N"),
+        ("mlp", {"x": ("B", 8)}, {}, "the variable B is not bound: pass dims={'B': N}"),
         ("mlp", {}, {"B": 4}, '"B" is neither a variable'),
-        ("mlp.onnx", {}, {}, "the size batch is not bound: pass --shape x=N,"),
+        ("mlp.onnx", {}, {}, "the size batch is not bound: pass {'x': (N, 16)} among the shapes"),
         (
             "transformer",
             {"input_ids": (4, 600)},

@@ -275,8 +275,8 @@ def test_a_name_that_is_not_utf8_is_refused():
 @pytest.mark.parametrize(
     ("body", "error", "cause"),
     [
-        pytest.param("y = Neg(z)", tp.GraphError, r'node 0 \(y, Neg\): reads "z", which nothing', id="undefined input"),
-        pytest.param("z = Neg(x)", tp.GraphError, 'an output of the graph: reads "y"', id="undefined output"),
+        pytest.param("y = Neg(z)", tp.GraphError, r'0 \(y, Neg\): it reads "z", which nothing', id="undefined input"),
+        pytest.param("z = Neg(x)", tp.GraphError, 'an output of the graph: it reads "y"', id="undefined output"),
         pytest.param("y = Neg(x)  y = Abs(x)", tp.GraphError, 'node 1: "y" is defined twice', id="two definitions"),
         pytest.param("y = Neg(z)  z = Abs(y)", tp.CycleError, "y -> z -> y", id="cycle"),
         pytest.param("y = Softmax<axis = 0, axis = 1>(x)", tp.FormatError, "given twice", id="repeated attribute"),

@@ -13,9 +13,9 @@ use tensorplan::{BlockId, Counted, Limits, LoadOptions, Model};
 
 use crate::bridge::{Raise, usage, watched};
 use crate::graph::{PyFact, PyFacts, PyGraph, to_expr};
-use plans::{PyDynamicPlan, PyPlan, PyShapeProgram};
-use request::Options;
-pub(crate) use request::Sizes;
+pub(crate) use plans::PyPlan;
+use plans::{PyDynamicPlan, PyShapeProgram};
+pub(crate) use request::{Options, Sizes};
 
 #[pyclass(frozen, name = "Model", module = "tensorplan._core.model")]
 pub struct PyModel(pub Model);

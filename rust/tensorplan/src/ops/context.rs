@@ -74,6 +74,7 @@ pub(crate) struct Returned {
 /// The analysis that a rule runs in.
 pub(crate) trait Host {
     fn fact(&self, value: ValueId) -> Arc<Fact>;
+    fn alias(&self, value: ValueId) -> Option<&Alias>;
     fn limits(&self) -> &Limits;
     fn guard(&mut self, node: NodeId, condition: Expr, why: Assumption);
     fn is_guarded(&self, condition: &Expr) -> bool;
@@ -183,6 +184,11 @@ impl<'a> Context<'a> {
 
     pub(crate) fn op(&self) -> &'a OpName {
         &self.graph.ops[self.node.op]
+    }
+
+    /// Whose memory an earlier result is. An input of a block has no answer.
+    pub(crate) fn alias_of(&self, value: ValueId) -> Option<&Alias> {
+        self.host.alias(value)
     }
 
     pub(crate) fn limits(&self) -> &Limits {

@@ -119,6 +119,7 @@ impl Engine<'_> {
         let node = &graph[id];
         let drift = node.inputs.iter().map(|&input| self.drift[input]).max().unwrap_or(Drift::None);
         let (results, mut effects) = self.apply(id, drift)?;
+        self.heed_layouts(id, &mut effects);
         for ((output, inferred), alias) in node.outputs.iter().zip(results).zip(&mut effects.aliases) {
             let Some(value) = *output else { continue };
             let (mut fact, source) = self.reconcile(value, inferred, alias, drift)?;
@@ -250,6 +251,12 @@ impl Engine<'_> {
 impl Host for Engine<'_> {
     fn fact(&self, value: ValueId) -> Arc<Fact> {
         self.found.facts[value].clone()
+    }
+
+    fn alias(&self, value: ValueId) -> Option<&Alias> {
+        let node = self.setup.graph[value].producer?;
+        let index = self.setup.graph[node].outputs.iter().position(|output| *output == Some(value))?;
+        self.found.effects[node].aliases.get(index)
     }
 
     fn limits(&self) -> &Limits {

@@ -5,8 +5,8 @@ import tensorplan as tp
 NAMES = """
 Argument Attribute BindingError Buffer ClassError ClassType CompilationUnit CycleError Device DynamicPlan EnumMember
 Error Expr Fact Facts FileError Fit Footprint FormatError Graph GraphBuilder GraphError Handle LimitError Limits
-Model Named NoDataError NoFitError Node NodeArgument NotFoundError Object Opaque Operator Packing Placement Plan
-PlanError PlanOptions Property Schema ShapeError ShapeProgram Signature SizeOverflowError SlotPath Spec Subgraph
+Measurement Model Named NoDataError NoFitError Node NodeArgument NotFoundError Object Opaque Operator Packing Placement Plan
+PlanError PlanOptions Property RunError Schema ShapeError ShapeProgram Signature SizeOverflowError SlotPath Spec Subgraph
 Type UnsupportedError UsageError Value WeightInfo Weights from_exported_program from_onnx infer_op load op_effects
 pack supported_operators toposort verify
 """

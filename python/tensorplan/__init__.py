@@ -1,5 +1,7 @@
 """The load-time half of an ML runtime: signature, weights, shapes, execution order and memory arena."""
 
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from tensorplan._builder import GraphBuilder, Handle, Subgraph, from_exported_program, from_onnx
 from tensorplan._classes import (
     Argument,
@@ -30,6 +32,7 @@ from tensorplan._errors import (
     NoFitError,
     NotFoundError,
     PlanError,
+    RunError,
     ShapeError,
     SizeOverflowError,
     UnsupportedError,
@@ -55,6 +58,9 @@ from tensorplan._pack import Packing, pack
 from tensorplan._plan import Buffer, DynamicPlan, Fit, Footprint, Placement, Plan
 from tensorplan._program import ShapeProgram
 from tensorplan._weights import Signature, Spec, WeightInfo, Weights
+
+if _TYPE_CHECKING:
+    from tensorplan._measure.measurement import Measurement
 
 __all__ = [
     "Argument",
@@ -82,6 +88,7 @@ __all__ = [
     "Handle",
     "LimitError",
     "Limits",
+    "Measurement",
     "Model",
     "Named",
     "NoDataError",
@@ -98,6 +105,7 @@ __all__ = [
     "PlanError",
     "PlanOptions",
     "Property",
+    "RunError",
     "Schema",
     "ShapeError",
     "ShapeProgram",
@@ -131,4 +139,9 @@ def __getattr__(name: str) -> object:
         import importlib
 
         return importlib.import_module(f"{__name__}.{name}")
+    # Most callers start no process, and need not wait for the modules that do.
+    if name == "Measurement":
+        from tensorplan._measure.measurement import Measurement
+
+        return Measurement
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -77,6 +77,10 @@ class NoFitError(Error):
     """No valid size fits the budget. The message says what the smallest one needs."""
 
 
+class RunError(Error):
+    """A runtime failed, was killed or was stopped while a model was measured. The message has its own words."""
+
+
 class UsageError(Error, ValueError):
     """The call itself is wrong, whatever the model."""
 
@@ -99,7 +103,7 @@ _BY_KIND: dict[str, type[Error]] = {
     "Usage": UsageError,
 }
 
-for _class in (Error, *_BY_KIND.values()):
+for _class in (Error, RunError, *_BY_KIND.values()):
     _class.__module__ = "tensorplan"
 
 

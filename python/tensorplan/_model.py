@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from tensorplan._classes import Object
 from tensorplan._core import model as _native
@@ -15,13 +15,16 @@ from tensorplan._custom import CustomOperators
 from tensorplan._edit import Edits
 from tensorplan._errors import BindingError, PlanError, ShapeError, UsageError
 from tensorplan._files import StrPath
-from tensorplan._options import Dims, Limits, PlanOptions, Shapes, native_limits, native_options
+from tensorplan._options import Dims, Limits, PlanOptions, RunOptions, Shapes, native_limits, native_options
 from tensorplan._plan import FOOTPRINT_PARTS, DynamicPlan, Fit, Plan
 from tensorplan._program import ShapeProgram
 from tensorplan._save import Saving
 from tensorplan._shrink import Shrinking
 from tensorplan._text import parse_bytes
 from tensorplan._weights import Signature, Weights
+
+if TYPE_CHECKING:
+    from tensorplan._measure.measurement import Measurement
 
 _PARTS = ("weights", "state", "inputs", "outputs")
 
@@ -31,6 +34,9 @@ class Model(Edits, CustomOperators, Saving, Shrinking):
 
     def __init__(self, native: _native.Model) -> None:
         self._native = native
+        # Whether a runtime can be given the file for this model, and which of the file's programs it is.
+        self._is_its_file = False
+        self._program: str | None = None
 
     @property
     def format(self) -> str:
@@ -213,6 +219,27 @@ class Model(Edits, CustomOperators, Saving, Shrinking):
         )
         return Fit(variable, size, used, proved, Plan(plan, self))
 
+    def measure(
+        self,
+        shapes: Shapes | None = None,
+        *,
+        dims: Dims | None = None,
+        bounds: Dims | None = None,
+        inputs: Mapping[str, Any] | None = None,
+        alternatives: bool = True,
+        **settings: Unpack[RunOptions],
+    ) -> "Measurement":
+        """Run the model in its stock runtime, in a child process, and report the memory and time that it takes.
+
+        Inputs are made to suit the model, but for the arrays in `inputs`. With `alternatives`, the session options that
+        can save memory are measured too. PyTorch can run code from a file: measure only files that you trust.
+        """
+        from tensorplan._measure.measurement import measure
+        from tensorplan._measure.process import runner_for
+
+        runner = runner_for(self, **settings)
+        return measure(self, runner, {"shapes": shapes, "dims": dims, "bounds": bounds}, inputs, alternatives)
+
     def __repr__(self) -> str:
         return repr(self._native)
 
@@ -228,7 +255,9 @@ def load(
         return Model(_native.Model.from_bytes(bytes(source), name, native_limits(limits)))
     if not isinstance(source, str | os.PathLike):
         raise UsageError(f"a model is loaded from a path or from bytes, not from {type(source).__name__}")
-    return Model(_native.Model.open(os.fspath(source), name, native_limits(limits)))
+    model = Model(_native.Model.open(os.fspath(source), name, native_limits(limits)))
+    model._is_its_file, model._program = True, name
+    return model
 
 
 def verify(model: Model, plan: Plan | str | Mapping[str, Any]) -> None:

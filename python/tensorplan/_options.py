@@ -2,6 +2,7 @@
 
 import json
 import operator
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
@@ -37,13 +38,30 @@ class PlanOptions(TypedDict, total=False):
     in_place_remove: Iterable[str]
     """Operators whose kernels do not."""
     scratch: Mapping[str | int, int | str]
-    """Workspace bytes by operator, node name or node position."""
+    """Workspace by operator, node name or node position: bytes, or a formula such as `4 * inputs[0].shape[2]**2`."""
     write_back: bool
     """A declared mutation is written straight into its state, where no later node reads the old value."""
     caller_outputs: Iterable[str]
     """Names or patterns of outputs that lie in the caller's memory."""
+    inputs_in_arena: bool
+    """The caller's inputs get buffers, which are reused after their last reader."""
     weight_nodes: Literal["run", "load", "fuse"]
     """Whether nodes that depend on weights alone run on every call, once at load, or fused into their consumers."""
+
+
+class RunOptions(TypedDict, total=False):
+    """The keywords of calls that run a model in a child process."""
+
+    threads: int | None
+    """For each operator. The default is the runtime's own choice."""
+    session_options: Mapping[str, bool] | None
+    """ONNX Runtime's `enable_mem_pattern`, `enable_mem_reuse` and `enable_cpu_mem_arena`."""
+    timeout: float | None
+    """The seconds after which a child is stopped. The default is 600."""
+
+
+def _is_formula(size: object) -> bool:
+    return isinstance(size, str) and not re.fullmatch(r"\s*(-?[0-9.]+\s*[A-Za-z]*)?\s*", size)
 
 
 def native_options(graph: Graph, options: PlanOptions) -> tuple[str, Any, float]:
@@ -59,7 +77,9 @@ def native_options(graph: Graph, options: PlanOptions) -> tuple[str, Any, float]
         for key in ("in_place_add", "in_place_remove", "caller_outputs"):
             names = recorded.get(key, ())
             recorded[key] = [names] if isinstance(names, str) else list(names)
-        recorded["scratch"] = {str(key): parse_bytes(size) for key, size in (recorded.get("scratch") or {}).items()}
+        scratch = {str(key): size for key, size in (recorded.get("scratch") or {}).items()}
+        formulas = recorded["scratch_formulas"] = {key: size for key, size in scratch.items() if _is_formula(size)}
+        recorded["scratch"] = {key: parse_bytes(size) for key, size in scratch.items() if key not in formulas}
         return json.dumps(recorded, default=operator.index), order if isinstance(order, str) else list(order), effort
     except (TypeError, AttributeError) as error:
         raise UsageError(f"an option has the wrong type: {error}") from error

@@ -178,6 +178,11 @@ class Plan:
         return list(self._part("unbounded"))
 
     @property
+    def needs_bounds(self) -> list[str]:
+        """The fewest data-dependent sizes to give `bounds` for. While there are any, a run takes more than the arena."""
+        return [size for size, _ in self._native.needs_bounds()]
+
+    @property
     def weight_only_nodes(self) -> list[int]:
         """The positions of the nodes that are run at load or fused, if the options ask for either."""
         return list(self._part("weight_only_nodes"))
@@ -190,7 +195,9 @@ class Plan:
     @property
     def options(self) -> dict[str, Any]:
         """What the plan assumes of the runtime."""
-        return dict(self._part("options"))
+        options = dict(self._part("options"))
+        options["scratch"] |= options.pop("scratch_formulas", {})
+        return options
 
     @property
     def sizes(self) -> dict[str, Any]:

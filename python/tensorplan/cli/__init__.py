@@ -18,6 +18,7 @@ _COMMANDS = {
     "inspect": "show the signature, module tree and weights",
     "shapes": "show every tensor's symbolic shape",
     "fit": "find the largest size that fits a memory budget",
+    "measure": "run the model in its stock runtime, and show the memory that it really takes",
     "pack": "place buffers from a CSV file in one arena",
     "verify": "check a saved plan against its model",
 }

@@ -1,12 +1,16 @@
 """Flags that several commands share: the model, its sizes, and the options of a plan."""
 
 import argparse
+import re
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tensorplan._errors import UsageError
 from tensorplan._model import Model, load
 from tensorplan._options import Limits, PlanOptions
+
+if TYPE_CHECKING:
+    from tensorplan._measure.process import Runner
 
 
 def _pair(text: str) -> tuple[str, str]:
@@ -21,10 +25,13 @@ def _size(text: str) -> int | str:
 
 
 def shape(text: str) -> list[int | str]:
-    """`4,512`, with or without brackets. Commas inside a call, as in `min(P,8)`, do not split."""
+    """`4,512` or `4x512`, with or without brackets. Commas inside a call, as in `min(P,8)`, do not split."""
     text = text.strip()
     if text[:1] + text[-1:] in ("()", "[]") and "(" not in text[1:].partition(")")[2]:
         text = text[1:-1]
+    # Other names may have an x in them, so only numbers and names in capitals are joined by one.
+    if re.fullmatch(r"([0-9]+|[A-Z]+)(\s*[x\u00d7]\s*([0-9]+|[A-Z]+))+", text) and re.search(r"[0-9]", text):
+        text = re.sub(r"[x\u00d7]", ",", text)
     dims, depth = [""], 0
     for character in text.strip().removesuffix(","):
         depth += (character == "(") - (character == ")")
@@ -66,6 +73,8 @@ def open_model(arguments: argparse.Namespace) -> Model:
         model = model.with_operators(*files)
     for name, text in getattr(arguments, "assume", ()):
         model = model.assume(name, shape=shape(text))
+    # What is said of a model here changes its analysis, and not what a runtime is given.
+    model._is_its_file, model._program = True, arguments.program
     return model
 
 
@@ -74,7 +83,7 @@ def add_sizes(parser: argparse.ArgumentParser) -> None:
     _repeated(group, "--shape", "INPUT=4,512", "an input's shape; INPUT may have * and ?, and a dim may be like P+1")
     _repeated(group, "--value", "INPUT=40", "an integer input's value")
     _repeated(group, "--dim", "SYMBOL=4", "the value of a variable, or of one of the model's symbols")
-    _repeated(group, "--bound", "NAME=100", "the most that a data-dependent size will be")
+    _repeated(group, "--bound", "NAME=100", "the most that a data-dependent size will be; may be a variable")
 
 
 def _by_name(flag: str, pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
@@ -101,6 +110,36 @@ def case(text: str) -> tuple[str, dict[str, int | str]]:
     return name or text, _by_name("--case", [(key, _size(size)) for key, size in map(_pair, given.split(","))])
 
 
+def _switch(text: str) -> tuple[str, bool]:
+    name, value = _pair(text)
+    if value.lower() not in ("true", "false", "1", "0"):
+        raise argparse.ArgumentTypeError(f"{name} is true or false, not {value!r}")
+    return name, value.lower() in ("true", "1")
+
+
+def add_runner(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "real runs", "These run the model, and PyTorch can run code from a file: use files that you trust."
+    )
+    group.add_argument("--threads", type=int, metavar="N", help="for each operator (default: the runtime's choice)")
+    group.add_argument(
+        "--session-option",
+        type=_switch,
+        action="append",
+        default=[],
+        metavar="NAME=false",
+        help="for ONNX Runtime: enable_mem_pattern, enable_mem_reuse or enable_cpu_mem_arena",
+    )
+    group.add_argument("--timeout", type=float, metavar="SECONDS", help="for each child process (default 600)")
+
+
+def runner(arguments: argparse.Namespace, model: Model, runtime: str | None = None) -> "Runner":
+    from tensorplan._measure.process import runner_for
+
+    session_options = _by_name("--session-option", arguments.session_option)
+    return runner_for(model, runtime, arguments.threads, session_options, arguments.timeout)
+
+
 def add_options(parser: argparse.ArgumentParser) -> None:
     search = parser.add_argument_group("search")
     search.add_argument(
@@ -116,7 +155,10 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         ("--caller-output", "NAME", "an output, or a pattern of outputs, kept in the caller's memory"),
     ):
         runtime.add_argument(flag, action="append", default=[], metavar=metavar, help=summary)
-    _repeated(runtime, "--scratch", "OP=1MiB", "workspace for an operator, or a node by name or position")
+    _repeated(
+        runtime, "--scratch", "OP=1MiB", "workspace for an operator or a node: bytes, or like 4*inputs[0].numel()"
+    )
+    runtime.add_argument("--inputs-in-arena", action="store_true", help="inputs get buffers, which are reused")
     runtime.add_argument("--write-back", action="store_true", help="write declared mutations straight into their state")
     runtime.add_argument(
         "--weight-nodes",
@@ -137,5 +179,6 @@ def options(arguments: argparse.Namespace) -> PlanOptions:
         "scratch": dict(arguments.scratch),
         "write_back": arguments.write_back,
         "caller_outputs": arguments.caller_output,
+        "inputs_in_arena": arguments.inputs_in_arena,
         "weight_nodes": arguments.weight_nodes,
     }

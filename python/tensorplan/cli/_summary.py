@@ -12,7 +12,7 @@ _NAMES_SHOWN = 4
 _LARGE_COPIES = 0.1
 
 
-def _table(rows: Sequence[Sequence[str]], right: Iterable[int] = ()) -> Iterator[str]:
+def table(rows: Sequence[Sequence[str]], right: Iterable[int] = ()) -> Iterator[str]:
     widths, right = [max(map(len, column)) for column in zip(*rows, strict=True)], set(right)
     for row in rows:
         cells = (
@@ -27,7 +27,7 @@ def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
 
 
-def _sizes(plan: Plan) -> Iterator[str]:
+def size_lines(plan: Plan) -> Iterator[str]:
     sizes = plan.sizes
     alike: dict[str, list[str]] = {}
     for name, shape in sizes["shapes"].items():
@@ -37,7 +37,7 @@ def _sizes(plan: Plan) -> Iterator[str]:
     rows += [(name, f"at most {most}") for name, most in sizes["bounds"].items()]
     if rows:
         yield "Sizes"
-        yield from _table(rows)
+        yield from table(rows)
         if sizes["from_example"]:
             yield f"  Not given, so taken from the export's example: {', '.join(sizes['from_example'])}."
         yield ""
@@ -74,7 +74,7 @@ def _memory(plan: Plan) -> Iterator[str]:
         for part in _parts([plan])
         for size in [getattr(footprint, part)]
     ]
-    yield from _table(rows, right=(1, 2))
+    yield from table(rows, right=(1, 2))
 
 
 def _buffer_row(model: Model, plan: Plan, buffer: Buffer) -> tuple[str, str, str, str]:
@@ -105,7 +105,7 @@ def _peak(model: Model, plan: Plan) -> Iterator[str]:
     rows = [_buffer_row(model, plan, buffer) for buffer in live[:_LARGEST_SHOWN]]
     if rest := live[_LARGEST_SHOWN:]:
         rows.append((format_bytes(sum(buffer.bytes for buffer in rest)), f"{len(rest)} more", "", ""))
-    yield from _table(rows, right=(0,))
+    yield from table(rows, right=(0,))
     yield from _copies(plan, [buffer for buffer in live if buffer.copied])
 
 
@@ -136,7 +136,7 @@ def _left_out(plan: Plan) -> Iterator[str]:
 
 
 def summary(model: Model, plan: Plan) -> Iterator[str]:
-    yield from _sizes(plan)
+    yield from size_lines(plan)
     yield from _memory(plan)
     yield from _peak(model, plan)
     yield from _left_out(plan)
@@ -147,11 +147,11 @@ def side_by_side(model: Model, plans: Mapping[str, Plan]) -> Iterator[str]:
     footprints = [plan.footprint for plan in plans.values()]
     rows = [(part, *(format_bytes(getattr(it, part)) for it in footprints)) for part in _parts(plans.values())]
     bounds = ("lower bound of the arena", *(format_bytes(plan.lower_bound_bytes) for plan in plans.values()))
-    yield from _table([("", *plans), *rows, bounds], right=range(1, len(plans) + 1))
+    yield from table([("", *plans), *rows, bounds], right=range(1, len(plans) + 1))
     for name, plan in plans.items():
         yield ""
         yield f"[{name}]"
-        yield from filter(None, [*_sizes(plan), *_peak(model, plan)])
+        yield from filter(None, [*size_lines(plan), *_peak(model, plan)])
     yield from dict.fromkeys(line for plan in plans.values() for line in _left_out(plan))
 
 
@@ -162,4 +162,4 @@ def growth_lines(growth: Mapping[str, Mapping[str, Mapping[str, float]]]) -> Ite
         yield f"Growth per unit of {variable}"
         parts = [part for part in FOOTPRINT_PARTS if part == "total" or any(case[part] for case in cases.values())]
         rows = [(part, *(format_bytes(case[part]) for case in cases.values())) for part in parts]
-        yield from _table([("", *cases)] * any(cases) + rows, right=range(1, len(cases) + 1))
+        yield from table([("", *cases)] * any(cases) + rows, right=range(1, len(cases) + 1))

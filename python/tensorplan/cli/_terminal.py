@@ -47,6 +47,19 @@ def progress_bar() -> Iterator[Callable[[str, float, int, int], None] | None]:
         yield report
 
 
+@contextmanager
+def status_line() -> Iterator[Callable[[str], object]]:
+    """A callback that says what is going on: beside a spinner on a terminal, and otherwise not at all."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status("") as status:
+        yield lambda text: status.update(Text(printable(text)))
+
+
 def _open_bar(stack: ExitStack) -> Callable[[str, float], None]:
     from rich.console import Console
     from rich.progress import Progress

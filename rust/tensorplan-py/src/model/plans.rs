@@ -51,6 +51,10 @@ impl PyPlan {
         self.0.offset_of(name)
     }
 
+    fn needs_bounds(&self) -> Vec<(&str, Option<&str>)> {
+        self.0.needs_bounds().iter().map(|size| (size.as_str(), self.0.made_by(size))).collect()
+    }
+
     fn live_bytes(&self) -> Vec<u64> {
         self.0.live_bytes()
     }

@@ -1,0 +1,191 @@
+"""The largest size at which a loaded model and its runs fit a budget in a real runtime.
+
+A runtime's memory is taken to follow the plan's arena and inputs, in a line that each run corrects. The plan turns that
+line into the next valid size to try. The answer is always a size that was run.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
+
+from tensorplan._errors import BindingError, NoFitError, RunError, ShapeError
+from tensorplan._measure.inputs import make_inputs
+from tensorplan._measure.measurement import Announce, files_of
+from tensorplan._measure.process import OverCapError, Run, Runner, spare_bytes
+from tensorplan._text import format_bytes
+
+if TYPE_CHECKING:
+    from tensorplan._model import Model
+    from tensorplan._plan import Fit, Plan
+
+MOST_RUNS = 8
+# Two runs of one size differ by about this share, which the answer leaves free.
+_HEADROOM = 0.005
+# The search ends once the sizes that fit and do not fit are within this share of each other.
+_CLOSE_ENOUGH = 0.01
+# The first run is planned at this share of what the weights leave. Runtimes take up to five times the arena.
+_FIRST_SHARE = 1 / 16
+# What Python and a runtime's libraries are allowed, until a run has shown it.
+_RUNTIME_ALLOWANCE = 1 << 30
+_MOST_INVALID = 2048
+
+
+class Trial(NamedTuple):
+    size: int
+    plan: "Plan"
+    run: Run | None
+    """None if it was stopped for the memory that it took."""
+    fits: bool
+
+    @property
+    def planned(self) -> int:
+        return self.plan.arena_bytes + self.plan.footprint.inputs
+
+
+class Found(NamedTuple):
+    variable: str
+    best: Trial
+    trials: list[Trial]
+    """In the order in which they ran."""
+    warnings: list[str]
+
+
+class Search:
+    """`largest` gives the largest size whose arena and inputs take at most so many bytes, and `plan_at` a size's plan."""
+
+    def __init__(
+        self,
+        model: "Model",
+        budget: int,
+        runner: Runner,
+        largest: Callable[[int], "Fit"],
+        plan_at: Callable[[str, int], "Plan"],
+    ) -> None:
+        self.model = model
+        self.budget = budget
+        self.runner = runner
+        self.largest = largest
+        self.plan_at = plan_at
+        self.usable = int(budget * (1 - _HEADROOM))
+        self.spare = spare_bytes()
+        self.variable = ""
+        self.trials: list[Trial] = []
+
+    def run(self, announce: Announce = lambda _: None) -> Found:
+        candidate: tuple[int, Plan] | None = self._first()
+        with files_of(self.model) as files:
+            while candidate is not None:
+                size, plan = candidate
+                announce(f"trying {self.variable} = {size} in {self.runner.runtime.title}")
+                inputs = make_inputs(self.model, plan)
+                try:
+                    run = self.runner.run(files, inputs, program=self.model._program, cap=self._cap())
+                except OverCapError:
+                    run = None
+                except RunError as error:
+                    raise RunError(f"at {self.variable} = {size}, {error}") from None
+                self.trials.append(Trial(size, plan, run, run is not None and run.total_bytes <= self.usable))
+                candidate = self._next()
+        best, over = self._bracket()
+        if best is None:
+            raise self._nothing_fits(min(self.trials, key=lambda trial: trial.size))
+        return Found(self.variable, best, self.trials, self._warnings(best, over))
+
+    def _first(self) -> tuple[int, "Plan"]:
+        left = min(self.budget, self.spare) - self.model.weights.nbytes
+        planned = max(int(left * _FIRST_SHARE), 1024)
+        while True:
+            try:
+                fit = self.largest(planned)
+            except NoFitError as error:
+                # No runtime gets by with half of the arena.
+                if planned > 2 * self.budget:
+                    raise self._beyond_reach(error) from None
+                planned *= 2
+            else:
+                self.variable = fit.variable
+                return fit.size, fit.plan
+
+    def _beyond_reach(self, error: NoFitError) -> NoFitError:
+        try:
+            self.largest(self.budget)
+        except NoFitError as at_budget:
+            return at_budget
+        return error
+
+    def _cap(self) -> int:
+        """Enough to load the model, and to see by how much a size is over the budget if that is by little."""
+        runs = [trial.run for trial in self.trials if trial.run]
+        if not runs:
+            return _RUNTIME_ALLOWANCE + self.budget + 4 * self.model.weights.nbytes
+        most = max(self.budget, max(run.load_peak_bytes for run in runs) + self.budget // 4)
+        # Pages of code come in as the runtime works.
+        return 2 * runs[0].runtime_bytes + most * 3 // 2
+
+    def _bracket(self) -> tuple[Trial | None, Trial | None]:
+        """The largest size that fits, and the smallest above it that does not."""
+        best = max((trial for trial in self.trials if trial.fits), key=lambda trial: trial.size, default=None)
+        above = (trial for trial in self.trials if best is None or trial.size > best.size)
+        return best, min(above, key=lambda trial: trial.size, default=None)
+
+    def _next(self) -> tuple[int, "Plan"] | None:
+        best, over = self._bracket()
+        if best and over and over.size - best.size <= _CLOSE_ENOUGH * best.size:
+            return None
+        if len(self.trials) >= (MOST_RUNS if best else 2 * MOST_RUNS):
+            return None
+        planned = self._estimate(best, over)
+        if over is not None:
+            planned = min(planned, over.planned - 1)
+        with suppress(NoFitError):
+            fit = self.largest(max(planned, 0))
+            if (best is None or best.size < fit.size) and (over is None or fit.size < over.size):
+                return fit.size, fit.plan
+        # The line points at a size that is settled, so its neighbour decides.
+        first = best.size + max(1, int(_CLOSE_ENOUGH * best.size)) if best else 1
+        for size in range(first, min(first + _MOST_INVALID, over.size if over else 2**63)):
+            with suppress(BindingError, ShapeError):
+                return size, self.plan_at(self.variable, size)
+        return None
+
+    def _estimate(self, best: Trial | None, over: Trial | None) -> int:
+        """The planned bytes at which the runtime is expected to reach the budget."""
+        if over and over.run is None:
+            return int((best.planned * over.planned) ** 0.5) if best else over.planned // 8
+        runs = [(trial.planned, trial.run) for trial in sorted(self.trials, key=lambda it: it.size) if trial.run]
+        points = [(0, runs[0][1].loaded_bytes), *((planned, run.total_bytes) for planned, run in runs)]
+        if best and over and best.run and over.run:
+            points = [(best.planned, best.run.total_bytes), (over.planned, over.run.total_bytes)]
+        (low, low_bytes), (high, high_bytes) = points[-2:] if best else points[:2]
+        if high_bytes <= low_bytes or high <= low:
+            return 4 * high if best else high // 4
+        goal = min(self.usable, self.spare)
+        estimate = low + (goal - low_bytes) * (high - low) / (high_bytes - low_bytes)
+        if best and over and len({trial.fits for trial in self.trials[-3:]}) == 1:
+            # Memory that rises in steps leaves a line creeping up on them from one side.
+            estimate = (low + high) / 2
+        # A small run says little of the slope, and no runtime is far below the plan.
+        return int(min(estimate, max(2 * goal, 2 * high)))
+
+    def _nothing_fits(self, smallest: Trial) -> NoFitError | RunError:
+        title = self.runner.runtime.title
+        at = f"{self.variable} = {smallest.size}"
+        if smallest.run is None and self._cap() > self.spare:
+            return RunError(
+                f"{title} needs more at {at} than the {format_bytes(self.spare)} that this machine can spare"
+            )
+        took = "was stopped far above that"
+        if run := smallest.run:
+            took = (
+                f"takes {format_bytes(run.total_bytes)}, of which the loaded model is {format_bytes(run.loaded_bytes)}"
+            )
+        return NoFitError(f"nothing fits in {format_bytes(self.budget)}: at the smallest size, {at}, {title} {took}")
+
+    def _warnings(self, best: Trial, over: Trial | None) -> list[str]:
+        warnings = []
+        if best.run and best.run.load_peak_bytes > self.budget:
+            warnings.append(f"loading takes {format_bytes(best.run.load_peak_bytes)} for a moment, over the budget")
+        if self.spare < self.budget and over and over.run is None:
+            spare = format_bytes(self.spare)
+            warnings.append(f"this machine can spare only {spare}, so a larger size may fit the budget elsewhere")
+        return warnings

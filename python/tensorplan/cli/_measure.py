@@ -1,0 +1,111 @@
+"""`tensorplan measure`: what a model really takes in its stock runtime, beside what its plan says."""
+
+import argparse
+import json
+from collections.abc import Iterator
+from dataclasses import fields
+from typing import Any
+
+from tensorplan._measure.inputs import read_inputs
+from tensorplan._measure.measurement import Measurement, measure
+from tensorplan._measure.process import Run
+from tensorplan._measure.runtimes import RUNTIMES
+from tensorplan._text import format_bytes
+from tensorplan.cli import _flags
+from tensorplan.cli._summary import size_lines, table
+from tensorplan.cli._terminal import show, status_line, tell
+
+# An option is recommended if it saves this share of the peak, and a further one if it saves this share more.
+_WORTHWHILE = 0.05
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    _flags.add_model(parser)
+    _flags.add_overrides(parser)
+    _flags.add_sizes(parser)
+    _flags.add_runner(parser)
+    parser.add_argument("--inputs", metavar="FILE.npz", help="arrays by input name; the other inputs are made up")
+    parser.add_argument(
+        "--no-alternatives", action="store_true", help="do not try the session options that can save memory"
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    model = _flags.open_model(arguments)
+    runner = _flags.runner(arguments, model)
+    given = read_inputs(arguments.inputs) if arguments.inputs else None
+    with status_line() as announce:
+        found = measure(model, runner, _flags.sizes(arguments), given, not arguments.no_alternatives, announce)
+    for warning in found.plan.warnings:
+        tell("warning", warning)
+    if arguments.json:
+        others = [run_json(other) for other in found.alternatives]
+        print(json.dumps(run_json(found) | {"alternatives": others, "plan": json.loads(found.plan.to_json())}))
+    else:
+        show([*size_lines(found.plan), *_figures(found), *_alternatives(found)])
+    return 0
+
+
+def run_json(run: Run) -> dict[str, Any]:
+    return {field.name: getattr(run, field.name) for field in fields(Run)} | {"total_bytes": run.total_bytes}
+
+
+def setting(run: Run) -> str:
+    """The runtime, with all that was set for it."""
+    runtime = RUNTIMES[run.runtime]
+    threads = [] if run.threads is None else [f"{run.threads} thread{'s' * (run.threads > 1)}"]
+    chosen = [f"{name}={value}" for name, value in {**runtime.environment, **run.session_options}.items()]
+    return ", ".join([f"{runtime.title} {run.version}", *threads, *(chosen or ["default options"])])
+
+
+def not_counted(run: Run) -> str:
+    title = RUNTIMES[run.runtime].title
+    return f"Not counted: Python and {title} themselves, {format_bytes(run.runtime_bytes)} before the model is loaded."
+
+
+def _seconds(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
+
+
+def _figures(found: Measurement) -> Iterator[str]:
+    footprint = found.plan.footprint
+    least = "at least " if found.plan.needs_bounds else ""
+    held = footprint.total - footprint.arena - footprint.inputs
+    ratio = f"{found.peak_bytes / footprint.arena:.2f} times the arena" if footprint.arena and not least else ""
+    rows = [
+        ("loaded model", found.loaded_bytes, format_bytes(held), ""),
+        ("inputs", found.input_bytes, format_bytes(footprint.inputs), ""),
+        ("peak of running", found.peak_bytes, least + format_bytes(footprint.arena), ratio),
+        ("total", found.total_bytes, least + format_bytes(footprint.total), ""),
+        ("peak while loading", found.load_peak_bytes, "", ""),
+    ]
+    yield setting(found)
+    cells = [(name, format_bytes(real), planned, note) for name, real, planned, note in rows]
+    yield from table([("", "measured", "planned", ""), *cells], right=(1, 2))
+    times = f"{_seconds(found.seconds)} ({_seconds(found.cpu_seconds)} of CPU time)"
+    yield f"  Loading takes {_seconds(found.load_seconds)}, and a run {times}."
+    yield f"  {not_counted(found)}"
+
+
+def _alternatives(found: Measurement) -> Iterator[str]:
+    if not found.alternatives:
+        return
+    yield ""
+    yield "Session options, each with those above it"
+    rows = [("", "peak of running", "total", "time")]
+    best = found
+    for other in found.alternatives:
+        name = f"{list(other.session_options)[-1]}=False"
+        rows.append((name, format_bytes(other.peak_bytes), format_bytes(other.total_bytes), _seconds(other.seconds)))
+        if best.total_bytes - other.total_bytes > max(_WORTHWHILE * best.peak_bytes, 2**20):
+            best = other
+    yield from table(rows, right=(1, 2, 3))
+    yield ""
+    if best is found:
+        yield "None of them saves much here."
+        return
+    saved = format_bytes(found.total_bytes - best.total_bytes)
+    yield f"To save {saved}, at {best.seconds / found.seconds:.2f} times the time:"
+    yield "  options = onnxruntime.SessionOptions()"
+    yield from (f"  options.{name} = {value}" for name, value in best.session_options.items())
+    yield "  session = onnxruntime.InferenceSession(path, options)"

@@ -63,12 +63,14 @@ pub(crate) struct Loaded {
     pub warnings: Vec<String>,
     /// The whole file, from which a writer copies what no edit has touched. A built model has none.
     pub source: Option<bytes::Bytes>,
+    /// The file that `source` maps, unless the model was read from memory.
+    pub file: Option<super::file::Mapped>,
 }
 
 impl Loaded {
     pub(crate) fn new(format: Format, program: Option<Program>, weights: Weights) -> Self {
         let (producer, module_paths, warnings) = Default::default();
-        Self { format, producer, program, weights, module_paths, module: None, warnings, source: None }
+        Self { format, producer, program, weights, module_paths, module: None, warnings, source: None, file: None }
     }
 
     /// The file's own module tree, or else one made from the names of its weights and modules.

@@ -3,9 +3,11 @@
 #[cfg(any(feature = "pt2", feature = "torchscript"))]
 mod archive;
 mod elements;
+mod file;
 mod loaded;
 #[cfg(feature = "onnx")]
 pub(crate) mod onnx;
+mod output;
 #[cfg(any(feature = "pt2", feature = "torchscript"))]
 pub(crate) mod pickle;
 #[cfg(feature = "pt2")]
@@ -13,49 +15,29 @@ pub(crate) mod pt2;
 mod sniff;
 #[cfg(feature = "torchscript")]
 pub(crate) mod torchscript;
+mod writing;
 
 use std::fs::File;
 use std::path::Path;
 
 use bytes::Bytes;
+#[cfg(feature = "onnx")]
+pub(crate) use file::map_file;
 pub use loaded::Format;
 pub(crate) use loaded::{InputSymbol, Loaded, Program};
+pub(crate) use output::Destination;
 use sniff::Container;
+pub(crate) use writing::{Changes, Writing};
 
-use crate::error::{Error, Result, bail, ensure, err};
+use crate::error::{Result, bail, ensure};
 use crate::limits::Limits;
-
-fn io_error(error: std::io::Error) -> Error {
-    match error.kind() {
-        std::io::ErrorKind::NotFound => err!(Io, "there is no such file"),
-        _ => err!(Io, "the file cannot be read: {error}"),
-    }
-}
-
-fn open_and_map(path: &Path) -> Result<(Bytes, File)> {
-    // Asked before opening, which would wait for ever on a pipe that has no writer.
-    let metadata = path.metadata().map_err(io_error)?;
-    ensure!(!metadata.is_dir(), Io, "this is a folder; give the model's file");
-    ensure!(metadata.is_file(), Io, "this is a pipe or a device, which cannot be mapped; save the model to a file");
-    let file = File::open(path).map_err(io_error)?;
-    if metadata.len() == 0 {
-        return Ok((Bytes::new(), file));
-    }
-    // SAFETY: the map is read-only, and lives as long as any slice of it. No program can keep others from changing
-    // a file that it maps; the documentation of loading says that the file must be left alone.
-    let map = unsafe { memmap2::Mmap::map(&file) }.map_err(io_error)?;
-    Ok((Bytes::from_owner(map), file))
-}
-
-/// A whole file, as a read-only memory map.
-#[cfg(feature = "onnx")]
-pub(crate) fn map_file(path: &Path) -> Result<Bytes> {
-    open_and_map(path).map(|(bytes, _)| bytes).map_err(|error| error.in_file(path))
-}
 
 /// Reads a model's file. `program` picks one from an archive that holds several. An error names the path.
 pub(crate) fn read_path(path: &Path, program: Option<&str>, limits: &Limits) -> Result<Loaded> {
-    let loaded = open_and_map(path).and_then(|(bytes, file)| read(bytes, Some((path, file)), program, limits));
+    let loaded = file::Mapped::open(path).and_then(|(mapped, file)| {
+        let loaded = read(mapped.bytes(), Some((path, file)), program, limits)?;
+        Ok(Loaded { file: Some(mapped), ..loaded })
+    });
     loaded.map_err(|error| error.in_file(path))
 }
 

@@ -1,52 +1,148 @@
-//! Writing a model.
+//! Writing a model in its own format.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use bytes::Bytes;
+use rustc_hash::FxHashMap;
 
 use super::Model;
-use crate::error::Result;
-use crate::format::{self, Format};
-use crate::shapes::Facts;
+use crate::error::{Result, bail, err};
+use crate::format::{self, Changes, Destination, Format, InputSymbol, Writing};
+use crate::ir::{BlockId, Graph, NodeId};
+use crate::plan::{BlockPlan, Plan};
+use crate::shapes::Described;
+use crate::shapes::computation::Computation;
 
 impl Model {
-    /// The files that it reads: its own, and those of an ONNX model's external data. Nothing may be written over them.
-    pub fn files(&self) -> Vec<PathBuf> {
-        let Some(path) = self.path() else { return Vec::new() };
-        #[cfg(feature = "onnx")]
-        if self.format() == Format::Onnx {
-            let external =
-                format::map_file(path).and_then(|bytes| format::onnx::external_files(&bytes)).unwrap_or_default();
-            return std::iter::once(path.into())
-                .chain(external.iter().map(|name| path.parent().unwrap_or(path).join(name)))
-                .collect();
-        }
-        vec![path.into()]
+    /// Writes the model in its own format. With a plan, its nodes are stored in the plan's order.
+    ///
+    /// What no edit has touched is copied from the model's file, fields that this library does not know included. An
+    /// ONNX model that came with external data, or is past 2 GiB, gets one data file: `path` with `.data` added.
+    /// Files appear whole or not at all.
+    ///
+    /// # Errors
+    /// If a file cannot be written or is one of [`Self::files`], the plan does not pass [`Self::verify`], a weight has no
+    /// data, or the format has no writer or cannot hold the model.
+    pub fn save(&self, path: impl AsRef<Path>, plan: Option<&Plan>) -> Result<()> {
+        let path = path.as_ref();
+        let source = self.contents.loaded.file.as_ref();
+        let inputs = source.map(|file| self.files_beside(&file.path)).unwrap_or_default();
+        let destination = Destination { path, inputs, source };
+        let saved = match self.format() {
+            #[cfg(feature = "onnx")]
+            Format::Onnx => format::onnx::write::save(&self.writing(plan)?, &destination),
+            Format::TorchScript | Format::Checkpoint => bail!(
+                Unsupported,
+                "a {} file has no graph that tensorplan reads, so it cannot be saved. Export one with \
+                 torch.export.save(torch.export.export(module, args), \"model.pt2\")",
+                self.format().name()
+            ),
+            #[allow(unreachable_patterns, reason = "that depends on the file formats that are built")]
+            other => bail!(Unsupported, "the feature {} is off", other.name()),
+        };
+        saved.map_err(|error| error.in_file(path))
     }
 
-    /// A copy of `original`, the ONNX file of this model, with the shapes in `facts` filled in.
+    /// The files that it reads: its own, and those of an ONNX model's external data. Nothing may be written over them.
+    pub fn files(&self) -> Vec<PathBuf> {
+        self.path().map(|path| self.files_beside(path)).unwrap_or_default()
+    }
+
+    fn files_beside(&self, path: &Path) -> Vec<PathBuf> {
+        let external: Vec<PathBuf> = match (self.format(), &self.contents.loaded.source) {
+            #[cfg(feature = "onnx")]
+            (Format::Onnx, Some(source)) => format::onnx::write::external_files(source),
+            _ => Vec::new(),
+        };
+        std::iter::once(path.into()).chain(external.iter().map(|name| path.with_file_name(name))).collect()
+    }
+
+    /// A copy of `original`, the ONNX file of this model, with its edits and the shapes in `facts` filled in.
     /// It names external data as the original does, so it belongs in the same folder.
     ///
     /// # Errors
     /// If this is not an ONNX model, or `original` is not its file.
     #[cfg(feature = "onnx")]
-    pub fn onnx_with_shapes(&self, original: impl AsRef<[u8]> + Send + 'static, facts: &Facts) -> Result<Vec<u8>> {
-        crate::error::ensure!(
-            self.format() == Format::Onnx,
-            Usage,
-            "only an ONNX model can be written with its shapes"
-        );
-        let (original, computation) = (Bytes::from_owner(original), self.computation()?);
-        let root = computation.graph.root();
-        let wanted = facts
-            .iter()
-            .filter(|(name, _)| root.find(name).is_some_and(|value| computation.graph[value].weight.is_none()));
-        let rows: Vec<_> = wanted.map(|(name, entry)| (name, &*entry.fact)).collect();
-        let name_of = |symbol: &crate::Symbol| {
-            Some(computation.interface.symbols.label(symbol))
-                .filter(|label| !label.contains(".shape["))
-                .unwrap_or_else(|| symbol.name().into())
-        };
-        format::onnx::with_shapes(&original, &rows, &name_of)
+    pub fn onnx_with_shapes(
+        &self,
+        original: impl AsRef<[u8]> + Send + 'static,
+        facts: &crate::Facts,
+    ) -> Result<Vec<u8>> {
+        use crate::error::ensure;
+        ensure!(self.format() == Format::Onnx, Usage, "only an ONNX model can be written with its shapes");
+        let is_own = self.contents.loaded.source.as_deref() == Some(original.as_ref());
+        ensure!(is_own, Usage, "these bytes are not the file that the model was opened from");
+        let computation = self.computation()?;
+        let graph = &computation.graph;
+        let rows = facts.iter().filter_map(|(name, entry)| Some((graph.root().find(name)?, &*entry.fact)));
+        format::onnx::write::with_shapes(&self.writing(None)?, &rows.collect(), &symbols(computation))
     }
+
+    /// What a writer needs. A plan must be this model's.
+    pub(crate) fn writing(&self, plan: Option<&Plan>) -> Result<Writing<'_>> {
+        let computation = self.computation()?;
+        let original = self.contents.original.as_deref();
+        let mut orders = FxHashMap::default();
+        if let Some(plan) = plan {
+            self.verify(plan)?;
+            add_orders(&mut orders, &computation.graph, BlockId::ROOT, plan)?;
+        }
+        let same_graph = original.is_some_and(|original| Arc::ptr_eq(&original.graph, &computation.graph));
+        let is_edited = !same_graph || !computation.assumed.is_empty();
+        Ok(Writing {
+            loaded: &self.contents.loaded,
+            graph: &computation.graph,
+            signature: &computation.signature,
+            original: original.map(|original| &*original.graph),
+            changes: is_edited.then(|| changes(computation, original)).transpose()?,
+            orders,
+            limits: &self.limits,
+        })
+    }
+}
+
+fn add_orders(
+    orders: &mut FxHashMap<BlockId, Vec<NodeId>>,
+    graph: &Graph,
+    id: BlockId,
+    plan: &BlockPlan,
+) -> Result<()> {
+    let foreign = || err!(Plan, "the plan is not for this model");
+    let node = |position: u32| graph[id].nodes.get(position as usize).copied().ok_or_else(foreign);
+    orders.insert(id, plan.order().iter().map(|&position| node(position)).collect::<Result<_>>()?);
+    for subgraph in plan.subgraphs() {
+        let inner = graph[node(subgraph.node)?].subgraphs.get(subgraph.index as usize).ok_or_else(foreign)?;
+        add_orders(orders, graph, *inner, &subgraph.plan)?;
+    }
+    Ok(())
+}
+
+fn symbols(computation: &Computation) -> Vec<InputSymbol> {
+    let symbol = |described: &Described| InputSymbol {
+        symbol: described.symbol.clone(),
+        // A symbol that the author did not name is labelled with its input axis.
+        label: Some(described.label.clone()).filter(|label| !label.contains(".shape[")),
+        example: described.example,
+    };
+    computation.interface.symbols.0.values().map(symbol).collect()
+}
+
+fn changes<'a>(computation: &'a Computation, original: Option<&Computation>) -> Result<Changes<'a>> {
+    let (solution, analysis) = computation.symbolic()?;
+    let now = &computation.interface;
+    let before = original.map(|original| &original.interface);
+    let is_new = |guard: &&crate::Expr| before.is_none_or(|before| !before.guards.contains(guard));
+    let same_sizes = before.is_some_and(|before| {
+        before.guards == now.guards
+            && before.inputs.iter().map(|input| &input.fact).eq(now.inputs.iter().map(|input| &input.fact))
+    });
+    Ok(Changes {
+        facts: &analysis.facts,
+        solved: solution.values.0.iter().map(|(name, value)| (name.clone(), value.clone())).collect(),
+        inputs: now.inputs.iter().map(|input| (input.value, &*input.fact)).collect(),
+        assumed: &computation.assumed,
+        symbols: symbols(computation),
+        new_guards: now.guards.iter().filter(is_new).collect(),
+        same_sizes,
+    })
 }

@@ -15,8 +15,8 @@ use crate::ir::Storage;
 pub(super) struct Location {
     /// Relative, and made of plain names alone.
     pub file: PathBuf,
-    offset: u64,
-    length: Option<u64>,
+    pub offset: u64,
+    pub length: Option<u64>,
 }
 
 impl Location {
@@ -40,6 +40,20 @@ impl Location {
     }
 }
 
+/// The path of a model's data file, with every link followed.
+pub(super) fn resolve(model: &Path, name: &Path) -> Result<PathBuf> {
+    let real = |path: &Path| {
+        path.canonicalize().map_err(|error| err!(NoData, "the external data file {name:?} cannot be read: {error}"))
+    };
+    let folder = real(model.parent().unwrap_or(model))?;
+    let file = real(&folder.join(name))?;
+    // In Hugging Face's cache, a model and its data are both links into one folder of blobs.
+    let inside = file.starts_with(&folder) || file.parent() == real(model)?.parent();
+    ensure!(inside, Format, "the external data file {name:?} is a link that leaves the model's folder");
+    ensure!(file.is_file(), Format, "the external data file {name:?} is not a regular file");
+    Ok(file)
+}
+
 struct DataFile {
     model: Arc<Path>,
     name: PathBuf,
@@ -47,26 +61,11 @@ struct DataFile {
 }
 
 impl DataFile {
-    /// Its path with every link followed.
-    fn resolve(&self) -> Result<PathBuf> {
-        let name = &self.name;
-        let real = |path: &Path| {
-            path.canonicalize().map_err(|error| err!(NoData, "the external data file {name:?} cannot be read: {error}"))
-        };
-        let folder = real(self.model.parent().unwrap_or(&self.model))?;
-        let file = real(&folder.join(name))?;
-        // In Hugging Face's cache, a model and its data are both links into one folder of blobs.
-        let inside = file.starts_with(&folder) || file.parent() == real(&self.model)?.parent();
-        ensure!(inside, Format, "the external data file {name:?} is a link that leaves the model's folder");
-        ensure!(file.is_file(), Format, "the external data file {name:?} is not a regular file");
-        Ok(file)
-    }
-
     fn slice(&self, offset: u64, length: u64) -> Result<Bytes> {
         let map = match self.map.get() {
             Some(map) => map,
             None => {
-                let map = crate::format::map_file(&self.resolve()?)?;
+                let map = crate::format::map_file(&resolve(&self.model, &self.name)?)?;
                 self.map.get_or_init(|| map)
             }
         };
@@ -105,7 +104,7 @@ impl External {
         };
         let file = self.files.entry(name.clone()).or_insert_with(|| {
             let file = DataFile { model: model.clone(), name: name.clone(), map: OnceLock::new() };
-            warnings.extend(file.resolve().err().map(|error| error.to_string()));
+            warnings.extend(resolve(model, &name).err().map(|error| error.to_string()));
             Arc::new(file)
         });
         let file = file.clone();

@@ -1,13 +1,13 @@
 //! The reader on arbitrary bytes, and on well-formed protobuf that holds an arbitrary model. It may refuse either, but
-//! what it accepts is consistent, and is still accepted once its shapes have been written into it.
+//! what it accepts is consistent.
 
 use arbitrary::{Result, Unstructured};
 use bytes::Bytes;
 use prost::Message;
 
-use super::{external_files, proto, read, with_shapes};
+use super::{proto, read};
 use crate::format::Loaded;
-use crate::ir::{Arg, DType, Fact, Tensor};
+use crate::ir::{Arg, Tensor};
 use crate::limits::Limits;
 
 fn limits() -> Limits {
@@ -58,16 +58,6 @@ fn check(bytes: &Bytes, loaded: &Loaded) {
                 check_tensor(bytes, tensor);
             }
         }
-    }
-    let fact = Fact::tensor(DType::Int8, [3, 5]);
-    let results = root.nodes().iter().flat_map(|&node| graph[node].results());
-    let facts: Vec<_> = results.map(|value| (graph[value].name(), &fact)).collect();
-    // Parts that the reader had no need of may be damaged.
-    if let (Ok(copy), Ok(files)) = (with_shapes(bytes, &facts, &|symbol| symbol.name().into()), external_files(bytes)) {
-        let copy = Bytes::from(copy);
-        let size = |loaded: &Loaded| (loaded.weights.len(), loaded.program.as_ref().map(|p| p.graph.nodes.len()));
-        assert_eq!(read(&copy, None, &limits()).map(|again| size(&again)), Ok(size(loaded)));
-        assert_eq!(external_files(&copy), Ok(files));
     }
 }
 

@@ -1,4 +1,4 @@
-//! ONNX models: protobuf in, a graph and its weights out. No weight is read or copied on the way.
+//! ONNX models: protobuf in, a graph and its weights out, and back. Reading copies no weight.
 
 mod attributes;
 mod external;
@@ -11,14 +11,12 @@ mod proto;
 mod provenance;
 mod tensors;
 mod types;
-mod wire;
 pub(crate) mod write;
 
 use std::path::Path;
 
 use bytes::Bytes;
 use prost::Message;
-pub(crate) use write::{external_files, with_shapes};
 
 use super::Loaded;
 use crate::error::{Result, bail, ensure, err};

@@ -94,7 +94,7 @@ def test_nodes_are_stored_in_the_order_of_the_plan(saved):
     )
     plan = model.plan()
     stored = [node.output[0] for node in saved(model, plan).graph.node]
-    assert stored == ["abpqy"[position] for position in plan.positions] != list("abpqy")
+    assert stored == ["abpqy"[position] for position in plan.order] != list("abpqy")
 
 
 def test_the_plan_of_another_model_is_refused(tmp_path):
@@ -130,7 +130,7 @@ def test_sizes_that_are_not_fixed_keep_their_names_and_relations(saved):
         c = Concat<axis = 0>(p, s)  y = Add(c, m) }""")
     )
     copy = opened(saved(model.fix_sizes(dims={"past": 3})))
-    assert copy.plan({"s": (4,)}).shapes["m"] == (7,)
+    assert copy.plan({"s": (4,)}).values["m"].shape == (7,)
 
 
 def test_a_subgraph_that_returns_an_outer_value_gets_a_copy_of_it(saved):
@@ -164,10 +164,7 @@ def test_a_built_model_runs(saved):
     b = tp.GraphBuilder("onnx", opset=17)
     x = b.input("x", "float32", ["n"])
     leaked = b.call("LeakyRelu", b.call("Mul", x, b.weight("w", np.array([2], "f"))), alpha=2)
-    with b.subgraph("body", [tp.Fact("int64", []), tp.Fact("bool", []), tp.Fact("float32", ["n"])]) as body:
-        _, goes_on, total = body.inputs
-        body.returns(goes_on, b.call("Add", total, leaked))
-    total = b.call("Loop", np.array(2), np.array(True), x, body=body)
-    copy = saved(b.build([b.call("Cast", total, to=onnx.TensorProto.INT32)]))
+    (total,) = b.loop(np.array(2), np.array(True), lambda _, on, total: (on, b.call("Add", total, leaked)), [x])
+    copy = saved(b.build(b.call("Cast", total, to=onnx.TensorProto.INT32)))
     assert (copy.ir_version, dims(copy.graph.input[0])) == (8, ["n"])
     assert run(copy, X)[0].tolist() == [5, -18, 15]

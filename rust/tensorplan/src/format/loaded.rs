@@ -55,6 +55,8 @@ pub(crate) struct Loaded {
     /// The release that wrote the file, such as `torch 2.13.0`, or empty.
     pub producer: String,
     pub program: Option<Program>,
+    /// The name of that program in an archive.
+    pub program_name: Option<String>,
     pub weights: Weights,
     /// The paths of modules that the file lists, beyond those in weights' names and nodes' module stacks.
     pub module_paths: Vec<String>,
@@ -70,7 +72,18 @@ pub(crate) struct Loaded {
 impl Loaded {
     pub(crate) fn new(format: Format, program: Option<Program>, weights: Weights) -> Self {
         let (producer, module_paths, warnings) = Default::default();
-        Self { format, producer, program, weights, module_paths, module: None, warnings, source: None, file: None }
+        Self {
+            format,
+            producer,
+            program,
+            weights,
+            module_paths,
+            module: None,
+            warnings,
+            source: None,
+            file: None,
+            program_name: None,
+        }
     }
 
     /// The file's own module tree, or else one made from the names of its weights and modules.

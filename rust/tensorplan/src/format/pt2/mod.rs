@@ -173,5 +173,6 @@ pub(super) fn read(archive: &Archive, program: Option<&str>, limits: &Limits) ->
     let abridged = Abridged::new(&json, whole);
     let exported = parse_program(&abridged.text, whole).map_err(|error| error.at(&entry))?;
     let found = find_weights(archive, name, limits)?;
-    translate(exported, &abridged, found, limits).map_err(|error| error.at(&entry))
+    let loaded = translate(exported, &abridged, found, limits).map_err(|error| error.at(&entry))?;
+    Ok(Loaded { program_name: Some(name.into()), ..loaded })
 }

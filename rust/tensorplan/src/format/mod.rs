@@ -21,7 +21,7 @@ use std::fs::File;
 use std::path::Path;
 
 use bytes::Bytes;
-#[cfg(feature = "onnx")]
+#[cfg(any(feature = "onnx", feature = "pt2", feature = "torchscript"))]
 pub(crate) use file::map_file;
 pub use loaded::Format;
 pub(crate) use loaded::{InputSymbol, Loaded, Program};

@@ -5,7 +5,7 @@ One sorted line for each overload, with five fields between tabs:
     name      aten.add_.Tensor
     params    self! other alpha=1      `!` marks one that is written
     results   0                        the parameter whose memory each result is, or `-`
-    tags      pointwise
+    tags      pointwise                `autocast` if some device's autocast has a kernel for an overload of it
     twin      add                      for an in-place or out= overload, the operator that computes the same
 """
 
@@ -15,10 +15,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torch.export.custom_ops  # registers export
 import torch.ao.quantization.fx._decomposed  # registers quantized_decomposed
 
 TABLE = Path(__file__).parent.parent / "rust/tensorplan/src/ops/aten/schemas.tsv"
-NAMESPACES = ("aten", "prims", "quantized_decomposed")
+NAMESPACES = ("aten", "prims", "quantized_decomposed", "export")
+AUTOCAST_KEYS = ("AutocastCPU", "AutocastCUDA", "AutocastXPU")
 TAGS = {"core": "core", "pointwise": "pointwise", "nondeterministic_seeded": "random", "inplace_view": "inplace_view"}
 # An out= overload takes these from the tensor that it fills.
 TENSOR_OPTIONS = {"dtype", "layout", "device", "pin_memory"}
@@ -78,13 +80,21 @@ def twin(op: Any) -> str:
     return name if any(not s.is_mutable and inputs(s) == inputs(op._schema) for s in schemas) else ""
 
 
+def is_autocast(op: Any) -> bool:
+    siblings = torch._C._jit_get_schemas_for_operator(op._schema.name)
+    names = (f"{schema.name}.{schema.overload_name}".rstrip(".") for schema in siblings)
+    dispatched = filter(torch._C._dispatch_has_kernel, names)
+    return any(torch._C._dispatch_has_kernel_for_dispatch_key(name, key) for name in dispatched for key in AUTOCAST_KEYS)
+
+
 def line(op: Any) -> str:
     schema = op._schema
+    tags = [short for tag, short in TAGS.items() if getattr(torch.Tag, tag) in op.tags]
     fields = [
         str(op),
         " ".join(map(param, schema.arguments)),
         " ".join(result(schema, returned) for returned in schema.returns),
-        " ".join(short for tag, short in TAGS.items() if getattr(torch.Tag, tag) in op.tags),
+        " ".join(tags + ["autocast"] * is_autocast(op)),
         twin(op),
     ]
     return "\t".join(fields).rstrip("\t")

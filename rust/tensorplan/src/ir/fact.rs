@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{DType, Tensor, layout};
+use super::{DType, Tensor, Traced, layout};
 use crate::sym::Expr;
 
 pub(crate) type Dims = SmallVec<[Expr; 4]>;
@@ -55,6 +55,10 @@ pub struct Fact {
     pub(crate) contents: Option<Contents>,
     /// The members of a sequence, if their number is known. Its own dtype and shape hold what all members share.
     pub(crate) items: Option<Arc<[Fact]>>,
+    /// Its layout is sparse or otherwise not strided, so its shape does not give its bytes.
+    pub(crate) sparse: bool,
+    /// Only in what a `.pt2` declares.
+    pub(crate) traced: Option<Arc<Traced>>,
 }
 
 impl Fact {
@@ -202,6 +206,8 @@ impl Fact {
                 other => other.clone(),
             },
             items: self.items.as_ref().map(|items| items.iter().map(|item| item.map(change)).collect()),
+            sparse: self.sparse,
+            traced: self.traced.clone(),
         }
     }
 

@@ -22,8 +22,12 @@ pub(crate) fn bytes_of(elements: &Expr, dtype: DType) -> Expr {
     }
 }
 
-/// The elements from a tensor's first to its last, or its number of elements where the strides are unknown.
+/// The elements from a tensor's first to its last, or its number of elements where the strides are unknown. That of a
+/// sparse tensor is unknown.
 pub(crate) fn extent(fact: &Fact) -> Expr {
+    if fact.sparse {
+        return Expr::UNKNOWN;
+    }
     let numel = fact.numel();
     match (fact.shape(), fact.strides()) {
         (Some(shape), Some(strides)) if numel != 0 && strides.iter().all(Expr::is_known) => {

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::Device;
+use super::{Device, Value};
 
 /// Where in the author's code a node came from.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -29,6 +29,16 @@ pub(crate) struct Traced {
     pub device: Device,
     /// The release records the dtypes of an autocast region as if it were none.
     pub ignores_autocast: bool,
+}
+
+impl Value {
+    pub(crate) fn traced(&self) -> Option<&Traced> {
+        self.declared.as_ref()?.traced.as_deref()
+    }
+
+    pub(crate) fn device(&self) -> Option<&Device> {
+        self.traced().map(|traced| &traced.device)
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -46,6 +46,15 @@ impl Storage {
         Self(Arc::new(Blob { source: Source::Absent(why.into()), len: 0, file_offset: None }))
     }
 
+    /// The same bytes, where what was taken for the file starts that far into it.
+    #[cfg(any(feature = "pt2", feature = "torchscript"))]
+    pub(crate) fn shifted(self, distance: u64) -> Self {
+        match (&self.0.source, self.0.file_offset) {
+            (Source::Ready(bytes), Some(offset)) => Self::new(bytes.clone(), Some(offset + distance)),
+            _ => self,
+        }
+    }
+
     pub(crate) fn len(&self) -> u64 {
         self.0.len
     }
@@ -82,6 +91,8 @@ pub struct Tensor {
     offset: i64,
     span: Range<u64>,
     storage: Storage,
+    /// The tensors inside it, at any depth, if a graph takes them as one input with it.
+    parts: Box<[Arc<Tensor>]>,
 }
 
 impl Tensor {
@@ -106,7 +117,20 @@ impl Tensor {
         };
         let inside = storage.is_absent() || span.end <= storage.len();
         ensure!(inside, Format, "{} needs {} bytes, but its storage has {}", shown(), span.end, storage.len());
-        Ok(Self { dtype, shape: shape.into(), strides: strides.into(), offset, span, storage })
+        Ok(Self { dtype, shape: shape.into(), strides: strides.into(), offset, span, storage, parts: Box::default() })
+    }
+
+    /// A tensor subclass, or a sparse or quantized tensor. It has no bytes but those of the tensors inside it.
+    pub(crate) fn into_wrapper(self) -> Self {
+        Self { span: 0..0, ..self }
+    }
+
+    pub(crate) fn with_parts(self, parts: Box<[Arc<Self>]>) -> Self {
+        Self { parts, ..self }
+    }
+
+    pub(crate) fn parts(&self) -> &[Arc<Self>] {
+        &self.parts
     }
 
     /// A row-major tensor at the start of its storage.
@@ -151,7 +175,8 @@ impl Tensor {
         self.shape.iter().fold(1, |count, size| count.saturating_mul(size.unsigned_abs()))
     }
 
-    /// The bytes of its storage from its first element to the end of its last.
+    /// The bytes of its storage from its first element to the end of its last. A tensor subclass, or a sparse or quantized
+    /// tensor, has none: its bytes are those of the weights that are named below it.
     pub fn byte_range(&self) -> Range<u64> {
         self.span.clone()
     }

@@ -44,7 +44,8 @@ pub(crate) struct Operator {
     pub random: bool,
     /// It checks its arguments and fails the run.
     pub assertion: bool,
-    /// Each element of its one result depends only on the same element of each input of the result's shape.
+    /// Each element of its first result depends only on the same element of each input of that result's shape, and any
+    /// further results on none of those inputs' elements.
     pub elementwise: bool,
     /// Its result is its first argument with some elements replaced, so it can be computed in that one's memory.
     pub updates_first: bool,

@@ -1,5 +1,7 @@
 //! All the memory that a call keeps resident, each storage counted once under all its names.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
@@ -8,7 +10,7 @@ use super::rooms::{Memory, bytes_needed};
 use super::write::AtSizes;
 use super::{Job, Place, mutations};
 use crate::error::listing;
-use crate::ir::{Arg, Fact, InputRole, ValueId, WeightKind};
+use crate::ir::{Arg, InputRole, Tensor, ValueId, WeightKind};
 use crate::ops::Alias;
 use crate::sym::Expr;
 
@@ -42,7 +44,7 @@ pub struct Footprint {
     /// The sum of all the above.
     pub total: u64,
     /// Not in the total: weights without data that nothing reads and that look like another which is read. A meta export
-    /// does not record ties, and these are taken for second names.
+    /// does not record ties, and these are taken for second names, unless the option `count_presumed_tied` is set.
     pub presumed_tied: u64,
     /// The storages that make up `state`.
     pub states: Vec<State>,
@@ -63,7 +65,21 @@ pub(crate) struct Resident {
 #[derive(PartialEq, Eq, Hash)]
 enum Key {
     Blob(usize),
+    /// The address of a wrapper's part that has no data.
+    Part(usize),
     Own(ValueId),
+}
+
+/// One storage, with the inputs that lie in it and their names.
+struct Held<'a> {
+    bytes: Expr,
+    names: Vec<(ValueId, &'a str)>,
+}
+
+/// A tensor without data counts as what it would span.
+fn stored_bytes(tensor: &Tensor) -> Expr {
+    let bytes = if tensor.has_data() { tensor.storage().len() } else { tensor.byte_range().end };
+    Expr::int(bytes as i64)
 }
 
 impl Resident {
@@ -75,7 +91,7 @@ impl Resident {
         let used = graph.root().nodes.iter().flat_map(|&node| graph[node].inputs.iter().copied());
         used.chain(graph.root().output_values()).for_each(|value| read[value.index()] = true);
 
-        let mut storages = IndexMap::<Key, Vec<(ValueId, &str)>, FxBuildHasher>::default();
+        let mut storages = IndexMap::<Key, Held, FxBuildHasher>::default();
         let named =
             graph.root().inputs.iter().zip(job.signature.inputs()).filter_map(|(input, spec)| match &spec.role {
                 InputRole::Weight(_, name) => Some((input.as_value()?, &**name)),
@@ -84,8 +100,19 @@ impl Resident {
         let inner =
             graph.blocks.iter().flat_map(|(_, block)| &block.constants).map(|&value| (value, graph[value].name()));
         for (value, name) in named.chain(inner) {
-            let blob = graph[value].weight().and_then(|weight| weight.storage_key());
-            storages.entry(blob.map_or(Key::Own(value), Key::Blob)).or_default().push((value, name));
+            let mut hold = |key: Key, bytes: Expr| {
+                storages.entry(key).or_insert(Held { bytes, names: Vec::new() }).names.push((value, name));
+            };
+            let Some(weight) = graph[value].weight() else {
+                hold(Key::Own(value), bytes_needed(analysis, &analysis.facts[value], false));
+                continue;
+            };
+            if weight.parts().is_empty() || !weight.byte_range().is_empty() {
+                hold(weight.storage_key().map_or(Key::Own(value), Key::Blob), stored_bytes(weight));
+            }
+            for part in weight.parts().iter().filter(|part| !part.byte_range().is_empty()) {
+                hold(part.storage_key().map_or(Key::Part(Arc::as_ptr(part).addr()), Key::Blob), stored_bytes(part));
+            }
         }
 
         // PyTorch ties a parameter to a parameter, and transformers' static cache a buffer to a tensor constant.
@@ -96,7 +123,7 @@ impl Resident {
                 })
                 .collect();
         let blank = |value: ValueId| {
-            let weight = graph[value].weight().filter(|weight| !weight.has_data())?;
+            let weight = graph[value].weight().filter(|weight| !weight.has_data() && weight.parts().is_empty())?;
             let is_parameter = match (kinds.get(&value)?, read[value.index()]) {
                 (WeightKind::Parameter, _) => true,
                 (WeightKind::Constant, true) | (WeightKind::Buffer | WeightKind::NonPersistentBuffer, false) => false,
@@ -111,15 +138,10 @@ impl Resident {
             .filter(|value| read[value.index()])
             .filter_map(blank)
             .for_each(|look| *twins.entry(look).or_default() += 1);
-        for names in storages.values() {
+        for Held { bytes, names } in storages.into_values() {
             let value = names[0].0;
-            let bytes = match graph[value].weight() {
-                Some(weight) if weight.has_data() => Expr::int(weight.storage().len() as i64),
-                Some(weight) => bytes_needed(analysis, &Fact::of_tensor(weight), false),
-                None => bytes_needed(analysis, &analysis.facts[value], false),
-            };
             let twin = blank(value)
-                .filter(|_| !read[value.index()])
+                .filter(|_| !read[value.index()] && !job.options.count_presumed_tied)
                 .and_then(|look| twins.get_mut(&look))
                 .filter(|left| **left > 0);
             if names.iter().any(|name| written.contains(&name.0)) {
@@ -130,7 +152,7 @@ impl Resident {
                 this.presumed_names.push(names[0].1.into());
             } else if graph[value].weight.is_some() {
                 this.weights.push(bytes);
-            } else {
+            } else if !memory.holds(job, value) {
                 this.inputs.push(bytes);
             }
         }

@@ -66,6 +66,9 @@ pub struct PlanOptions {
     pub caller_outputs: Vec<String>,
     /// What happens to nodes that depend on weights alone.
     pub weight_nodes: WeightNodes,
+    /// Weights that are only presumed to be tied count among the weights of the footprint.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub count_presumed_tied: bool,
 }
 
 impl Default for PlanOptions {
@@ -84,6 +87,7 @@ impl Default for PlanOptions {
             write_back: false,
             caller_outputs: Vec::new(),
             weight_nodes: WeightNodes::Run,
+            count_presumed_tied: false,
         }
     }
 }

@@ -155,7 +155,9 @@ pub(super) fn document(job: Job, memory: &Memory, root: BlockPlan, sizes: BoundS
     }
     let needs_bounds = made_by.keys().map(ToString::to_string).collect();
     let format_version = if job.options.inputs_in_arena { FORMAT_VERSION } else { 1 };
-    let footprint = Resident::new(job, memory).footprint(root.arena_bytes, at);
+    let resident = Resident::new(job, memory);
+    warnings.extend(resident.warning());
+    let footprint = resident.footprint(root.arena_bytes, at);
     let options = PlanOptions { watch: Default::default(), order: Default::default(), ..job.options.clone() };
     Document { format_version, root, options, sizes, footprint, warnings, needs_bounds, made_by }
 }

@@ -1,7 +1,7 @@
 //! How a rule's result meets what the file says of the same value.
 //!
 //! PyTorch's record is right where every dynamic size is at least 2, so it serves until a smaller size, or a fact that
-//! the user set, makes a value drift from it. From there on the rules serve.
+//! the user set, makes a value drift from it. From there on the rules give shapes, and the record still gives dtypes.
 
 use std::sync::Arc;
 
@@ -10,8 +10,8 @@ use rustc_hash::FxHashMap;
 use super::Source;
 use super::engine::{Engine, Setup};
 use crate::error::{Error, ErrorKind, Result, ensure};
-use crate::ir::{Fact, NodeId, ValueId, ValueKind, layout};
-use crate::ops::{Alias, Aliasing, Host};
+use crate::ir::{DType, Fact, NodeId, ValueId, ValueKind, layout};
+use crate::ops::{Alias, Aliasing, Effects, Host};
 use crate::sym::Expr;
 
 /// Whether the shapes in the file are used, beyond those of inputs and weights.
@@ -27,6 +27,8 @@ pub(super) enum Drift {
     None,
     Layout,
     Shape,
+    /// It has another dtype, or takes part in type promotion in another way, as a tensor without dims does.
+    DType,
 }
 
 /// The file's facts at the sizes of this analysis. Equal ones are shared, so each is worked out once.
@@ -50,7 +52,8 @@ impl<'a> Record<'a> {
             Some(_) => self.exprs.entry(expr.clone()).or_insert_with(|| self.setup.symbols.apply(expr)).clone(),
             None => expr.clone(),
         };
-        Some(self.facts.entry(Arc::as_ptr(declared)).or_insert_with(|| Arc::new(declared.map(&mut at_sizes))).clone())
+        let fact = || Arc::new(Fact { traced: None, ..declared.map(&mut at_sizes) });
+        Some(self.facts.entry(Arc::as_ptr(declared)).or_insert_with(fact).clone())
     }
 }
 
@@ -120,44 +123,112 @@ impl Engine<'_> {
     }
 
     /// Only PyTorch knows which operators share the parts of a sparse tensor, so none certainly gives a view of one.
-    pub(super) fn heed_layouts(&mut self, _id: NodeId, _effects: &mut crate::ops::Effects) {}
+    pub(super) fn heed_layouts(&mut self, id: NodeId, effects: &mut Effects) {
+        let graph = self.setup.graph;
+        let node = &graph[id];
+        let is_sparse = |value: &ValueId| graph[*value].declared.as_ref().is_some_and(|fact| fact.sparse);
+        let mut sparse = node.inputs.iter().copied().chain(node.results()).filter(is_sparse).peekable();
+        if sparse.peek().is_none() {
+            return;
+        }
+        if sparse.any(|value| graph[value].weight.is_none()) {
+            self.found
+                .warnings
+                .insert("a shape does not give the bytes of a sparse tensor, so plans leave those out".into());
+        }
+        if !effects.writes.is_empty() || !node.subgraphs.is_empty() {
+            return;
+        }
+        for (output, alias) in node.outputs.iter().zip(&mut effects.aliases) {
+            let keeps_parts = output.iter().any(is_sparse);
+            match *alias {
+                Alias::View(base) | Alias::Sometimes(base) => *alias = Alias::Maybe([base].into()),
+                Alias::Fresh if keeps_parts => {
+                    *alias = Alias::Maybe(node.inputs.iter().copied().filter(is_sparse).collect())
+                }
+                _ => {}
+            }
+        }
+    }
 
     /// Notes how far a value's final fact is from the record.
     pub(super) fn note_drift(&mut self, value: ValueId, fact: &Fact) {
         self.drift[value] = match self.record.of(value) {
-            Some(record) if record.dtype != fact.dtype || numbers(&record) != numbers(fact) => Drift::Shape,
+            Some(record) if record.dtype != fact.dtype => Drift::DType,
+            Some(record) if (record.rank() == Some(0)) != (fact.rank() == Some(0)) => Drift::DType,
+            Some(record) if numbers(&record) != numbers(fact) => Drift::Shape,
             Some(record) if record.strides.is_some() && !layout::same_strides(&record, fact) => Drift::Layout,
             Some(_) => Drift::None,
-            None => Drift::Shape,
+            None if self.setup.assumed.contains_key(&value) => Drift::DType,
+            None => self.drift[value].max(Drift::Shape),
         };
+    }
+
+    /// Whether the current node is in an autocast region that was recorded as if it were none. PyTorch 2.5 does that, and
+    /// so does a strict export in any release, which alone notes a node's `source_fn_stack`.
+    fn record_ignores_autocast(&self, value: ValueId) -> bool {
+        let graph = self.setup.graph;
+        let is_strict = |node: NodeId| graph[node].provenance().other.iter().any(|entry| entry.0 == "source_fn_stack");
+        self.autocast.is_some()
+            && (graph[value].traced().is_some_and(|traced| traced.ignores_autocast) || self.node.is_some_and(is_strict))
+    }
+
+    /// The record's dtype, which knows the device, the autocast state and the default dtype, wherever it holds.
+    fn choose_dtype(&mut self, value: ValueId, inferred: &Fact, record: &Fact, drift: Drift) -> Option<DType> {
+        let graph = self.setup.graph;
+        let by_rule = inferred.dtype.or(record.dtype.filter(|_| self.setup.assumed.is_empty()));
+        if !graph.conventions().records_win || inferred.dtype == record.dtype {
+            return by_rule;
+        }
+        if record.is_tensor() && self.record_ignores_autocast(value) {
+            if inferred.dtype.is_none() && matches!(by_rule, Some(DType::Float16 | DType::BFloat16 | DType::Float32)) {
+                let message = "the file records autocast regions as if they were none, so a result that some device \
+                               computes in float32 is planned so; a non-strict export from PyTorch 2.6 on records them";
+                self.found.warnings.insert(message.into());
+                return Some(DType::Float32);
+            }
+            return by_rule;
+        }
+        // What enters or leaves a subgraph has met a record of its own.
+        let passed_on = inferred.is_tensor() && self.node.is_some_and(|node| !graph[node].subgraphs.is_empty());
+        match drift {
+            Drift::DType => by_rule,
+            _ if passed_on => inferred.dtype.or(record.dtype),
+            _ => record.dtype.or(inferred.dtype),
+        }
     }
 
     /// The fact of a value, from what was inferred and from the record. `drift` is the most of the node's inputs.
     pub(super) fn reconcile(
         &mut self,
         value: ValueId,
-        inferred: Fact,
+        mut inferred: Fact,
         alias: &Alias,
         drift: Drift,
     ) -> Result<(Arc<Fact>, Source)> {
         self.drift[value] = drift;
         let Some(record) = self.usable_record(value) else { return Ok((self.share(inferred), Source::Inferred)) };
-        // Torch 2.5 records the dtypes of an autocast region as if it were none.
-        let cast =
-            self.autocast.is_some() || self.node.is_some_and(|node| !self.setup.graph[node].subgraphs.is_empty());
-        let recast = cast && inferred.is_tensor() && inferred.is_complete() && inferred.dtype != record.dtype;
-        if drift == Drift::Shape || (recast && self.setup.graph.conventions().records_win) {
-            let dtype = inferred.dtype.or(record.dtype.filter(|_| self.setup.assumed.is_empty()));
+        inferred.sparse = record.sparse;
+        if record.sparse {
+            (inferred.strides, inferred.offset) = (None, Expr::UNKNOWN);
+        }
+        let dtype = self.choose_dtype(value, &inferred, &record, drift);
+        let recast = self.setup.graph.conventions().records_win && dtype.zip(record.dtype).is_some_and(|(a, b)| a != b);
+        if drift >= Drift::Shape || (recast && inferred.shape.is_some()) {
             let kind = if inferred == Fact::default() { record.kind } else { inferred.kind };
             let fact = Fact { kind, dtype, ..inferred };
             if self.setup.graph.conventions().records_win {
                 self.note_drift(value, &fact);
                 // A drift that rests on a premise is none at some sizes, and there the record is used.
                 if self.drift[value] != Drift::None && !self.found.premises.is_empty() {
-                    self.found.premises.add(agreement(&fact, &record));
+                    self.exact_if(agreement(&fact, &record));
                 }
             }
             return Ok((Arc::new(fact), Source::Inferred));
+        }
+        if recast {
+            self.drift[value] = Drift::DType;
+            return Ok((Arc::new(Fact { dtype, ..Fact::clone(&record) }), Source::Declared));
         }
         match self.setup.graph.conventions().records_win {
             true => self.prefer_record(value, inferred, record, alias, drift),
@@ -197,8 +268,12 @@ impl Engine<'_> {
             || (*alias == Alias::Fresh && self.node.is_some_and(decides));
         // For the results of a loop, PyTorch records symbols that only say that it does not know their layout.
         let on_data = |dims: Option<&[Expr]>| dims.is_some_and(|dims| dims.iter().any(Expr::is_data_dependent));
-        let vague =
-            !derived && !on_data(record.shape()) && (on_data(record.strides()) || record.offset.is_data_dependent());
+        let unstated =
+            record.strides().is_some_and(|strides| strides.iter().chain([&record.offset]).any(Expr::is_missing));
+        let vague = unstated
+            || (!derived
+                && !on_data(record.shape())
+                && (on_data(record.strides()) || record.offset.is_data_dependent()));
         let by_rule =
             record.strides.is_some() && (drift == Drift::Layout || vague || (derived && inferred.strides.is_some()));
         self.drift[value] = Drift::None;
@@ -214,7 +289,7 @@ impl Engine<'_> {
     fn rule_wins(&mut self, value: ValueId, inferred: &Fact, record: &Fact, alias: &Alias) -> Result<bool> {
         let Some((ours, theirs)) = numbers(inferred).zip(numbers(record)) else { return Ok(record.shape.is_none()) };
         let (mut conflict, mut wins) = (ours.len() != theirs.len(), false);
-        self.found.premises.add(Expr::bool(!conflict));
+        self.exact_if(Expr::bool(!conflict));
         for (ours, theirs) in ours.iter().zip(&theirs).filter(|pair| pair.0 != pair.1 && pair.0.is_known()) {
             if let Some(symbol) = theirs.as_symbol().filter(|symbol| symbol.is_data_dependent()) {
                 if inferred.rank() == record.rank() {
@@ -223,7 +298,7 @@ impl Engine<'_> {
             } else if !theirs.is_known() {
                 wins = true;
             } else if !ours.is_data_dependent() && !theirs.is_data_dependent() {
-                self.found.premises.add(ours.equals(theirs));
+                self.exact_if(ours.equals(theirs));
                 let (when_large, when_small) = differences(ours, theirs);
                 conflict |= when_large && ours.as_int().is_some() && theirs.as_int().is_some();
                 wins |= when_small && !when_large;

@@ -6,10 +6,14 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
+use bytes::Bytes;
+
 use crate::Limits;
 use crate::error::{Error, Result, bail, ensure, err};
 
 const HIGHEST_PROTOCOL: u8 = 5;
+/// One long dict can serve many objects, so a search for a field goes no further than this.
+const MOST_FIELDS: usize = 32;
 
 /// An item of the pickle that gave it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -51,18 +55,19 @@ pub(crate) struct Call {
 
 #[derive(Debug)]
 pub(crate) struct Pickle<'a> {
+    source: &'a Bytes,
     items: Vec<Item<'a>>,
     pub root: Id,
 }
 
 impl<'a> Pickle<'a> {
-    pub fn read(data: &'a [u8], limits: &Limits) -> Result<Self> {
+    pub fn read(data: &'a Bytes, limits: &Limits) -> Result<Self> {
         let mut machine = Machine { rest: data, limits: *limits, ..Machine::default() };
         loop {
             let at = data.len() - machine.rest.len();
             match machine.step() {
                 Ok(None) => {}
-                Ok(Some(root)) => return Ok(Self { items: machine.items, root }),
+                Ok(Some(root)) => return Ok(Self { source: data, items: machine.items, root }),
                 Err(error) => return Err(error.at(format_args!("pickle byte {at}"))),
             }
         }
@@ -95,6 +100,26 @@ impl<'a> Pickle<'a> {
         let Item::Call(call) = self.get(id) else { return None };
         let (module, name) = self.global(call.callee)?;
         Some((module, name, self.sequence(call.arguments).unwrap_or(std::slice::from_ref(&call.arguments))))
+    }
+
+    /// What an object was given after it was made.
+    pub fn state(&self, id: Id) -> Option<Id> {
+        if let Item::Call(call) = self.get(id) { call.state } else { None }
+    }
+
+    /// Each key and value of a dict, or nothing.
+    pub fn entries(&self, id: Id) -> &[[Id; 2]] {
+        if let Item::Dict(entries) = self.get(id) { entries.as_chunks().0 } else { &[] }
+    }
+
+    /// The value of a key among a dict's first entries, where an object's own attributes are.
+    pub fn field(&self, dict: Id, key: &str) -> Option<Id> {
+        self.entries(dict).iter().take(MOST_FIELDS).find(|entry| self.str(entry[0]) == Some(key)).map(|entry| entry[1])
+    }
+
+    /// The bytes of one of its items, without a copy.
+    pub fn keep(&self, bytes: &'a [u8]) -> Bytes {
+        self.source.slice_ref(bytes)
     }
 
     /// What TorchScript wrapped to give it a type, or else `id` itself.

@@ -1,10 +1,12 @@
 //! Reads what `torch.save` writes. The pickle only ever builds data: a global that is not one of PyTorch's tensor
 //! constructors is an opaque value, and none is called.
 
+mod arrays;
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) mod fuzz;
 mod machine;
 mod names;
+mod shard;
 mod tensors;
 #[cfg(test)]
 mod tests;
@@ -15,14 +17,15 @@ pub(crate) use machine::Pickle;
 #[cfg(feature = "torchscript")]
 pub(crate) use machine::{Id, Item};
 pub(crate) use names::Names;
+pub(crate) use shard::read_shard;
 pub(crate) use tensors::Tensors;
 #[cfg(feature = "pt2")]
-pub(crate) use tensors::schema_dtype;
+pub(crate) use tensors::{IN_PARTS, schema_dtype};
 
 use super::archive::Archive;
 use super::{Format, Loaded};
 use crate::Limits;
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, listing};
 use crate::ir::{Storage, Weights};
 
 /// The files of an archive, named from its root folder.
@@ -63,9 +66,13 @@ pub(crate) fn read_tensors(entries: &dyn Entries, root_name: &str, limits: &Limi
     check_byte_order(entries)?;
     let data = entries.read("data.pkl")?;
     let mut names = Names::new(limits);
-    let gathered = Pickle::read(&data, limits)
-        .and_then(|pickle| names.gather(&mut Tensors::new(&pickle, entries, "data", limits), pickle.root, root_name));
-    gathered.map_err(|error| error.at("data.pkl"))?;
+    let pickle = Pickle::read(&data, limits).map_err(|error| error.at("data.pkl"))?;
+    let mut tensors = Tensors::new(&pickle, entries, "data", limits);
+    names.gather(&mut tensors, pickle.root, root_name).map_err(|error| error.at("data.pkl"))?;
+    let unused = tensors.unused_storages();
+    if names.warnings.is_empty() && !unused.is_empty() {
+        names.warnings.push(format!("no tensor that has a name lies in these entries: {}", listing(unused)));
+    }
     Ok((names.weights.into_iter().collect(), names.warnings))
 }
 

@@ -1,6 +1,7 @@
 //! Finds the tensors in a pickle, and names each by the keys, indices and attributes that lead to it.
 //!
-//! What is shared is visited once for each way to it, within the limits, and a way back to a parent is not taken.
+//! What is shared is visited once for each way to it, within the limits, and a way back to a parent is not taken. The
+//! arguments that made an object often repeat its contents, so of those only what is new is named.
 
 use std::collections::HashSet;
 use std::fmt::Write;
@@ -30,8 +31,22 @@ enum Label<'a> {
 }
 
 enum Task<'a> {
-    Enter { id: Id, label: Label<'a>, kind: WeightKind },
-    Leave { id: Id, name_length: usize, depth: u64 },
+    Enter {
+        id: Id,
+        label: Label<'a>,
+        kind: WeightKind,
+    },
+    /// Enters what has not been entered before.
+    EnterNew {
+        id: Id,
+        label: Label<'a>,
+        kind: WeightKind,
+    },
+    Leave {
+        id: Id,
+        name_length: usize,
+        depth: u64,
+    },
 }
 
 pub(crate) struct Names {
@@ -52,9 +67,13 @@ impl Names {
         let pickle = tensors.pickle;
         let mut tasks = vec![Task::Enter { id: root, label: Label::Silent, kind: WeightKind::Constant }];
         let (mut name, mut depth, mut parents) = (String::from(root_name), 0, HashSet::new());
+        let mut entered = HashSet::new();
         while let Some(task) = tasks.pop() {
             let (id, label, kind) = match task {
-                Task::Enter { id, label, kind } => (pickle.untagged(id), label, kind),
+                Task::EnterNew { id, .. } if entered.contains(&id) => continue,
+                Task::Enter { id, label, kind } | Task::EnterNew { id, label, kind } => {
+                    (pickle.untagged(id), label, kind)
+                }
                 Task::Leave { id, name_length, depth: outer } => {
                     parents.remove(&id);
                     name.truncate(name_length);
@@ -62,11 +81,14 @@ impl Names {
                     continue;
                 }
             };
-            let holds_more =
-                matches!(pickle.get(id), Item::Tuple(_) | Item::List(_) | Item::Set(_) | Item::Dict(_) | Item::Call(_));
+            let holds_more = matches!(
+                pickle.get(id),
+                Item::Tuple(_) | Item::List(_) | Item::Set(_) | Item::Dict(_) | Item::Call(_) | Item::Persistent(_)
+            );
             if !holds_more || !parents.insert(id) {
                 continue;
             }
+            entered.insert(id);
             let name_length = name.len();
             tasks.push(Task::Leave { id, name_length, depth });
             // A module's tables of attributes and a call's arguments are part of it, not a level below it.
@@ -92,8 +114,9 @@ impl Names {
                     for (part, tensor) in &found.parts {
                         self.add(&format!("{name}.{part}"), WeightKind::Constant, tensor)?;
                     }
-                    let kind = WeightKind::Constant;
-                    tasks.extend(found.state.map(|id| Task::Enter { id, label: Label::Silent, kind }));
+                    found
+                        .state
+                        .inspect(|&state| push_state(pickle, state, Label::Silent, WeightKind::Constant, &mut tasks));
                 }
                 Err(error) if error.kind() == ErrorKind::Unsupported => self.warn(&name, &error),
                 Err(error) => return Err(if name.is_empty() { error } else { error.at(&name) }),
@@ -127,35 +150,59 @@ impl Names {
     }
 }
 
+/// The entries of a dict, or with `is_state` an object's attributes.
+fn entries<'a>(
+    pickle: &'a Pickle,
+    entries: &'a [Id],
+    is_state: bool,
+    kind: WeightKind,
+) -> impl Iterator<Item = Task<'a>> {
+    entries.as_chunks().0.iter().enumerate().map(move |(position, &[key, id])| {
+        let (label, kind) = match pickle.get(key) {
+            // A whole `nn.Module` keeps its attributes in these, and its state dict does not name them.
+            Item::Str(key) if is_state && (key == "_parameters" || key == "_modules") => (Label::Silent, kind),
+            Item::Str(key) if is_state && key == "_buffers" => (Label::Silent, WeightKind::Buffer),
+            Item::Str(key) => (Label::Text(key), kind),
+            Item::Int(key) => (Label::Number(*key), kind),
+            _ => (Label::Position(position), kind),
+        };
+        Task::Enter { id, label, kind }
+    })
+}
+
+/// Whether a dict is the `__dict__` of an `nn.Module`.
+fn is_module(pickle: &Pickle, id: Id) -> bool {
+    ["_parameters", "_buffers", "_modules"].iter().all(|key| pickle.field(id, key).is_some())
+}
+
+/// An object's state is a dict of attributes, or that and a dict of slots. Any other goes under `label`.
+fn push_state<'a>(pickle: &'a Pickle, id: Id, label: Label<'a>, kind: WeightKind, tasks: &mut Vec<Task<'a>>) {
+    let dicts = match pickle.get(id) {
+        Item::Tuple(pair) if pair.len() == 2 => pair,
+        _ => std::slice::from_ref(&id),
+    };
+    if !dicts.iter().all(|&dict| matches!(pickle.get(dict), Item::Dict(_) | Item::None)) {
+        return tasks.push(Task::Enter { id, label, kind });
+    }
+    tasks.extend(dicts.iter().flat_map(|&dict| entries(pickle, pickle.entries(dict).as_flattened(), true, kind)));
+}
+
 fn push_children<'a>(pickle: &'a Pickle, id: Id, kind: WeightKind, tasks: &mut Vec<Task<'a>>) {
     let items =
         |items: &'a [Id]| (0..).zip(items).map(move |(at, &id)| Task::Enter { id, label: Label::Number(at), kind });
-    let entries = |entries: &'a [Id], is_state: bool| {
-        entries.as_chunks().0.iter().enumerate().map(move |(position, &[key, id])| {
-            let (label, kind) = match pickle.get(key) {
-                // A whole `nn.Module` keeps its attributes in these, and its state dict does not name them.
-                Item::Str(key) if is_state && (key == "_parameters" || key == "_modules") => (Label::Silent, kind),
-                Item::Str(key) if is_state && key == "_buffers" => (Label::Silent, WeightKind::Buffer),
-                Item::Str(key) => (Label::Text(key), kind),
-                Item::Int(key) => (Label::Number(*key), kind),
-                _ => (Label::Position(position), kind),
-            };
-            Task::Enter { id, label, kind }
-        })
-    };
     match pickle.get(id) {
         Item::Tuple(inner) | Item::List(inner) | Item::Set(inner) => tasks.extend(items(inner)),
-        Item::Dict(inner) => tasks.extend(entries(inner, false)),
-        Item::Call(call) if call.state.is_none() && call.items.is_empty() && call.entries.is_empty() => {
-            tasks.push(Task::Enter { id: call.arguments, label: Label::Silent, kind });
-        }
+        Item::Dict(inner) => tasks.extend(entries(pickle, inner, is_module(pickle, id), kind)),
         Item::Call(call) => {
-            tasks.extend(items(&call.items).chain(entries(&call.entries, false)));
-            match call.state.map(|state| (state, pickle.get(state))) {
-                Some((_, Item::Dict(attributes))) => tasks.extend(entries(attributes, true)),
-                Some((id, _)) => tasks.push(Task::Enter { id, label: Label::Text("__state__"), kind }),
-                None => {}
-            }
+            tasks.extend(items(&call.items).chain(entries(pickle, &call.entries, false, kind)));
+            call.state.inspect(|&state| push_state(pickle, state, Label::Text("__state__"), kind, tasks));
+            let has_contents = call.state.is_some() || !call.items.is_empty() || !call.entries.is_empty();
+            let arguments = pickle.sequence(call.arguments).unwrap_or(std::slice::from_ref(&call.arguments));
+            tasks.extend((0..).zip(arguments).map(|(at, &id)| {
+                // A traced module is made again from its `__dict__`.
+                let label = if is_module(pickle, id) { Label::Silent } else { Label::Number(at) };
+                if has_contents { Task::EnterNew { id, label, kind } } else { Task::Enter { id, label, kind } }
+            }));
         }
         _ => {}
     }

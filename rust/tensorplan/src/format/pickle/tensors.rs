@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::Entries;
+use super::arrays::Arrays;
 use super::machine::{Id, Item, Pickle};
 use crate::Limits;
 use crate::error::{Error, Result, bail, ensure, err};
@@ -14,6 +15,9 @@ use crate::ir::{DType, Storage, Tensor};
 
 /// A parameter of a subclass around a sparse tensor is as deep as PyTorch goes.
 const MAX_WRAPPERS: u32 = 8;
+
+/// Why a wrapper has no data.
+pub(crate) const IN_PARTS: &str = "it is a tensor subclass, whose data is in the weights named below it";
 
 #[derive(Clone)]
 pub(crate) struct Found {
@@ -37,13 +41,21 @@ pub(crate) struct Tensors<'a> {
     folder: &'a str,
     limits: Limits,
     storages: HashMap<&'a str, Storage>,
+    arrays: Arrays,
     found: HashMap<Id, Rc<Found>>,
     /// Bytes that were looked at, since one long string or dict can serve many tensors.
     bytes_seen: u64,
 }
 
-fn malformed(what: &str) -> Error {
+pub(super) fn malformed(what: &str) -> Error {
     err!(Format, "a tensor has no valid {what}")
+}
+
+pub(super) fn dims(pickle: &Pickle, id: Id, what: &str, limits: &Limits) -> Result<Vec<i64>> {
+    let id = if let Some(("torch", "Size", [inner])) = pickle.call(id) { *inner } else { id };
+    let dims = pickle.sequence(id).ok_or_else(|| malformed(what))?;
+    limits.check_rank(dims.len())?;
+    dims.iter().map(|&dim| pickle.int(dim).ok_or_else(|| malformed(what))).collect()
 }
 
 fn unknown_dtype(name: &str) -> Error {
@@ -106,8 +118,8 @@ fn with_signs(storage: Storage, dtype: DType, conjugate: bool, negate: bool) -> 
 impl<'a> Tensors<'a> {
     /// The storage with key K is the entry `folder/K`.
     pub fn new(pickle: &'a Pickle<'a>, entries: &'a dyn Entries, folder: &'a str, limits: &Limits) -> Self {
-        let (storages, found) = Default::default();
-        Self { pickle, entries, folder, limits: *limits, storages, found, bytes_seen: 0 }
+        let (storages, arrays, found) = Default::default();
+        Self { pickle, entries, folder, limits: *limits, storages, arrays, found, bytes_seen: 0 }
     }
 
     /// The tensor that `id` is, if it is one. One that is valid but beyond us is an `Unsupported` error.
@@ -119,8 +131,15 @@ impl<'a> Tensors<'a> {
         if let Some(found) = self.found.get(&id) {
             return Ok(Some(Rc::clone(found)));
         }
-        let Some((module, name, arguments)) = self.pickle.call(id) else { return Ok(None) };
-        let found = self.rebuild((module, name), arguments, depth + 1)?.map(Rc::new);
+        let found = match self.pickle.call(id) {
+            Some((
+                "numpy.core.multiarray" | "numpy._core.multiarray" | "numpy.core.numeric" | "numpy._core.numeric",
+                ..,
+            )) => self.arrays.get(self.pickle, id, &self.limits)?.map(Found::from),
+            Some((module, name, arguments)) => self.rebuild((module, name), arguments, depth + 1)?,
+            None => self.bare_storage(id)?.map(Found::from),
+        };
+        let found = found.map(Rc::new);
         self.found.extend(found.clone().map(|found| (id, found)));
         Ok(found)
     }
@@ -140,9 +159,10 @@ impl<'a> Tensors<'a> {
             "_rebuild_tensor" | "_rebuild_tensor_v2" => self.strided(arguments, None, arguments.get(6))?.into(),
             "_rebuild_tensor_v3" => self.strided(arguments, Some(self.dtype(argument(6)?)?), arguments.get(7))?.into(),
             "_rebuild_parameter" | "_rebuild_parameter_with_state" => {
-                Found { is_parameter: true, ..self.inner(argument(0)?, depth)? }
+                let inner = self.inner(argument(0)?, depth)?;
+                Found { is_parameter: true, state: inner.state.or(arguments.get(3).copied()), ..inner }
             }
-            "_rebuild_device_tensor_from_cpu_tensor" => {
+            "_rebuild_device_tensor_from_cpu_tensor" | "_rebuild_device_tensor_from_numpy" => {
                 let (found, dtype) = (self.inner(argument(0)?, depth)?, self.dtype(argument(1)?)?);
                 ensure!(found.tensor.dtype() == dtype, Unsupported, "it is converted to {dtype} when it is loaded");
                 found
@@ -151,8 +171,7 @@ impl<'a> Tensors<'a> {
                 self.hollow(argument(0)?, argument(1)?, argument(2)?, "it was saved on the meta device")?.into()
             }
             "_rebuild_wrapper_subclass" => {
-                let why = "it is a tensor subclass, whose data is in the weights named below it";
-                self.hollow(argument(1)?, argument(2)?, argument(3)?, why)?.into()
+                self.hollow(argument(1)?, argument(2)?, argument(3)?, IN_PARTS)?.into_wrapper().into()
             }
             "_rebuild_from_type" | "_rebuild_from_type_v2" => {
                 let (pickle, state) = (self.pickle, Some(argument(3)?));
@@ -170,9 +189,7 @@ impl<'a> Tensors<'a> {
             }
             "_rebuild_qtensor" => self.quantized(arguments, argument(4)?, depth)?,
             "_rebuild_sparse_tensor" => self.sparse(arguments, depth)?,
-            "_rebuild_nested_tensor" | "_rebuild_device_tensor_from_numpy" => {
-                bail!(Unsupported, "it is made by {name}")
-            }
+            "_rebuild_nested_tensor" => bail!(Unsupported, "it is made by {name}"),
             _ => return Ok(None),
         }))
     }
@@ -187,10 +204,7 @@ impl<'a> Tensors<'a> {
     }
 
     fn dims(&self, id: Id, what: &str) -> Result<Vec<i64>> {
-        let id = if let Some(("torch", "Size", [inner])) = self.pickle.call(id) { *inner } else { id };
-        let dims = self.pickle.sequence(id).ok_or_else(|| malformed(what))?;
-        self.limits.check_rank(dims.len())?;
-        dims.iter().map(|&dim| self.pickle.int(dim).ok_or_else(|| malformed(what))).collect()
+        dims(self.pickle, id, what, &self.limits)
     }
 
     /// Whether a dict has `True` under `key`.
@@ -221,6 +235,22 @@ impl<'a> Tensors<'a> {
         let (claimed, there) = (count as u128 * u128::from(dtype.bits().div_ceil(8)), storage.len());
         ensure!(claimed <= there.into(), Format, "{folder}/{key} should have {claimed} bytes, but has {there}");
         Ok((storage, dtype))
+    }
+
+    /// A storage that was saved by itself, as a vector.
+    fn bare_storage(&mut self, id: Id) -> Result<Option<Tensor>> {
+        let Item::Persistent(inner) = self.pickle.get(id) else { return Ok(None) };
+        let Some(&[kind, _, _, _, count, ..]) = self.pickle.sequence(*inner) else { return Ok(None) };
+        let (Some("storage"), Some(count)) = (self.pickle.str(kind), self.pickle.int(count)) else { return Ok(None) };
+        let (storage, dtype) = self.storage(id)?;
+        Tensor::dense(dtype, &[count], storage).map(Some)
+    }
+
+    /// The entries of the storages' folder that no tensor so far lies in.
+    pub fn unused_storages(&self) -> Vec<&'a str> {
+        let key = |name: &'a str| name.strip_prefix(self.folder)?.strip_prefix('/');
+        let is_unused = |name: &&'a str| key(name).is_some_and(|key| !self.storages.contains_key(key));
+        self.entries.names().into_iter().filter(is_unused).collect()
     }
 
     fn strided(&mut self, arguments: &[Id], dtype: Option<DType>, metadata: Option<&Id>) -> Result<Tensor> {
@@ -275,7 +305,7 @@ impl<'a> Tensors<'a> {
             };
             parts.push((part, tensor));
         }
-        Ok(Found { parts, ..whole.into() })
+        Ok(Found { parts, ..whole.into_wrapper().into() })
     }
 
     /// Python writes `(layout, (tensors..., shape, ...))`, and TorchScript `(layout, shape, flag, tensors..., hooks)`.
@@ -296,6 +326,6 @@ impl<'a> Tensors<'a> {
         };
         let storage = Storage::absent("it is sparse; its data is in the weights named below it");
         let whole = Tensor::dense(values.dtype(), &shape.ok_or_else(|| malformed("shape"))?, storage)?;
-        Ok(Found { parts: names.iter().copied().zip(tensors).collect(), ..whole.into() })
+        Ok(Found { parts: names.iter().copied().zip(tensors).collect(), ..whole.into_wrapper().into() })
     }
 }

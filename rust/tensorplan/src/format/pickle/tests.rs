@@ -93,7 +93,7 @@ fn a_tensor_of_an_unknown_dtype_is_left_out_with_a_warning() {
 #[test]
 fn integers_of_every_length() {
     let int = |bytes: &[u8]| {
-        let data = [&[0x8a, bytes.len() as u8], bytes, b"."].concat();
+        let data = [&[0x8a, bytes.len() as u8], bytes, b"."].concat().into();
         let pickle = Pickle::read(&data, &Limits::default()).unwrap();
         assert!(matches!(pickle.get(pickle.root), Item::Int(_) | Item::HugeInt));
         pickle.int(pickle.root)

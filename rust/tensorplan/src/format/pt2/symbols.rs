@@ -12,13 +12,14 @@ use super::abridge::Abridged;
 use super::schema::{self, Bounds, ExportedProgram, Number, Symbolic, TensorMeta};
 use crate::error::{ErrorKind, Result, ensure};
 use crate::format::InputSymbol;
-use crate::ir::{Dims, Fact, Layout, Signature};
+use crate::ir::{Device, Dims, Fact, Layout, Signature, Traced};
 use crate::limits::Limits;
 use crate::sym::{self, Expr, Origin, Range};
 
 pub(super) struct Symbols<'a> {
     json: &'a Abridged<'a>,
     limits: Limits,
+    ignores_autocast: bool,
     recorded: FxHashMap<Box<str>, Range>,
     inputs: IndexMap<Box<str>, InputSymbol, FxBuildHasher>,
     expressions: FxHashMap<Cow<'a, str>, Expr>,
@@ -71,7 +72,8 @@ impl<'a> Symbols<'a> {
             recorded.insert(key.into(), range);
         }
         let (inputs, expressions, tensors) = Default::default();
-        let mut symbols = Self { json, limits: *limits, recorded, inputs, expressions, tensors };
+        let ignores_autocast = program.torch_version.as_ref().is_some_and(|version| version.starts_with("2.5."));
+        let mut symbols = Self { json, limits: *limits, ignores_autocast, recorded, inputs, expressions, tensors };
 
         let graph = &program.graph_module.graph;
         let passed: FxHashSet<&str> = signature.user_inputs().collect();
@@ -163,7 +165,10 @@ impl<'a> Symbols<'a> {
         }
         let meta: TensorMeta<'a> = schema::parse(self.json.restore(meta))?;
         let mut fact = Fact::tensor(schema::dtype(meta.dtype), self.dims(&meta.sizes)?);
-        if schema::layout(meta.layout) == Some(Layout::Strided) {
+        let device = Device { kind: Arc::from(&*meta.device.kind), index: meta.device.index };
+        fact.traced = Some(Arc::new(Traced { device, ignores_autocast: self.ignores_autocast }));
+        fact.sparse = schema::layout(meta.layout) != Some(Layout::Strided);
+        if !fact.sparse {
             fact = fact.with_layout(self.dims(&meta.strides)?, self.expr(&meta.storage_offset)?);
         }
         Ok(self.tensors.entry(text).or_insert(Arc::new(fact)).clone())

@@ -1,6 +1,8 @@
 //! Finds a program's weights, as raw blobs (2.9 and later) or in nested archives, and ties its inputs to them.
 //! No element is read.
 
+use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -70,33 +72,49 @@ pub(super) struct Found<'a> {
     archive: &'a Archive,
     limits: &'a Limits,
     tensors: IndexMap<Arc<str>, Weight, FxBuildHasher>,
-    /// Weights that are there, but not as a plain tensor.
-    opaque: rustc_hash::FxHashSet<String>,
+    /// Those that came from pickles. The tensors inside a subclass are named as its attributes, and so lie together.
+    pickled: BTreeMap<Arc<str>, Arc<Tensor>>,
     warnings: Vec<String>,
 }
 
 impl<'a> Found<'a> {
     pub(super) fn new(archive: &'a Archive, limits: &'a Limits) -> Self {
-        let (tensors, opaque, warnings) = Default::default();
-        Self { archive, limits, tensors, opaque, warnings }
+        let (tensors, pickled, warnings) = Default::default();
+        Self { archive, limits, tensors, pickled, warnings }
     }
 
-    /// Reads a `torch.save` archive: a dict, or with `name` one tensor. All but parameters are of `kind`.
-    pub(super) fn add_pickled(&mut self, entry: &str, name: &str, kind: WeightKind) -> Result<()> {
+    /// Reads a `torch.save` archive: a dict, or with `name` one tensor.
+    fn unpickle(&mut self, entry: &str, name: &str) -> Result<Weights> {
         // An empty dict of constants is saved as no bytes at all.
         if self.archive.size(entry)? == 0 {
-            return Ok(());
+            return Ok(Weights::default());
         }
         let nested = self.archive.nested(entry)?;
         let (weights, warnings) = pickle::read_tensors(&nested, name, self.limits).map_err(|error| error.at(entry))?;
-        for (name, weight) in weights.iter() {
-            let kind = if weight.kind == WeightKind::Parameter { weight.kind } else { kind };
-            self.tensors.insert(name.into(), Weight { kind, tensor: weight.tensor.clone() });
-            // The tensors inside a subclass are named as its attributes.
-            self.opaque.extend(name.rsplit_once('.').map(|(outer, _)| outer.to_string()));
-        }
         self.warnings.extend(warnings);
-        Ok(())
+        Ok(weights)
+    }
+
+    /// All but parameters are of `kind`.
+    fn add_unpickled(&mut self, name: Arc<str>, weight: &Weight, kind: WeightKind) -> Result<()> {
+        let kind = if weight.kind == WeightKind::Parameter { weight.kind } else { kind };
+        self.pickled.insert(name.clone(), weight.tensor.clone());
+        self.tensors.insert(name, Weight { kind, tensor: weight.tensor.clone() });
+        self.limits.check_pickle_size(self.pickled.len())
+    }
+
+    /// Reads a `torch.save` archive whose tensors' names begin with `name`.
+    pub(super) fn add_pickled(&mut self, entry: &str, name: &str, kind: WeightKind) -> Result<()> {
+        self.unpickle(entry, name)?.iter().try_for_each(|(name, weight)| self.add_unpickled(name.into(), weight, kind))
+    }
+
+    fn parts_of(&self, name: &str) -> Box<[Arc<Tensor>]> {
+        if self.pickled.is_empty() {
+            return Box::default();
+        }
+        let prefix = Arc::<str>::from(format!("{name}."));
+        let below = self.pickled.range(prefix.clone()..).take_while(|(name, _)| name.starts_with(&*prefix));
+        below.map(|(_, part)| part.clone()).collect()
     }
 
     /// Reads the blobs that `folder/config` lists.
@@ -104,26 +122,32 @@ impl<'a> Found<'a> {
         let entry = format!("{folder}/{config}");
         let json = self.archive.read(&entry)?;
         let listed: PayloadConfig<'_> = super::text(&json).and_then(schema::parse).map_err(|error| error.at(&entry))?;
-        let (mut views, mut pickles) = (FxHashMap::default(), rustc_hash::FxHashSet::default());
+        let mut views = FxHashMap::default();
+        let mut pickles = FxHashMap::<String, (&str, Weights)>::default();
         for (name, Payload { path_name, is_param, use_pickle, tensor_meta }) in listed.config.iter() {
             // Custom objects have no tensor_meta.
             let Some(meta) = tensor_meta.map(|meta| meta.get()) else { continue };
             let blob = [folder, path_name].join("/");
             let kind = if *is_param { WeightKind::Parameter } else { kind };
             if *use_pickle {
-                self.opaque.insert(name.into());
-                // A tied subclass names its blob again; its inner tensors are listed under its first name.
-                if pickles.insert(blob.clone()) {
-                    self.add_pickled(&blob, name, kind)?;
+                // A tied subclass names its blob again.
+                let (first, weights) = match pickles.entry(blob) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) => {
+                        let weights = self.unpickle(new.key(), name)?;
+                        new.insert((name, weights))
+                    }
+                };
+                for (inner, weight) in weights.iter() {
+                    let below = inner.strip_prefix(*first).unwrap_or_default();
+                    self.add_unpickled([name, below].concat().into(), weight, kind)?;
                 }
                 continue;
             }
             let at = |error: crate::Error| error.at(format_args!("{entry}: {name}"));
             let view: &View = match views.entry(meta) {
-                std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
-                std::collections::hash_map::Entry::Vacant(new) => {
-                    new.insert(View::parse(meta, self.limits).map_err(at)?)
-                }
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(View::parse(meta, self.limits).map_err(at)?),
             };
             let Some(dtype) = view.dtype else {
                 self.warnings.push(format!("the weight {name} is left out: its dtype is unknown"));
@@ -135,34 +159,45 @@ impl<'a> Found<'a> {
         Ok(())
     }
 
+    /// The tensor of a weight input, with its parts. One that the archive lacks is as the graph declares it.
+    fn find<'n>(
+        &self,
+        name: &'n str,
+        declared: Option<&Fact>,
+        missing: &mut Vec<&'n str>,
+    ) -> Result<Option<(Arc<str>, Arc<Tensor>)>> {
+        let parts = self.parts_of(name);
+        if let Some((name, Weight { tensor, .. })) = self.tensors.get_key_value(name) {
+            let whole = if parts.is_empty() { tensor.clone() } else { Tensor::clone(tensor).with_parts(parts).into() };
+            return Ok(Some((name.clone(), whole)));
+        }
+        missing.extend(parts.is_empty().then_some(name));
+        let Some((dtype, shape)) = declared.and_then(|fact| fact.dtype().zip(fact.static_shape())) else {
+            return Ok(None);
+        };
+        let hollow = |why| Tensor::dense(dtype, &shape, Storage::absent(why)).map_err(|error| error.at(name));
+        let tensor = match parts.is_empty() {
+            true => hollow("the archive does not hold it")?,
+            false => hollow(pickle::IN_PARTS)?.into_wrapper().with_parts(parts),
+        };
+        Ok(Some((name.into(), tensor.into())))
+    }
+
     /// Ties each weight input to its tensor. Gives the signature's weights, then the others, and the warnings.
     pub(super) fn tie(mut self, builder: &mut GraphBuilder, signature: &Signature) -> Result<(Weights, Vec<String>)> {
-        let (mut weights, mut missing) = (IndexMap::<_, _, FxBuildHasher>::default(), Vec::new());
+        let (mut weights, mut missing) = (IndexMap::<Arc<str>, Weight, FxBuildHasher>::default(), Vec::new());
         for (input, kind, name) in signature.weights() {
             // The signature's lint reports an input that the graph lacks.
             let Some(value) = builder.find(input) else { continue };
             let declared = builder.graph()[value].declared.as_deref();
-            let (name, tensor) = match self.tensors.get_key_value(name) {
-                Some((name, Weight { tensor, .. })) => {
-                    declared.map_or(Ok(()), |fact| check_fits(name, tensor, fact))?;
-                    (name.clone(), tensor.clone())
-                }
-                None => {
-                    let why = if self.opaque.contains(name) {
-                        "it is not a plain tensor; the tensors in a subclass are weights of their own, below its name"
-                    } else {
-                        missing.push(name);
-                        "the archive does not hold it"
-                    };
-                    let Some((dtype, shape)) = declared.and_then(|fact| fact.dtype().zip(fact.static_shape())) else {
-                        continue;
-                    };
-                    (
-                        name.into(),
-                        Arc::new(Tensor::dense(dtype, &shape, Storage::absent(why)).map_err(|error| error.at(name))?),
-                    )
-                }
+            let (name, tensor) = match weights.get_key_value(name) {
+                Some((name, Weight { tensor, .. })) => (Arc::clone(name), tensor.clone()),
+                None => match self.find(name, declared, &mut missing)? {
+                    Some(found) => found,
+                    None => continue,
+                },
             };
+            declared.map_or(Ok(()), |fact| check_fits(&name, &tensor, fact))?;
             builder.set_weight(value, tensor.clone(), false)?;
             weights.insert(name, Weight { kind, tensor });
         }

@@ -150,6 +150,12 @@ pub(super) fn bare(fact: &Fact) -> Fact {
     if fact.is_tensor() { Fact { contents: None, ..fact.clone() } } else { fact.clone() }
 }
 
+/// The context of a rule whose values depend on where its operands' elements lie.
+pub(super) fn on_layout<'c, 'a>(cx: &'c mut Context<'a>) -> &'c mut Context<'a> {
+    cx.reads_layout();
+    cx
+}
+
 /// Ends a rule with its results.
 pub(super) fn give<const N: usize>(cx: &mut Context, results: [Fact; N]) -> Outcome {
     cx.results.iter_mut().zip(results).for_each(|(slot, result)| *slot = result);

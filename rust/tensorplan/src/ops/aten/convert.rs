@@ -3,7 +3,7 @@
 use super::args::*;
 use super::reshape::view_if;
 use super::strides::{self, cloned, like};
-use crate::ir::{Arg, DType, Device, Fact, Layout, MemoryFormat};
+use crate::ir::{Arg, DType, Fact, Layout, MemoryFormat, ValueId};
 use crate::ops::{Context, Outcome, Stop};
 use crate::sym::Expr;
 
@@ -24,6 +24,7 @@ rules! {
 
 pub(super) fn copy_as(cx: &mut Context) -> Outcome {
     let input = cx.fact(0)?;
+    cx.effects.elementwise &= same_device(cx) != Some(false);
     give(cx, [like(&input, dtype_or(cx, "dtype", input.dtype), memory_format(cx, MemoryFormat::Preserve))?])
 }
 
@@ -35,32 +36,20 @@ fn copy(cx: &mut Context) -> Outcome {
     give(cx, [strides::cloned_with_gaps(&target)?])
 }
 
-/// Where the first argument is. Facts do not say, but an export asserts it just ahead of each `to`.
-fn asserted_device<'a>(cx: &Context<'a>) -> Option<&'a Device> {
-    let graph = cx.graph;
-    let previous = &graph.nodes[*graph.blocks[cx.node.block].nodes.get(cx.node.position().checked_sub(1)?)?];
-    let is_assertion = graph.ops[previous.op].name.starts_with("_assert_tensor_metadata");
-    (is_assertion && previous.arguments.first()?.arg == *cx.arg(0)).then_some(())?;
-    previous
-        .arguments
-        .iter()
-        .find_map(|argument| if let Arg::Device(device) = &argument.arg { Some(&**device) } else { None })
+/// Whether the result is on the first argument's device, if the file records both.
+fn same_device(cx: &Context) -> Option<bool> {
+    let device = |value: Option<ValueId>| cx.graph[value?].device();
+    Some(device(cx.arg(0).as_value())? == device(*cx.node.outputs.first()?)?)
 }
 
 fn to(cx: &mut Context) -> Outcome {
-    let stays = match (cx.arg("device"), asserted_device(cx)) {
-        (Arg::None, _) => Expr::ONE,
-        (Arg::Device(to), Some(from)) => {
-            Expr::bool(to.kind == from.kind && to.index.zip(from.index).is_none_or(|(a, b)| a == b))
-        }
-        _ => Expr::UNKNOWN,
-    };
+    let stays = if cx.has("device") && same_device(cx).is_none() { Expr::UNKNOWN } else { Expr::ONE };
     let is_strided = matches!(cx.arg("layout"), Arg::None | Arg::Layout(Layout::Strided));
     let dtype = if is_tensor(cx, 1) { cx.dtype(1) } else { dtype_or(cx, "dtype", cx.dtype(0)) };
     cast(cx, dtype, if cx.flag("copy")? || !is_strided { Expr::ZERO } else { stays })
 }
 
-/// A cast that copies unless dtype and format are already right and `may_stay` holds.
+/// A cast that copies unless device, dtype and format are already right and `may_stay` holds.
 fn cast(cx: &mut Context, dtype: Option<DType>, may_stay: Expr) -> Outcome {
     let (input, format) = (cx.fact(0)?, memory_format(cx, MemoryFormat::Preserve));
     let same_dtype = input.dtype.zip(dtype).map_or(Expr::UNKNOWN, |(from, to)| Expr::bool(from == to));
@@ -75,7 +64,9 @@ fn cast(cx: &mut Context, dtype: Option<DType>, may_stay: Expr) -> Outcome {
         }
         _ => strides::suggested_format(&input).map_or(Expr::UNKNOWN, |suggested| Expr::bool(suggested == format)),
     };
-    let conditions = [may_stay, same_dtype, same_format];
+    let moves = same_device(cx) == Some(false);
+    cx.effects.elementwise &= !moves;
+    let conditions = [may_stay, Expr::bool(!moves), same_dtype, same_format];
     let stays = if conditions.contains(&Expr::ZERO) { Expr::ZERO } else { Expr::all(conditions) };
     view_if(cx, &stays, bare(&input), like(&input, dtype, format)?)
 }

@@ -51,6 +51,12 @@ fn call(cx: &mut Context, graph: usize, first_operand: usize) -> Outcome {
 }
 
 fn autocast(cx: &mut Context) -> Outcome {
+    // A region casts only the tensors on its own kind of device.
+    let graph = cx.graph;
+    let mut devices = graph[cx.subgraph(4)?].values.iter().filter_map(|&value| graph[value].device()).peekable();
+    if devices.peek().is_some() && devices.all(|device| Some(&*device.kind) != cx.text(0)) {
+        return call(cx, 4, 5);
+    }
     let default = if cx.text(0) == Some("cpu") { DType::BFloat16 } else { DType::Float16 };
     let is_enabled = cx.flag(2).unwrap_or(true);
     let current = cx.autocast().unwrap_or(default);

@@ -24,7 +24,8 @@ rules! {
     index_copy index_add index_reduce scatter scatter_add scatter_reduce => same_contiguous;
     masked_scatter => |cx| shared::broadcast(cx, &cx.shape(0)?, &cx.shape(1)?).and_then(|shape| give(cx, [fresh(cx.dtype(0), shape)]));
     slice_scatter => slice_scatter;
-    select_scatter diagonal_scatter as_strided_scatter => |cx| give(cx, [cloned_with_gaps(&*cx.fact(0)?)?]);
+    select_scatter diagonal_scatter => scattered;
+    as_strided_scatter => |cx| scattered(on_layout(cx));
     one_hot => one_hot;
     bucketize => |cx| positions(cx, 0);
     searchsorted => |cx| positions(cx, 1);
@@ -36,6 +37,10 @@ rules! {
     _unique _unique2 unique_dim unique_consecutive unique_dim_consecutive => unique;
     bincount => bincount;
     histc => |cx| at_least(cx, 1, 1).and_then(|bins| give(cx, [fresh(cx.dtype(0), owned(&[bins]))]));
+}
+
+fn scattered(cx: &mut Context) -> Outcome {
+    give(cx, [cloned_with_gaps(&*cx.fact(0)?)?])
 }
 
 fn shape_or_scalar(cx: &Context, position: usize) -> Outcome<Dims> {

@@ -53,9 +53,8 @@ fn parameters_fit(cx: &mut Context, keys: &[&str], shape: &[Expr]) -> Outcome {
 }
 
 fn batch_norm(cx: &mut Context, is_training: bool) -> Outcome {
-    if is_training {
-        cx.effects.elementwise = false;
-    } else if !cx.has("out") {
+    cx.effects.elementwise = !is_training && !cx.has("out");
+    if cx.effects.elementwise {
         cx.effects.writes.clear();
     }
     let input = cx.fact(0)?;

@@ -2,9 +2,12 @@
 
 use super::args::*;
 use super::strides::{self, is_never_view, layout_of, view_strides};
-use crate::ir::{Dims, Fact, MemoryFormat, layout, show_dims};
+use crate::ir::{Dims, Fact, MemoryFormat, ValueId, layout, show_dims};
 use crate::ops::{Alias, Context, Outcome, shared};
 use crate::sym::Expr;
+
+/// A storage is looked for behind this many views, so that a long chain of resizes costs linear time.
+const MOST_VIEWS: usize = 256;
 
 rules! {
     reshape => |cx| reshape(cx, target);
@@ -145,14 +148,27 @@ fn contiguous(cx: &mut Context) -> Outcome {
 
 /// A tensor that grows may move, so it is a view only if it provably fits.
 fn resize(cx: &mut Context, shape: Dims) -> Outcome {
+    cx.reads_layout();
     let input = cx.fact(0)?;
     let format = Some(memory_format(cx, MemoryFormat::Contiguous)).filter(|format| *format != MemoryFormat::Preserve);
     let resized = match input.shape() == Some(&shape) && !cx.has("memory_format") {
         true => bare(&input),
         false => Fact { offset: input.offset.clone(), ..strides::formatted(input.dtype, shape, format)? },
     };
-    if layout_of(&input).is_some() && layout::extent(&resized).le(layout::extent(&input)).as_bool() == Some(true) {
-        cx.set_alias(0, Alias::View(cx.value(0)?));
-    }
+    cx.set_alias(0, resized_alias(cx, cx.value(0)?, &input, &resized));
     give(cx, [resized])
+}
+
+/// A tensor that is resized keeps its storage, and so do its earlier views. A plan gives a storage that the block itself
+/// allocates its largest size. It cannot grow any other, so a result that may not fit one gets a buffer too.
+pub(super) fn resized_alias(cx: &Context, base: ValueId, before: &Fact, after: &Fact) -> Alias {
+    let fits = layout_of(before).is_some() && layout::extent(after).le(layout::extent(before)) == 1;
+    let end = &after.offset + layout::extent(after);
+    let viewed = |value: &ValueId| if let Some(Alias::View(base)) = cx.alias_of(*value) { Some(*base) } else { None };
+    let mut chain = std::iter::successors(Some(base), viewed).take(MOST_VIEWS);
+    let mut is_allocated_here = || chain.any(|value| cx.alias_of(value) == Some(&Alias::Fresh));
+    match fits || (end.is_known() && !end.is_data_dependent() && is_allocated_here()) {
+        true => Alias::View(base),
+        false => Alias::Maybe([base].into()),
+    }
 }

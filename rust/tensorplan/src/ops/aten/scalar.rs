@@ -11,11 +11,11 @@ use crate::sym::{Expr, Func};
 
 rules! {
     sym_size size => |cx| of_axis(cx, Fact::shape);
-    sym_stride stride => |cx| of_axis(cx, Fact::strides);
+    sym_stride stride => |cx| of_axis(on_layout(cx), Fact::strides);
     sym_numel numel => |cx| integer(cx, |input| input.numel());
-    sym_storage_offset storage_offset => |cx| integer(cx, |input| input.offset.clone());
+    sym_storage_offset storage_offset => |cx| integer(on_layout(cx), |input| input.offset.clone());
     dim => |cx| integer(cx, |input| input.rank().map_or(Expr::UNKNOWN, Expr::count));
-    sym_is_contiguous is_contiguous => is_contiguous;
+    sym_is_contiguous is_contiguous => |cx| is_contiguous(on_layout(cx));
     item _local_scalar_dense => |cx| element(cx, cx.dtype(0));
     equal allclose is_nonzero => |cx| element(cx, Some(Bool));
     _assert_scalar _functional_assert_scalar => assert_scalar;

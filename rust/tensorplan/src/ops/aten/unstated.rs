@@ -6,8 +6,8 @@ use crate::ops::{Aliasing, Operator};
 pub(super) fn amend(schema: Schema, operator: &mut Operator) {
     let name = schema.name();
     if operator.writes.is_empty() {
-        aliases(name, operator);
-        operator.elementwise = is_elementwise(schema) && operator.results.len() == 1;
+        aliases(schema, operator);
+        operator.elementwise = is_elementwise(schema);
         operator.updates_first = one_of!(name;
             copy fill index_put _unsafe_index_put _index_put_impl index_copy index_add index_fill index_reduce put scatter
             scatter_add scatter_reduce masked_scatter slice_scatter select_scatter diagonal_scatter as_strided_scatter);
@@ -39,10 +39,11 @@ pub(super) fn amend(schema: Schema, operator: &mut Operator) {
         || name == "_linalg_check_errors";
 }
 
-fn aliases(name: &str, operator: &mut Operator) {
+fn aliases(schema: Schema, operator: &mut Operator) {
+    let name = schema.name();
     let always = one_of!(name;
         _unsafe_view unsafe_split unsafe_split_with_sizes unsafe_chunk atleast_1d atleast_2d atleast_3d broadcast_tensors
-        meshgrid data lift);
+        meshgrid data lift access_subclass_inner_tensor);
     let sometimes = name.starts_with("_cast_")
         || one_of!(name;
             reshape reshape_as flatten ravel contiguous to type_as chalf resolve_conj resolve_neg conj_physical pin_memory
@@ -60,18 +61,23 @@ fn aliases(name: &str, operator: &mut Operator) {
         operator.results = vec![Aliasing::MaybeView(0)];
     } else if name == "einsum" {
         operator.results = vec![Aliasing::MaybeView(1)];
+    } else if schema.full_name == "aten.histogramdd.TensorList_bins" {
+        operator.results = vec![Aliasing::Fresh, Aliasing::MaybeView(1)];
     } else if wraps && operator.results.iter().all(|result| *result == Aliasing::Fresh) {
         operator.results = vec![Aliasing::Any];
     }
 }
 
 fn is_elementwise(schema: Schema) -> bool {
+    // Batch norm's first result is elementwise in inference, and its others then hold nothing.
+    let is_batch_norm = one_of!(schema.name(); batch_norm _native_batch_norm_legit_no_training _batch_norm_no_update);
     // `equal` is tagged but reduces, and `rrelu` draws in an order of its own.
-    schema.has_tag("pointwise") && !one_of!(schema.name(); equal rrelu)
+    let pointwise = schema.has_tag("pointwise") && !one_of!(schema.name(); equal rrelu)
         || schema.full_name.starts_with("aten.")
             && schema.full_name != "aten.where.default"
             && one_of!(schema.name();
-                __and__ __or__ __xor__ batch_norm _native_batch_norm_legit_no_training _to_copy to type_as copy dropout celu
+                __and__ __or__ __xor__ _to_copy to type_as copy dropout celu
                 elu selu gelu silu mish prelu relu6 leaky_relu hardsigmoid hardswish hardtanh hardtanh_backward log_sigmoid
-                softplus threshold floor_divide masked_fill rsub where)
+                softplus threshold floor_divide masked_fill rsub where);
+    is_batch_norm || (pointwise && schema.results().len() == 1)
 }

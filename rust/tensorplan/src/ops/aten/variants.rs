@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use super::args::{bare, fresh};
+use super::reshape::resized_alias;
 use super::{RuleFn, Schema, autocast};
-use crate::ir::{Fact, layout};
-use crate::ops::{Alias, Aliasing, Context, Operator, Outcome, Rule, Stop};
+use crate::ir::Fact;
+use crate::ops::{Aliasing, Context, Operator, Outcome, Rule, Stop};
+use crate::sym::Expr;
 
 pub(super) fn rule(schema: Schema, operator: &Operator, find: impl Fn(&str) -> Option<RuleFn>) -> Option<Rule> {
     let name = schema.name();
@@ -23,7 +25,7 @@ pub(super) fn rule(schema: Schema, operator: &Operator, find: impl Fn(&str) -> O
     } else if let Some(view) = viewed {
         closure(Box::new(move |cx| view_copy(cx, view)))
     } else {
-        Some(autocast::around(name, find(name)?))
+        Some(autocast::around(schema, find(name)?))
     }
 }
 
@@ -34,7 +36,7 @@ fn shapes_of(cx: &mut Context, rule: RuleFn) -> Outcome {
     cx.effects.aliases = aliases;
     cx.effects.copies = false;
     if let Err(Stop::Unknown) = outcome {
-        cx.note_rough();
+        cx.exact_if(Expr::bool(false));
         return Ok(());
     }
     outcome
@@ -52,7 +54,7 @@ fn in_place(cx: &mut Context, twin: Option<RuleFn>) -> Outcome {
     }
 }
 
-/// An `out` of another shape is resized. That may move it, so the result then gets room of its own.
+/// An `out` of another shape is resized.
 fn into_out(cx: &mut Context, twin: RuleFn) -> Outcome {
     shapes_of(cx, twin)?;
     for index in 0..cx.results.len() {
@@ -62,12 +64,9 @@ fn into_out(cx: &mut Context, twin: RuleFn) -> Outcome {
             cx.set(index, bare(&out));
             continue;
         }
-        let resized = Fact { dtype: out.dtype, shape: computed.shape, ..Fact::default() };
-        let fits = resized.numel().le(layout::extent(&out)).as_bool() == Some(true);
+        let resized = Fact { dtype: out.dtype, shape: computed.shape, offset: out.offset.clone(), ..Fact::default() };
+        cx.set_alias(index, resized_alias(cx, cx.value(position)?, &out, &resized));
         cx.set(index, resized);
-        if !fits {
-            cx.set_alias(index, Alias::Maybe([cx.value(position)?].into()));
-        }
     }
     Ok(())
 }

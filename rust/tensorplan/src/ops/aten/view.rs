@@ -24,7 +24,7 @@ rules! {
     unfold => |cx| change(cx, unfold);
     expand broadcast_to => |cx| change(cx, |cx, view| per_dim(cx, 1).and_then(|target| view.expand(cx, &target)));
     expand_as => |cx| change(cx, |cx, view| cx.shape(1).and_then(|target| view.expand(cx, &target)));
-    as_strided _reshape_alias => |cx| change(cx, as_strided);
+    as_strided _reshape_alias => |cx| change(on_layout(cx), as_strided);
     view_as_real => |cx| change(cx, |_, view| view.split_complex());
     view_as_complex => |cx| change(cx, join_complex);
     real => |cx| change(cx, |_, view| view.complex_part(0));
@@ -42,7 +42,7 @@ rules! {
     atleast_3d => |cx| at_least_rank(cx, 3);
     broadcast_tensors => broadcast_tensors;
     meshgrid => meshgrid;
-    set_ => set;
+    set_ => |cx| set(on_layout(cx));
 }
 
 /// A view in the making. It has a stride for each dim, which may be unknown.

@@ -121,7 +121,9 @@ def test_a_new_output_gets_its_type_and_unused_weights_go(saved):
 def test_a_dim_that_is_made_symbolic_leaves_no_stale_type(saved):
     model = opened(parse("g (float[1, 3] x) => (float[1, 3] y) <float[1, 3] a> { a = Neg(x)  y = Abs(a) }"))
     copy = saved(model.assume("x", shape=["batch", 3]))
-    assert [dims(info) for info in (*copy.graph.input, *copy.graph.value_info, *copy.graph.output)] == [["batch", 3]] * 2
+    assert [dims(info) for info in (*copy.graph.input, *copy.graph.value_info, *copy.graph.output)] == [
+        ["batch", 3]
+    ] * 2
 
 
 def test_sizes_that_are_not_fixed_keep_their_names_and_relations(saved):

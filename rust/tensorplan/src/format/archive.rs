@@ -170,6 +170,21 @@ impl Archive {
         Ok(bytes)
     }
 
+    /// Writes an entry out piece by piece. A compressed one is never whole in memory.
+    #[cfg(feature = "pt2")]
+    pub(crate) fn copy_to(&self, name: &str, to: &mut impl io::Write) -> Result<()> {
+        let entry = self.entry(name)?;
+        if entry.stored {
+            return to.write_all(&self.locate(entry)?.0).map_err(super::output::write_error);
+        }
+        self.limits.check_inflated_bytes(entry.size)?;
+        let mut zip = self.zip.clone();
+        let mut from = zip.by_index(entry.index).map_err(damaged)?.take(entry.size.saturating_add(1));
+        let copied = io::copy(&mut from, to).map_err(|error| err!(Io, "the entry cannot be copied: {error}"))?;
+        ensure!(copied == entry.size, Format, "the entry does not expand to the {} bytes that it claims", entry.size);
+        Ok(())
+    }
+
     /// An entry as the storage of tensors, none of it read. One entry always gives the same storage.
     pub(crate) fn storage(&self, name: &str) -> Result<Storage> {
         let entry = self.entry(name)?;

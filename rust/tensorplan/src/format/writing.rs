@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::{InputSymbol, Loaded};
-use crate::ir::{BlockId, Fact, Graph, NodeId, Signature, Table, Value, ValueId};
+use crate::ir::{Arg, BlockId, Fact, Graph, Node, NodeId, Signature, Table, Value, ValueId};
 use crate::limits::Limits;
 use crate::sym::Expr;
 
@@ -37,8 +37,11 @@ pub(crate) struct Changes<'a> {
     pub symbols: Vec<InputSymbol>,
     /// The guards that the file did not have.
     pub new_guards: Vec<&'a Expr>,
+    pub has_guards: bool,
     /// Whether the inputs' facts and the guards are still the file's.
     pub same_sizes: bool,
+    /// Whether the inputs that the model was exported with still have the sizes that it takes.
+    pub same_example: bool,
 }
 
 impl<'a> Writing<'a> {
@@ -51,6 +54,17 @@ impl<'a> Writing<'a> {
     pub(super) fn origin(&self, value: ValueId) -> Option<(ValueId, &'a Value)> {
         let origin = self.graph[value].origin?;
         Some((origin, self.original?.values.get(origin)?))
+    }
+
+    /// What a node was in the file.
+    pub(super) fn node_origin(&self, node: NodeId) -> Option<(NodeId, &'a Node)> {
+        let origin = self.graph[node].origin?;
+        Some((origin, self.original?.nodes.get(origin)?))
+    }
+
+    /// Whether an argument would be written as one of the file's graph was.
+    pub(super) fn is_same(&self, now: &Arg, before: &Arg) -> bool {
+        self.original.is_some_and(|original| Comparison { graph: self.graph, original }.same_arg(now, before))
     }
 }
 
@@ -72,4 +86,66 @@ impl Changes<'_> {
         declared.dtype.zip(found.dtype).is_none_or(|(said, dtype)| said == dtype)
             && declared.shape().zip(found.shape()).is_none_or(same_dims)
     }
+}
+
+pub(super) fn blocks_in(arg: &Arg) -> Vec<BlockId> {
+    let mut blocks = Vec::new();
+    arg.for_each_leaf(&mut |leaf| {
+        if let Arg::Graph(block) = leaf {
+            blocks.push(*block);
+        }
+    });
+    blocks
+}
+
+/// Compares parts of a graph with what they were in the file.
+struct Comparison<'a> {
+    graph: &'a Graph,
+    original: &'a Graph,
+}
+
+impl Comparison<'_> {
+    fn same_arg(&self, now: &Arg, before: &Arg) -> bool {
+        match (now, before) {
+            (Arg::Value(now), Arg::Value(before)) => self.same_value(*now, *before),
+            (Arg::Graph(now), Arg::Graph(before)) => self.same_block(*now, *before),
+            (Arg::List(now), Arg::List(before)) => self.same_args(now, before),
+            (Arg::Float(now), Arg::Float(before)) => now.to_bits() == before.to_bits(),
+            _ => now == before,
+        }
+    }
+
+    fn same_args(&self, now: &[Arg], before: &[Arg]) -> bool {
+        pairwise(now, before, |now, before| self.same_arg(now, before))
+    }
+
+    fn same_value(&self, now: ValueId, before: ValueId) -> bool {
+        let (value, original) = (&self.graph[now], &self.original[before]);
+        value.name == original.name && value.weight == original.weight
+    }
+
+    fn same_block(&self, now: BlockId, before: BlockId) -> bool {
+        let (now, before) = (&self.graph[now], &self.original[before]);
+        self.same_args(&now.inputs, &before.inputs)
+            && self.same_args(&now.outputs, &before.outputs)
+            && pairwise(&now.constants, &before.constants, |now, before| self.same_value(*now, *before))
+            && pairwise(&now.sorted, &before.sorted, |&now, &before| {
+                self.graph[now].origin == Some(before) && self.same_node(&self.graph[now], &self.original[before])
+            })
+    }
+
+    fn same_node(&self, now: &Node, before: &Node) -> bool {
+        let same_output = |now: &Option<ValueId>, before: &Option<ValueId>| match (now, before) {
+            (Some(now), Some(before)) => self.same_value(*now, *before),
+            _ => now.is_none() && before.is_none(),
+        };
+        pairwise(&now.outputs, &before.outputs, same_output)
+            && pairwise(&now.arguments, &before.arguments, |now, before| {
+                now.name == before.name && self.same_arg(&now.arg, &before.arg)
+            })
+    }
+}
+
+fn pairwise<T>(a: &[T], b: &[T], same: impl Fn(&T, &T) -> bool) -> bool {
+    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b))
 }

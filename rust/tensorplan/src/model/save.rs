@@ -12,6 +12,8 @@ use crate::ir::{BlockId, Graph, NodeId};
 use crate::plan::{BlockPlan, Plan};
 use crate::shapes::Described;
 use crate::shapes::computation::Computation;
+use crate::shapes::interface::{Input, Interface};
+use crate::sym::Expr;
 
 impl Model {
     /// Writes the model in its own format. With a plan, its nodes are stored in the plan's order.
@@ -31,6 +33,8 @@ impl Model {
         let saved = match self.format() {
             #[cfg(feature = "onnx")]
             Format::Onnx => format::onnx::write::save(&self.writing(plan)?, &destination),
+            #[cfg(feature = "pt2")]
+            Format::Pt2 => format::pt2::write::save(&self.writing(plan)?, &destination),
             Format::TorchScript | Format::Checkpoint => bail!(
                 Unsupported,
                 "a {} file has no graph that tensorplan reads, so it cannot be saved. Export one with \
@@ -127,11 +131,17 @@ fn symbols(computation: &Computation) -> Vec<InputSymbol> {
     computation.interface.symbols.0.values().map(symbol).collect()
 }
 
+/// The dims and integers of the inputs that the model was exported with.
+fn example(interface: &Interface) -> Vec<Expr> {
+    let at_example = |dim: Expr| dim.substitute(&|symbol| Some(interface.symbols.0.get(&symbol.name)?.example?.into()));
+    interface.inputs.iter().flat_map(Input::numbers).map(at_example).collect()
+}
+
 fn changes<'a>(computation: &'a Computation, original: Option<&Computation>) -> Result<Changes<'a>> {
     let (solution, analysis) = computation.symbolic()?;
     let now = &computation.interface;
     let before = original.map(|original| &original.interface);
-    let is_new = |guard: &&crate::Expr| before.is_none_or(|before| !before.guards.contains(guard));
+    let is_new = |guard: &&Expr| before.is_none_or(|before| !before.guards.contains(guard));
     let same_sizes = before.is_some_and(|before| {
         before.guards == now.guards
             && before.inputs.iter().map(|input| &input.fact).eq(now.inputs.iter().map(|input| &input.fact))
@@ -143,6 +153,8 @@ fn changes<'a>(computation: &'a Computation, original: Option<&Computation>) -> 
         assumed: &computation.assumed,
         symbols: symbols(computation),
         new_guards: now.guards.iter().filter(is_new).collect(),
+        has_guards: !now.guards.is_empty(),
         same_sizes,
+        same_example: before.is_some_and(|before| example(before) == example(now)),
     })
 }

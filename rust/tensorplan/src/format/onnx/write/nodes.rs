@@ -7,11 +7,12 @@ use bytes::Bytes;
 use rustc_hash::FxHashSet;
 
 use super::data::Holder;
-use super::source::{BODY, Comparison, blocks_in, keyword, message_of};
+use super::source::{BODY, keyword, message_of};
 use super::wire::{self, Message, all, one};
 use super::{Writer, attributes, tag};
 use crate::error::{Result, bail, ensure, err};
 use crate::format::onnx::proto::{self, decode};
+use crate::format::writing::blocks_in;
 use crate::ir::{Arg, BlockId, Node, NodeId, OpName};
 
 /// The opset of `ai.onnx` for a model that needs one and has none.
@@ -60,7 +61,7 @@ impl Writer<'_> {
         let graph = self.model.graph;
         let node = &graph[id];
         let op = graph.op(id);
-        let original = node.origin.zip(self.model.original).and_then(|(origin, original)| original.nodes.get(origin));
+        let original = self.model.node_origin(id).map(|(_, original)| original);
         let source = original.and_then(message_of).cloned().unwrap_or_default();
         if self.model.changes.is_none() && node.subgraphs.is_empty() {
             return self.data.copy(Holder::Node, &source);
@@ -95,8 +96,7 @@ impl Writer<'_> {
 
     /// Whether a node's attribute of that name was the same in the file.
     fn is_unchanged(&self, now: &Arg, original: Option<&Node>, name: &[u8]) -> bool {
-        let before = original.and_then(|original| keyword(original, name)).zip(self.model.original);
-        before.is_some_and(|(before, original)| Comparison { graph: self.model.graph, original }.same_arg(now, before))
+        original.and_then(|original| keyword(original, name)).is_some_and(|before| self.model.is_same(now, before))
     }
 
     fn attributes(&mut self, id: NodeId, original: Option<&Node>, call: &proto::Node) -> Result<Vec<Message>> {

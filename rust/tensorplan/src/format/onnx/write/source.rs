@@ -8,6 +8,7 @@ use crate::error::Result;
 use crate::format::Writing;
 use crate::format::onnx::functions::Functions;
 use crate::format::onnx::proto::{self, decode};
+use crate::format::writing::blocks_in;
 use crate::ir::{Arg, BlockId, Graph, Metadata, Node, ValueId};
 
 /// The argument in which a call holds its copy of a function's body.
@@ -64,16 +65,6 @@ pub(super) fn message_of(node: &Node) -> Option<&Bytes> {
 
 pub(super) fn keyword<'a>(node: &'a Node, name: &[u8]) -> Option<&'a Arg> {
     node.arguments.iter().find(|given| given.keyword && given.name.as_bytes() == name).map(|given| &given.arg)
-}
-
-pub(super) fn blocks_in(arg: &Arg) -> Vec<BlockId> {
-    let mut blocks = Vec::new();
-    arg.for_each_leaf(&mut |leaf| {
-        if let Arg::Graph(block) = leaf {
-            blocks.push(*block);
-        }
-    });
-    blocks
 }
 
 fn mentions(graph: &Graph, source: &Source) -> Result<FxHashMap<ValueId, Mentions>> {
@@ -133,56 +124,4 @@ impl Index<'_> {
         }
         Ok(())
     }
-}
-
-/// Compares parts of a graph with what they were in the file.
-pub(super) struct Comparison<'a> {
-    pub graph: &'a Graph,
-    pub original: &'a Graph,
-}
-
-impl Comparison<'_> {
-    pub(super) fn same_arg(&self, now: &Arg, before: &Arg) -> bool {
-        match (now, before) {
-            (Arg::Value(now), Arg::Value(before)) => self.same_value(*now, *before),
-            (Arg::Graph(now), Arg::Graph(before)) => self.same_block(*now, *before),
-            (Arg::List(now), Arg::List(before)) => self.same_args(now, before),
-            (Arg::Float(now), Arg::Float(before)) => now.to_bits() == before.to_bits(),
-            _ => now == before,
-        }
-    }
-
-    fn same_args(&self, now: &[Arg], before: &[Arg]) -> bool {
-        pairwise(now, before, |now, before| self.same_arg(now, before))
-    }
-
-    fn same_value(&self, now: ValueId, before: ValueId) -> bool {
-        let (value, original) = (&self.graph[now], &self.original[before]);
-        value.name == original.name && value.weight == original.weight
-    }
-
-    fn same_block(&self, now: BlockId, before: BlockId) -> bool {
-        let (now, before) = (&self.graph[now], &self.original[before]);
-        self.same_args(&now.inputs, &before.inputs)
-            && self.same_args(&now.outputs, &before.outputs)
-            && pairwise(&now.constants, &before.constants, |now, before| self.same_value(*now, *before))
-            && pairwise(&now.sorted, &before.sorted, |&now, &before| {
-                self.graph[now].origin == Some(before) && self.same_node(&self.graph[now], &self.original[before])
-            })
-    }
-
-    fn same_node(&self, now: &Node, before: &Node) -> bool {
-        let same_output = |now: &Option<ValueId>, before: &Option<ValueId>| match (now, before) {
-            (Some(now), Some(before)) => self.same_value(*now, *before),
-            _ => now.is_none() && before.is_none(),
-        };
-        pairwise(&now.outputs, &before.outputs, same_output)
-            && pairwise(&now.arguments, &before.arguments, |now, before| {
-                now.name == before.name && self.same_arg(&now.arg, &before.arg)
-            })
-    }
-}
-
-fn pairwise<T>(a: &[T], b: &[T], same: impl Fn(&T, &T) -> bool) -> bool {
-    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b))
 }

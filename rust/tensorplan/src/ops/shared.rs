@@ -43,7 +43,14 @@ pub(super) fn broadcast(cx: &mut Context, a: &[Expr], b: &[Expr]) -> Outcome<Dim
                 let fits = x.equals(y).or(x.equals(1)).or(y.equals(1));
                 cx.require(fits, || format!("shapes {} and {} do not broadcast", show_dims(a), show_dims(b)))?;
             }
-            *x = x.broadcast(y);
+            // A dim that is never 1 is the result.
+            let firm = x.term().and(y.term()).map(|_| [&*x, y].map(|dim| cx.proves(&dim.differs(1))));
+            *x = match firm {
+                Some([true, true]) => plainer(x, y),
+                Some([true, false]) => x.clone(),
+                Some([false, true]) => y.clone(),
+                _ => x.broadcast(y),
+            };
         }
     }
     Ok(dims)

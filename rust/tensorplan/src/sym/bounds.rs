@@ -32,6 +32,48 @@ impl Expr {
         [or_range(least, self.range().min), or_range(most, self.range().max)]
     }
 
+    /// Calls `found` with each data-dependent symbol that cannot pass some bound if this is at most `most`, and with that
+    /// bound. `least` gives the least that an expression can be.
+    pub(crate) fn cap_symbols(&self, most: &Self, least: &dyn Fn(&Self) -> Self, found: &mut dyn FnMut(&Symbol, Self)) {
+        let Some(term) = self.term().filter(|_| self.is_data_dependent() && most.is_known()) else { return };
+        let mut cap = |part: &Self, most: Self| part.cap_symbols(&most, least, found);
+        let is_positive = |size: &Self| !size.is_data_dependent() && size.range().min > 0;
+        match term {
+            Term::Symbol(symbol) => found(symbol, most.clone()),
+            Term::Sum(_, terms) => {
+                for (term, scale) in terms.iter().filter(|term| term.1 > 0 && term.0.is_data_dependent()) {
+                    cap(term, (most - least(&(self - term * *scale))).floor_div(*scale));
+                }
+            }
+            Term::Product(factors) => {
+                for factor in factors {
+                    let others = self.exact_div(factor).map(|others| least(&others)).filter(is_positive);
+                    others.inspect(|others| cap(factor, most.max(0).floor_div(others)));
+                }
+            }
+            Term::Call(func, operands) => match (func, &**operands) {
+                (Func::Max | Func::Ceil, _) => operands.iter().for_each(|operand| cap(operand, most.clone())),
+                (Func::Min, _) => {
+                    let mut open = operands.iter().filter(|operand| least(operand).gt(most) != 1);
+                    if let (Some(only), None) = (open.next(), open.next()) {
+                        cap(only, most.clone());
+                    }
+                }
+                (Func::FloorDiv, [a, b]) if !self.is_float() && is_positive(b) => cap(a, (most + 1) * b - 1),
+                (Func::Floor | Func::Round | Func::Scaled, [a]) => cap(a, most + i64::from(a.is_float())),
+                // Rounding to 24 bits takes away less than one part in 2^23.
+                (Func::Single, [a]) => cap(a, most + most.abs().floor_div(1 << 23) + i64::from(a.is_float())),
+                (Func::TrueDiv, [a, b]) if !b.is_float() && is_positive(b) => {
+                    cap(a, most * b + i64::from(a.is_float()))
+                }
+                (Func::Mul, [a, b] | [b, a]) if b.as_f64().is_some_and(|scale| scale > 0.0) => {
+                    cap(a, most.true_div(b).ceil() + i64::from(a.is_float()));
+                }
+                _ => {}
+            },
+        }
+    }
+
     fn call_extremes(func: Func, ends: &[[Self; 2]]) -> [Self; 2] {
         let side = |side: usize| ends.iter().map(|end| end[side].clone()).collect::<Vec<_>>();
         let known = |mut all: Vec<Self>| {
@@ -42,6 +84,9 @@ impl Expr {
         match (func, ends) {
             (Func::Min, _) => [Self::call(func, &side(0)), Self::call(func, &known(side(1)))],
             (Func::Max, _) => [Self::call(func, &known(side(0))), Self::call(func, &side(1))],
+            (Func::If, [[least, most], a, b]) if least == most && least.is_known() => {
+                [0, 1].map(|end| least.select(&a[end], &b[end]))
+            }
             (Func::If, [_, a, b]) => [a[0].min(&b[0]), a[1].max(&b[1])],
             (Func::Mod, [_, b]) if b[0].range().min >= 0 => [Self::ZERO, (&b[1] - 1).max(0)],
             (Func::FloorDiv | Func::TrueDiv, [a, b]) if b[0] == b[1] && b[0].range().min > 0 => {
@@ -49,7 +94,7 @@ impl Expr {
             }
             (Func::FloorDiv, [a, b]) if positive => [Self::ZERO, a[1].floor_div(b[0].max(1))],
             (Func::Mul, _) if positive => [0, 1].map(|end| Self::call(func, &side(end))),
-            (Func::Add | Func::Floor | Func::Ceil | Func::Round | Func::Single, _) => {
+            (Func::Add | Func::Floor | Func::Ceil | Func::Round | Func::Single | Func::Scaled, _) => {
                 [0, 1].map(|end| Self::call(func, &side(end)))
             }
             _ => Default::default(),

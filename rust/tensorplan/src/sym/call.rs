@@ -27,11 +27,12 @@ impl Expr {
             (Func::Ceil, [a]) => a.ceil(),
             (Func::Round, [a]) => a.round(),
             (Func::Single, [a]) => a.to_f32(),
+            (Func::Scaled, [a]) => a.scaled(&Self::ONE),
             _ => Self::UNKNOWN,
         }
     }
 
-    fn is_bit(&self) -> bool {
+    pub(super) fn is_bit(&self) -> bool {
         !self.is_float() && self.range().min >= 0 && self.range().max <= 1
     }
 }

@@ -18,6 +18,7 @@ const MOST_DEPTH: u8 = 128;
 const FLOAT: u8 = 1;
 const DATA: u8 = 2;
 const LOST: u8 = 4;
+const CASES: u8 = 8;
 
 /// Where a symbol's value comes from. Nodes are named by their id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -127,14 +128,17 @@ impl Expr {
         if size > MOST_TERMS || depth >= MOST_DEPTH {
             return Self::UNKNOWN;
         }
-        use Func::{And, Ceil, Floor, IsZero, NotNegative, NotZero, Or, Pow, Round, Single, TrueDiv};
+        use Func::{And, Ceil, Floor, IsZero, NotNegative, NotZero, Or, Pow, Round, Scaled, Single, TrueDiv};
         match &term {
             Term::Symbol(Symbol { origin: Origin::Data, .. }) => flags = DATA,
             Term::Symbol(Symbol { origin: Origin::Lost(_), .. }) => flags = LOST,
             Term::Call(TrueDiv | Single, _) => flags |= FLOAT,
             Term::Call(Pow, operands) if operands.last().is_some_and(|power| power.range().min < 0) => flags |= FLOAT,
-            Term::Call(Floor | Ceil | Round | IsZero | NotZero | NotNegative | And | Or, _) => flags &= !FLOAT,
+            Term::Call(Floor | Ceil | Round | Scaled | IsZero | NotZero | NotNegative | And | Or, _) => flags &= !FLOAT,
             _ => {}
+        }
+        if matches!(&term, Term::Call(func, operands) if *func != Func::FloorDiv || operands[1].term().is_some()) {
+            flags |= CASES;
         }
         let range = Range::of(&term);
         let settled = range.min == range.max && range.min.unsigned_abs() < i64::MAX.unsigned_abs();
@@ -215,6 +219,11 @@ impl Expr {
     /// Whether it may be other than a whole number.
     pub(crate) fn is_float(&self) -> bool {
         self.flags() & FLOAT != 0
+    }
+
+    /// Whether it has more than sums, products and divisions by constants, so that narrower ranges may simplify it.
+    pub(crate) fn has_cases(&self) -> bool {
+        self.flags() & CASES != 0
     }
 
     /// The symbols, numbers and operations in it, written out as a tree.

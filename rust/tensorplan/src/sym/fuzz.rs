@@ -121,6 +121,22 @@ mod tests {
     }
 
     #[test]
+    fn a_bound_past_64_bits_is_no_bound_but_such_a_size_is_refused() {
+        check("LessThan(Symbol('u1', integer=True), Integer(36893488147419103224))", "1");
+        assert_eq!("n + 36893488147419103224".parse::<Expr>().unwrap_err().kind(), crate::ErrorKind::Overflow);
+    }
+
+    #[test]
+    fn a_float32_scale_names_its_operand_once_and_is_read_back() {
+        let scale = Expr::float(f64::from(0.7_f32));
+        let twice = Expr::symbol("n").scaled(&scale).scaled(&scale);
+        assert_eq!(twice.show(&|_| "n".into()), "floor32(floor32(n*0.699999988079071)*0.699999988079071)");
+        assert_eq!(twice.to_string().parse::<Expr>(), Ok(twice.clone()));
+        // In float64, 100 would become 69 and then 48.
+        assert_eq!(twice.evaluate(&|_| Some(100)), Ok(49));
+    }
+
+    #[test]
     fn code_and_deep_nesting_are_refused() {
         assert!("__import__('os')".parse::<Expr>().is_err());
         assert_eq!("(".repeat(9999).parse::<Expr>().unwrap_err().kind(), crate::ErrorKind::Limit);

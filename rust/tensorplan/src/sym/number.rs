@@ -59,6 +59,8 @@ pub(crate) enum Func {
     Round,
     /// To the nearest float32.
     Single,
+    /// Down to an integer, from the number or from its nearest float32, whichever is greater.
+    Scaled,
 }
 
 impl Number {
@@ -103,8 +105,8 @@ impl Func {
     }
 
     pub(crate) fn is_unary(self) -> bool {
-        use Func::{Ceil, Floor, IsZero, NotNegative, NotZero, Round, Single};
-        matches!(self, IsZero | NotZero | NotNegative | Floor | Ceil | Round | Single)
+        use Func::{Ceil, Floor, IsZero, NotNegative, NotZero, Round, Scaled, Single};
+        matches!(self, IsZero | NotZero | NotNegative | Floor | Ceil | Round | Single | Scaled)
     }
 
     fn apply_rare(self, a: Number, b: Number, c: Number) -> Number {
@@ -152,6 +154,7 @@ impl Func {
             Self::Ceil => whole(x.ceil()),
             Self::Round => whole(x.round_ties_even()),
             Self::Single => Number::float(f64::from(x as f32)),
+            Self::Scaled => whole(x.max(f64::from(x as f32)).floor()),
             _ => Number::Missing(Missing::Undefined),
         }
     }

@@ -1,6 +1,7 @@
 //! Reads expression text: Python infix, and the constructor calls that SymPy prints. Nothing is ever evaluated
 //! as code; a function that is not listed here is an error.
 
+use super::print::FLOAT32_FUNCTIONS;
 use super::{Expr, Func};
 use crate::error::{Error, Result, err};
 use crate::limits::Limits;
@@ -20,9 +21,13 @@ pub(crate) fn is_identifier(name: &str) -> bool {
 ///
 /// The error is `Unsupported` for a function that we cannot express, such as a sine, and `Format` for bad text.
 pub(crate) fn parse(text: &str, limits: &Limits, resolve: &mut dyn FnMut(&str) -> Result<Expr>) -> Result<Expr> {
-    let mut parser = Parser { text, rest: text.trim_start(), limits, resolve, depth: 0, operands: 0 };
+    let mut parser = Parser { text, rest: text.trim_start(), limits, resolve, depth: 0, operands: 0, huge: None };
     let expr = parser.expression(0)?;
     limits.check_expression_size(expr.size())?;
+    // A bound past 64 bits is no bound, but a size past them is an error.
+    if let Some(digits) = parser.huge.filter(|_| !expr.is_bit()) {
+        return Err(err!(Overflow, "{digits:.40} does not fit in 64 bits"));
+    }
     if parser.rest.is_empty() { Ok(expr) } else { Err(parser.expected("an operator")) }
 }
 
@@ -83,6 +88,8 @@ struct Parser<'a> {
     resolve: &'a mut dyn FnMut(&str) -> Result<Expr>,
     depth: u64,
     operands: u64,
+    /// The first integer past 64 bits. It is read as a float, which compares rightly with every size.
+    huge: Option<&'a str>,
 }
 
 impl<'a> Parser<'a> {
@@ -139,6 +146,10 @@ impl<'a> Parser<'a> {
     }
 
     fn operand(&mut self) -> Result<Expr> {
+        if let Some((_, name, _)) = FLOAT32_FUNCTIONS.iter().find(|function| self.eat(function.2)) {
+            self.require("(")?;
+            return self.call(name);
+        }
         if self.eat("(") {
             let inner = self.expression(0)?;
             return self.require(")").map(|()| inner);
@@ -170,9 +181,10 @@ impl<'a> Parser<'a> {
         }
         let fault = self.expected("a number");
         match self.take(length) {
-            digits if digits.bytes().all(|byte| byte.is_ascii_digit()) => {
-                digits.parse().map(Expr::int).map_err(|_| err!(Overflow, "{digits:.40} does not fit in 64 bits"))
-            }
+            digits if digits.bytes().all(|byte| byte.is_ascii_digit()) => digits.parse().map(Expr::int).or_else(|_| {
+                self.huge.get_or_insert(digits);
+                digits.parse().map(Expr::float).map_err(|_| fault)
+            }),
             digits => digits.parse().map(Expr::float).map_err(|_| fault),
         }
     }
@@ -275,6 +287,6 @@ fn function(name: &str, operands: &[Expr]) -> Option<Expr> {
         ("BitwiseFn_bitwise_and", _) => Expr::call(Func::BitAnd, operands),
         ("BitwiseFn_bitwise_or", _) => Expr::call(Func::BitOr, operands),
         ("BitwiseFn_bitwise_xor", _) => Expr::call(Func::BitXor, operands),
-        _ => return None,
+        _ => Expr::call(FLOAT32_FUNCTIONS.iter().find(|function| function.1 == name)?.0, operands),
     })
 }

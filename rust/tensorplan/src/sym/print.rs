@@ -19,7 +19,17 @@ enum Binds {
     Atom,
 }
 
-struct Printer<'a>(&'a dyn Fn(&Symbol) -> String);
+/// Python has no float32, but Veltkamp's split rounds a float64 to 24 bits with arithmetic alone. Each function has a name
+/// for people, and a Python form that takes its operand once, so that nested calls stay short.
+pub(super) const FLOAT32_FUNCTIONS: [(Func, &str, &str); 2] = [
+    (Func::Single, "float32", "(lambda v: v*536870913.0 - (v*536870913.0 - v))"),
+    (Func::Scaled, "floor32", "(lambda v: floor(max(v, v*536870913.0 - (v*536870913.0 - v))))"),
+];
+
+struct Printer<'a> {
+    name: &'a dyn Fn(&Symbol) -> String,
+    for_people: bool,
+}
 
 impl Printer<'_> {
     fn at(&self, expr: &Expr, least: Binds) -> String {
@@ -39,7 +49,7 @@ impl Printer<'_> {
             (Some(Number::Int(value)), _) => signed(value.to_string()),
             (Some(Number::Float(bits)), _) => signed(format!("{:?}", f64::from_bits(bits))),
             (_, None) => ("?".into(), Binds::Atom),
-            (_, Some(Term::Symbol(symbol))) => (self.0(symbol), Binds::Atom),
+            (_, Some(Term::Symbol(symbol))) => ((self.name)(symbol), Binds::Atom),
             (_, Some(Term::Product(factors))) => {
                 let powers = factors.chunk_by(|a, b| a == b).map(|run| match run {
                     [factor, _, ..] => format!("{}**{}", self.at(factor, Binds::Atom), run.len()),
@@ -98,11 +108,6 @@ impl Printer<'_> {
                 let [a, condition, b] = [a, condition, b].map(|part| self.at(part, Binds::Or));
                 (format!("{a} if {condition} else {b}"), Binds::Choice)
             }
-            // Veltkamp's split rounds a float64 to 24 bits with arithmetic alone.
-            (Func::Single, [x]) => {
-                let x = self.at(x, Binds::Atom);
-                (format!("{x}*536870913.0 - ({x}*536870913.0 - {x})"), Binds::Sum)
-            }
             (Func::Add, _) => infix(" + ", Binds::Product, Binds::Sum),
             (Func::Mul, _) => infix("*", Binds::Power, Binds::Product),
             (Func::FloorDiv, _) => infix("//", Binds::Power, Binds::Product),
@@ -118,21 +123,24 @@ impl Printer<'_> {
             }
             (Func::And, _) => infix(" and ", Binds::Comparison, Binds::And),
             (Func::Or, _) => infix(" or ", Binds::And, Binds::Or),
-            _ => named(&format!("{func:?}").to_lowercase()),
+            _ => match FLOAT32_FUNCTIONS.iter().find(|function| function.0 == func) {
+                Some((_, name, python)) => named(if self.for_people { name } else { python }),
+                None => named(&format!("{func:?}").to_lowercase()),
+            },
         }
     }
 }
 
 impl Expr {
-    /// Its text, with each symbol shown as `name` says.
+    /// Its text for people, with each symbol shown as `name` says.
     pub(crate) fn show(&self, name: &dyn Fn(&Symbol) -> String) -> String {
-        Printer(name).text(self).0
+        Printer { name, for_people: true }.text(self).0
     }
 }
 
 impl fmt::Display for Expr {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.show(&|symbol| symbol.name().into()))
+        f.write_str(&Printer { name: &|symbol| symbol.name().into(), for_people: false }.text(self).0)
     }
 }
 

@@ -1,7 +1,8 @@
 //! Inclusive ranges of integers. Every value that an expression can evaluate to lies in its range.
 
 use super::number::floor_div;
-use super::{Expr, Func, Term};
+use super::real::WHOLE_IN_FLOAT32;
+use super::{Expr, Func, Symbol, Term};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Range {
@@ -28,6 +29,29 @@ impl Range {
 
     pub(crate) fn hull(self, other: Self) -> Self {
         Self::new(self.min.min(other.min), self.max.max(other.max))
+    }
+
+    /// The range without the values at either end for which a condition on one symbol is provably false.
+    pub(crate) fn without_false_ends(self, condition: &Expr) -> Self {
+        self.trimmed(&mut |part| {
+            let narrowed = |symbol: &Symbol| match part.min == part.max {
+                true => Some(Expr::int(part.min)),
+                false => Some(Expr::from(&Symbol { range: part, ..symbol.clone() })),
+            };
+            condition.substitute(&narrowed) == 0
+        })
+    }
+
+    /// The range without the longest parts at its ends that `is_excluded` rules out. One value always stays.
+    pub(crate) fn trimmed(self, is_excluded: &mut dyn FnMut(Self) -> bool) -> Self {
+        let Self { mut min, mut max } = self;
+        if min < max && is_excluded(Self::new(min, min)) {
+            min = last_true(min, max, |end| is_excluded(Self::new(self.min, end))) + 1;
+        }
+        if min < max && is_excluded(Self::new(max, max)) {
+            max = last_true(min, max, |end| !is_excluded(Self::new(end, self.max)));
+        }
+        Self::new(min, max)
     }
 
     /// Values past 64 bits are errors, not values, so cutting them off loses none.
@@ -78,7 +102,26 @@ impl Range {
                 let below = b.range().max.max(1) - 1;
                 Self::new(0, if a.range().min >= 0 { below.min(a.range().max) } else { below })
             }
+            (Func::Floor | Func::Ceil | Func::Round, [a]) => a.range(),
+            // Rounding to float32 passes no whole number that a float32 holds.
+            (Func::Single | Func::Scaled, [a]) => {
+                let Self { min, max } = a.range();
+                let least = if min < -WHOLE_IN_FLOAT32 { i64::MIN } else { min.min(WHOLE_IN_FLOAT32) };
+                Self::new(least, if max > WHOLE_IN_FLOAT32 { i64::MAX } else { max.max(-WHOLE_IN_FLOAT32) })
+            }
             _ => sign,
         }
     }
+}
+
+/// A value at which `holds` and after which it does not, taking it to hold at `low` and not at `high`. The search gallops
+/// up, since sizes are far smaller than their ranges allow.
+fn last_true(mut low: i64, mut high: i64, mut holds: impl FnMut(i64) -> bool) -> i64 {
+    let mut step = 1_i64;
+    while low.abs_diff(high) > 1 {
+        let middle = low.midpoint(high).min(low.saturating_add(step));
+        *(if holds(middle) { &mut low } else { &mut high }) = middle;
+        step = step.saturating_mul(16);
+    }
+    low
 }

@@ -6,10 +6,16 @@ use super::{Expr, Func, Term};
 /// A float with a larger denominator is not taken for a ratio, since products with it would soon be rounded.
 const FINEST: i64 = 1 << 10;
 
+/// A float32 holds every whole number up to this one.
+pub(super) const WHOLE_IN_FLOAT32: i64 = 1 << 24;
+
 impl Expr {
     /// `self / divisor` in float64.
     pub(crate) fn true_div(&self, divisor: impl Into<Self>) -> Self {
         let divisor = divisor.into();
+        if divisor == 1 {
+            return self.clone();
+        }
         Self::fold(Func::TrueDiv, self, &divisor).or_else(|| self.exact_div(&divisor)).unwrap_or_else(|| {
             match (self.as_dyadic(), divisor.as_dyadic()) {
                 (Some((a, m)), Some((b, n))) if m > 1 || n > 1 => (a * n).true_div(b * m),
@@ -76,10 +82,17 @@ impl Expr {
         self.pow(Self::float(0.5))
     }
 
+    /// `floor(self * scale)`, with the product in float64 or in float32, whichever gives more.
+    pub(crate) fn scaled(&self, scale: &Self) -> Self {
+        let product = self * scale;
+        if product.to_f32() == product { product.floor() } else { product.unary(Func::Scaled) }
+    }
+
     /// Rounded to float32.
     pub(crate) fn to_f32(&self) -> Self {
-        let fits =
-            |(numerator, _): (Self, i64)| numerator.range().min >= -(1 << 24) && numerator.range().max <= 1 << 24;
+        let fits = |(numerator, _): (Self, i64)| {
+            numerator.range().min >= -WHOLE_IN_FLOAT32 && numerator.range().max <= WHOLE_IN_FLOAT32
+        };
         let exact = self.as_dyadic().is_some_and(fits) || self.as_call(Func::Single).is_some();
         if exact { self.clone() } else { self.unary(Func::Single) }
     }

@@ -32,35 +32,10 @@ impl Solver<'_> {
             if goal == Goal::Symbols && interface.is_size(name) {
                 range.min = range.min.max(1).min(range.max);
             }
-            on_symbol
-                .get(name)
-                .into_iter()
-                .flatten()
-                .for_each(|condition| range = without_false_ends(condition, range));
+            on_symbol.get(name).into_iter().flatten().for_each(|condition| range = range.without_false_ends(condition));
             narrowed.0.insert(name.clone(), symbol_in(name, range));
         }
         self.solution.values.0.values_mut().for_each(|value| *value = narrowed.apply(value));
         self.solution.values.0.extend(narrowed.0);
     }
-}
-
-/// `range` without the values at either end for which a condition on one symbol is provably false.
-fn without_false_ends(condition: &Expr, range: Range) -> Range {
-    let false_on =
-        |min: i64, max: i64| condition.substitute(&|symbol| Some(symbol_in(&symbol.name, Range::new(min, max)))) == 0;
-    let bisect = |mut no: i64, mut yes: i64, is_false: &dyn Fn(i64) -> bool| {
-        while no.abs_diff(yes) > 1 {
-            let middle = no.midpoint(yes);
-            *(if is_false(middle) { &mut no } else { &mut yes }) = middle;
-        }
-        yes
-    };
-    let Range { mut min, mut max } = range;
-    if min < max && false_on(min, min) {
-        min = bisect(min, max, &|end| false_on(range.min, end));
-    }
-    if min < max && false_on(max, max) {
-        max = bisect(max, min, &|end| false_on(end, range.max));
-    }
-    Range::new(min, max)
 }

@@ -9,7 +9,7 @@ use super::dag::Dag;
 use super::problem::{Lifetimes, Schedule, lifetimes, steps_of};
 use super::search::{self, Outcome};
 use super::window::{MAX_STEPS, Window};
-use super::{branch, greedy, policy};
+use super::{branch, greedy, policy, relax};
 use crate::error::{Error, Result};
 
 const MAX_ALTERNATIVES: usize = 3;
@@ -64,6 +64,7 @@ impl Minimiser<'_> {
             budget.at_most(allowance.min(left.div_ceil(3)), |budget| self.repair(budget))?;
             budget.at_most(allowance / 2, |budget| budget.share(2, |budget| self.raise_bound(usize::MAX, budget)))?;
             budget.at_most(allowance.saturating_mul(3), |budget| self.search(budget))?;
+            budget.at_most(allowance, |budget| relax::prove_peak(self.dag, &self.order, &self.life, budget))?;
             if left - budget.left() < allowance {
                 break;
             }

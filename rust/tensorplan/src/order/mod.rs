@@ -12,6 +12,7 @@ mod greedy;
 mod memory;
 mod policy;
 mod problem;
+mod relax;
 mod search;
 mod sort;
 #[cfg(test)]

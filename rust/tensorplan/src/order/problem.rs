@@ -64,6 +64,17 @@ impl Lifetimes {
     pub fn peak(&self) -> u64 {
         self.live.iter().copied().max().unwrap_or(0)
     }
+
+    /// The first step at the peak.
+    pub(super) fn highest_step(&self) -> Option<usize> {
+        let peak = self.peak();
+        self.live.iter().position(|&bytes| bytes == peak)
+    }
+
+    pub(super) fn is_live(&self, buffer: u32, step: usize) -> bool {
+        let (first, last) = self.spans[buffer as usize];
+        (first as usize..=last as usize).contains(&step)
+    }
 }
 
 /// The step at which each node runs.

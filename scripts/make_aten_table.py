@@ -84,7 +84,9 @@ def is_autocast(op: Any) -> bool:
     siblings = torch._C._jit_get_schemas_for_operator(op._schema.name)
     names = (f"{schema.name}.{schema.overload_name}".rstrip(".") for schema in siblings)
     dispatched = filter(torch._C._dispatch_has_kernel, names)
-    return any(torch._C._dispatch_has_kernel_for_dispatch_key(name, key) for name in dispatched for key in AUTOCAST_KEYS)
+    return any(
+        torch._C._dispatch_has_kernel_for_dispatch_key(name, key) for name in dispatched for key in AUTOCAST_KEYS
+    )
 
 
 def line(op: Any) -> str:

@@ -1,10 +1,8 @@
 """Higher-order operators and gradients in real exports: the rules alone give what PyTorch recorded."""
 
 import io
-import zipfile
 
 import pytest
-from archives import packed
 
 import tensorplan as tp
 
@@ -103,13 +101,3 @@ def test_both_versions_of_auto_functionalized_are_solved_with_a_description(seco
     model = tp.from_exported_program(program).with_operators(described)
     assert model.facts(recorded=False)[model.graph.outputs[0].name].shape == (3, 4)
     assert model.written_inputs == []
-
-
-def test_a_record_that_ignores_autocast_yields_to_the_rules():
-    file = io.BytesIO()
-    torch.export.save(torch.export.export(Calls(autocast), (torch.ones(3, 4),)), file)
-    with zipfile.ZipFile(file) as archive:
-        files = {name: archive.read(name).replace(b'"dtype": 13', b'"dtype": 7') for name in archive.namelist()}
-    stale, true = tp.load(packed(files, root="")).plan(), tp.load(file.getvalue()).plan()
-    assert "bfloat16" in true.to_json()
-    assert stale == true

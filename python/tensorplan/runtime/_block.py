@@ -10,11 +10,11 @@ from typing import Any
 
 import torch
 
-from tensorplan._errors import Error, PlanError
+from tensorplan._errors import Error, PlanError, UnsupportedError
 from tensorplan._plan import Placement
 from tensorplan.runtime._control import leaves
-from tensorplan.runtime._kernels import KernelError
-from tensorplan.runtime._layout import Layout, address, check_form, fill, fits, overlap, room
+from tensorplan.runtime._kernels import KernelError, Wrapper, inner_tensor
+from tensorplan.runtime._layout import Layout, address, check_form, fill, fits, is_strided, overlap, room
 from tensorplan.runtime._program import Inner, Program, Read, Step
 
 POISON = 0xFF
@@ -117,16 +117,20 @@ class BlockRun:
             kept = zip(step.results, loaded[position], strict=False)
             self._values.update({name: value for name, value in kept if name is not None})
             return
+        reads = [self._read(name) for name in step.reads]
+        if not step.has_subgraphs and step.kernel is not inner_tensor:
+            for wrapper in (value for value in reads if isinstance(value, Wrapper)):
+                raise UnsupportedError(
+                    f"it computes with {wrapper.name!r}, a tensor subclass whose code is not in the file"
+                )
         results = leaves(step.kernel(*self._evaluate(step.args, position), **self._evaluate(step.kwargs, position)))
         if any(step.results[len(results) :]):
             raise KernelError(f"it gave {len(results)} results, but the graph expects {len(step.results)}")
-        operands = [value for value in map(self._read, step.reads) if isinstance(value, torch.Tensor)]
+        operands = [value for value in reads if is_strided(value)]
         self._copied.clear()
         for name, result in zip(step.results, results, strict=False):
             if name is not None:
-                self._values[name] = (
-                    self._settle(name, result, operands) if isinstance(result, torch.Tensor) else result
-                )
+                self._values[name] = self._settle(name, result, operands) if is_strided(result) else result
         if loaded is not None:
             loaded[position] = [None if name is None else self._values[name] for name in step.results]
 
@@ -184,7 +188,9 @@ class BlockRun:
         if view.numel() == 0:
             return
         base, base_offset = self._read(storage), self._placement(storage).byte_offset
-        if not isinstance(base, torch.Tensor) or address(view) != address(base):
+        if isinstance(base, Wrapper):
+            return
+        if not is_strided(base) or address(view) != address(base):
             raise PlanError(f"the plan has {name!r} as a view of {storage!r}, but the kernel gave other memory")
         if storage in self._borrowing:
             return

@@ -6,7 +6,8 @@ Nothing else is reached from a file, and no module is imported by a name that a 
 import math
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -19,6 +20,18 @@ Kernel = Callable[..., Any]
 
 class KernelError(Error, RuntimeError):
     """A kernel or an assertion of the model failed. The message names the node."""
+
+
+@dataclass(frozen=True, eq=False)
+class Wrapper:
+    """A weight that is a tensor subclass. Its class is not in the file, so only the tensors inside it can be used."""
+
+    name: str
+    weights: Mapping[str, "torch.Tensor | Wrapper"] = field(repr=False)
+
+
+def inner_tensor(src_subclass_tensor: Wrapper, attr: str) -> torch.Tensor | Wrapper:
+    return src_subclass_tensor.weights[f"{src_subclass_tensor.name}.{attr}"]
 
 
 def _small(function: Kernel) -> Kernel:
@@ -84,6 +97,8 @@ def _is_allowed(schema: Any) -> bool:
 
 def torch_operator(name: str) -> Kernel:
     """`aten.add.Tensor`, or `aten.add` for whichever overload fits."""
+    if name == "export.access_subclass_inner_tensor.default":
+        return inner_tensor
     parts = re.fullmatch(r"(?:torch\.ops\.)?(\w+)\.(\w+)(?:\.(\w+))?", name, re.ASCII)
     if parts is None or _BARRED_NAMESPACE.fullmatch(parts[1]):
         raise UnsupportedError(f"{name!r} is not an operator that the runtime runs")

@@ -5,7 +5,7 @@ A plan that was not verified may say anything, so no tensor is made that reaches
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 
@@ -46,6 +46,11 @@ class Layout:
         if placed.place == "arena":
             raise PlanError(f"the plan puts {name!r} in the arena, but in no buffer")
         return placed
+
+
+def is_strided(value: object) -> TypeGuard[torch.Tensor]:
+    """Whether it is a tensor that a plan can place. A sparse one keeps the memory that its kernel gave it."""
+    return isinstance(value, torch.Tensor) and value.layout == torch.strided
 
 
 def address(tensor: torch.Tensor) -> int:

@@ -34,6 +34,7 @@ class Step(NamedTuple):
     kwargs: dict[str, Any]
     reads: list[str]
     results: list[str | None]
+    has_subgraphs: bool
 
 
 class Program(NamedTuple):
@@ -83,7 +84,7 @@ def _step(node: Node) -> Step:
     except UnsupportedError as error:
         raise UnsupportedError(f"{label}: {error}") from None
     results = [None if value is None else value.name for value in node.outputs]
-    return Step(label, kernel, args, kwargs, [value.name for value in node.inputs], results)
+    return Step(label, kernel, args, kwargs, [value.name for value in node.inputs], results, bool(subgraphs))
 
 
 def prepare(graph: Graph) -> Program:

@@ -20,7 +20,8 @@ from tensorplan._model import verify as verify_plan
 from tensorplan._plan import Plan
 from tensorplan.runtime import _trees
 from tensorplan.runtime._block import POISON, BlockRun
-from tensorplan.runtime._layout import Layout, address, check_form, fill, fits, over, overlap, room
+from tensorplan.runtime._kernels import Wrapper
+from tensorplan.runtime._layout import Layout, address, check_form, fill, fits, is_strided, over, overlap, room
 from tensorplan.runtime._program import Program, prepare
 from tensorplan.runtime._state import copy_weights
 
@@ -71,7 +72,7 @@ class Session:
     @property
     def weights(self) -> Mapping[str, torch.Tensor]:
         """The session's tensors by qualified name, with the state as the last call left it."""
-        return MappingProxyType(self._weights)
+        return MappingProxyType({name: weight for name, weight in self._weights.items() if is_strided(weight)})
 
     @property
     def arena(self) -> torch.Tensor:
@@ -192,7 +193,9 @@ class Session:
         for spec, output in zip(self._signature.outputs, outputs, strict=True):
             if spec.role in (*_MUTATIONS, "token"):
                 continue
-            if isinstance(output, torch.Tensor) and self._in_arena(output):
+            if isinstance(output, torch.Tensor) and not is_strided(output):
+                output = output.clone()  # Its parts may lie in the arena.
+            elif is_strided(output) and self._in_arena(output):
                 output = output.resolve_conj().resolve_neg()
                 memory = output.untyped_storage()
                 key = (address(output), memory.nbytes())
@@ -219,7 +222,7 @@ def _as_planned(spec: Spec, value: Any, layout: Layout, ints: Mapping[str, int])
         if ints.get(name, value) != value:
             raise BindingError(f"{name!r} is {value}, but the plan is for {ints[name]}")
         return {"int": int, "float": float, "bool": bool}[spec.kind](value)
-    if spec.role == "token":
+    if spec.role == "token" or isinstance(value, Wrapper):
         return value
     if not isinstance(value, torch.Tensor):
         raise BindingError(f"{name!r} must be a torch.Tensor, not {type(value).__name__}")

@@ -5,16 +5,19 @@ import torch
 
 from tensorplan._errors import Error, UnsupportedError
 from tensorplan._weights import Weights
-from tensorplan.runtime._kernels import dtype_of
+from tensorplan.runtime._kernels import Wrapper, dtype_of
 from tensorplan.runtime._layout import over
 
 
-def copy_weights(weights: Weights) -> dict[str, torch.Tensor]:
-    tensors: dict[str, torch.Tensor] = {}
+def copy_weights(weights: Weights) -> dict[str, torch.Tensor | Wrapper]:
+    copies: dict[str, torch.Tensor | Wrapper] = {}
     for name in weights:
-        if name not in tensors:
-            tensors |= _copy_storage(weights, (name, *weights.info(name).tied_to))
-    return {name: tensors[name] for name in weights}
+        info = weights.info(name)
+        if not info.has_data and info.nbytes and info.byte_range == (0, 0):
+            copies[name] = Wrapper(name, copies)
+        elif name not in copies:
+            copies |= _copy_storage(weights, (name, *info.tied_to))
+    return {name: copies[name] for name in weights}
 
 
 def _copy_storage(weights: Weights, names: tuple[str, ...]) -> dict[str, torch.Tensor]:

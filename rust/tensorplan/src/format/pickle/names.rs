@@ -194,6 +194,13 @@ fn push_children<'a>(pickle: &'a Pickle, id: Id, kind: WeightKind, tasks: &mut V
         Item::Tuple(inner) | Item::List(inner) | Item::Set(inner) => tasks.extend(items(inner)),
         Item::Dict(inner) => tasks.extend(entries(pickle, inner, is_module(pickle, id), kind)),
         Item::Call(call) => {
+            // The state of a numpy array of objects ends with them.
+            if let Some((_, "_reconstruct", [class, ..])) = pickle.call(id)
+                && pickle.global(*class) == Some(("numpy", "ndarray"))
+                && let Some(&[.., id]) = call.state.and_then(|state| pickle.sequence(state))
+            {
+                return tasks.push(Task::Enter { id, label: Label::Silent, kind });
+            }
             tasks.extend(items(&call.items).chain(entries(pickle, &call.entries, false, kind)));
             call.state.inspect(|&state| push_state(pickle, state, Label::Text("__state__"), kind, tasks));
             let has_contents = call.state.is_some() || !call.items.is_empty() || !call.entries.is_empty();

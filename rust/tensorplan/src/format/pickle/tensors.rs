@@ -179,8 +179,16 @@ impl<'a> Tensors<'a> {
                 let (global, inner) = call.ok_or_else(|| malformed("constructor"))?;
                 let found = self.rebuild(global, inner, depth + 1)?;
                 let found = found.ok_or_else(|| err!(Unsupported, "it is a subclass with a constructor of its own"))?;
-                let is_parameter = found.is_parameter || self.flag(state, "_is_param")?;
-                Found { is_parameter, state, ..found }
+                let is_parameter = self.flag(state, "_is_param")? || found.is_parameter;
+                // On the meta device a wrapper is written as any other subclass is, and only its parts tell.
+                let is_tensor =
+                    |entry: &[Id; 2]| matches!(pickle.call(entry[1]), Some(("torch._utils" | "torch._tensor", ..)));
+                let is_wrapper = global.1 == "_rebuild_meta_tensor_no_storage"
+                    && pickle.global(argument(1)?) != Some(("torch", "Tensor"))
+                    && pickle.entries(argument(3)?).iter().any(is_tensor);
+                let tensor =
+                    if is_wrapper { Arc::unwrap_or_clone(found.tensor).into_wrapper().into() } else { found.tensor };
+                Found { tensor, is_parameter, state, ..found }
             }
             "_reconstruct_fake_tensor" => {
                 let is_parameter =

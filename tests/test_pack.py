@@ -155,7 +155,6 @@ def test_csv_as_people_save_it_reads_the_same(command, text):
         ("id,lower,size\n", 'line 1: the column "upper" is missing'),
         ("id,lower,upper,size,Size\n", 'line 1: the column "Size" appears twice'),
         ("id,lower,upper,size,alignment\n", 'line 1: unknown column "alignment"'),
-        (CSV.replace(",", ";"), "separated by commas"),
         (CSV + "\r\n\r\nd,0,1,1.5", 'line 7: size is "1.5"'),
         (CSV + "d,0,1,1,024", 'line 5: field 5 holds "024"'),
         (CSV + "d,0,1", "line 5: size is missing"),

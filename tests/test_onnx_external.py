@@ -1,6 +1,8 @@
 """ONNX external data: read when needed, and only from inside the model's folder."""
 
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -113,6 +115,77 @@ def test_a_hugging_face_cache_works(tmp_path):
     (snapshot / "model.onnx_data").symlink_to("../../../outside.bin")
     with pytest.raises(tp.FormatError, match="leaves the model's folder"):
         tp.load(snapshot / "model.onnx").weights["w"]
+
+
+@pytest.fixture
+def cache(tmp_path):
+    """Makes a snapshot in a cache with a shared store of blobs, given where its model and its data really are."""
+
+    def make(model, data):
+        snapshot = tmp_path / "models--org--name" / "snapshots" / "revision" / "onnx"
+        blobs = tmp_path / "models--org--name" / "blobs"
+        for folder in (snapshot, blobs, (tmp_path / data).parent, tmp_path / "blobs"):
+            folder.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "blobs" / ".huggingface-shared-blobs").write_text("1")
+        save(tmp_path / model, "model.onnx_data")
+        VALUES.tofile(tmp_path / data)
+        for name, blob, real in (("model.onnx", "aaaa", model), ("model.onnx_data", "bbbb", data)):
+            if not (blobs / blob).exists():
+                (blobs / blob).symlink_to(f"../../{real}")
+            (snapshot / name).symlink_to(f"../../../blobs/{blob}")
+        return snapshot / "model.onnx"
+
+    return make
+
+
+@pytest.mark.parametrize("model", ["blobs/aa/aaaa", "models--org--name/blobs/aaaa"])
+@pytest.mark.parametrize("data", ["blobs/bb/bbbb", "models--org--name/blobs/bbbb"])
+def test_hugging_faces_shared_blobs_are_read(cache, tmp_path, model, data):
+    path = cache(model, data)
+    (tmp_path / "mine").mkdir()
+    for name in ("model.onnx", "model.onnx_data"):
+        (tmp_path / "mine" / name).symlink_to(path.with_name(name))
+    for opened in map(
+        tp.load, (path, tmp_path / "mine" / "model.onnx", save(path.with_name("copy"), "model.onnx_data"))
+    ):
+        assert (opened.warnings, opened.weights["w"].tolist()) == ([], VALUES.tolist())
+
+
+@pytest.mark.parametrize("data", ["token", "other/bb/bbbb", "models--org--other/blobs/bbbb", "blobs/bb/deeper/bbbb"])
+def test_a_blob_that_links_elsewhere_is_refused(cache, data):
+    with pytest.raises(tp.FormatError, match="leaves the model's folder"):
+        tp.load(cache("blobs/aa/aaaa", data)).weights["w"]
+
+
+def test_a_store_without_its_marker_is_refused(cache, tmp_path):
+    path = cache("blobs/aa/aaaa", "blobs/bb/bbbb")
+    (tmp_path / "blobs" / ".huggingface-shared-blobs").unlink()
+    with pytest.raises(tp.FormatError, match="leaves the model's folder"):
+        tp.load(path).weights["w"]
+
+
+def test_a_length_of_zero_is_that_of_the_shape(folder):
+    assert tp.load(save(folder / "m.onnx", length=0)).weights["w"].tolist() == VALUES.tolist()
+
+
+def test_a_file_that_is_cut_short_is_named_once_when_the_model_opens(folder):
+    [warning] = tp.load(save(folder / "m.onnx", offset=4, twin=True)).warnings
+    assert '"data.bin" has 16 bytes, too few' in warning
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on address space")
+def test_a_shape_is_read_from_a_file_that_is_too_large_to_map(folder):
+    model = onnx.parser.parse_model(
+        '<ir_version: 10, opset_import: ["" : 20]> g (float[4, 8] x) => (y) { y = Reshape(x, s) }'
+    )
+    shape = model.graph.initializer.add(name="s", dims=[2], data_type=7, data_location=onnx.TensorProto.EXTERNAL)
+    shape.external_data.add(key="location", value="large.bin")
+    (folder / "m.onnx").write_bytes(model.SerializeToString())
+    np.int64([2, 16]).tofile(folder / "large.bin")
+    os.truncate(folder / "large.bin", 3 << 30)
+    script = """import resource, tensorplan; resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
+print(tensorplan.load("m.onnx").plan().values["y"].shape)"""
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=folder, text=True) == "(2, 16)\n"
 
 
 def test_a_pipe_is_not_opened(folder):

@@ -39,7 +39,7 @@ macro_rules! limits {
 }
 
 limits! {
-    /// Bytes that compressed entries or encoded tensors may expand to.
+    /// Bytes that compressed entries, encoded tensors or the calls of functions may expand to.
     inflated_bytes = 1 << 30, check_inflated_bytes;
     /// Depth of subgraphs, functions, types, expressions and pickled containers. More than 100 counts as 100.
     nesting_depth = 64, check_nesting_depth, at most 100;

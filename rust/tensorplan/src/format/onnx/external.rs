@@ -1,6 +1,8 @@
-//! Tensors whose bytes lie in another file. Such a file is mapped when first needed, and only if it is inside the
-//! model's folder.
+//! Tensors whose bytes lie in another file. Such a file is opened when first needed, and only if it is inside the
+//! model's folder, or beside the model in Hugging Face's cache.
 
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -8,8 +10,12 @@ use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
 use super::proto::{self, text};
-use crate::error::{Result, bail, ensure, err};
+use crate::error::{Error, Result, bail, ensure, err};
 use crate::ir::Storage;
+
+/// A tensor up to this size is read and not mapped. Shapes depend only on such tensors, so planning needs no address
+/// space for a data file.
+const MOST_READ: u64 = 1 << 16;
 
 /// Where a tensor says that its bytes are.
 pub(super) struct Location {
@@ -36,7 +42,9 @@ impl Location {
             }
         }
         ensure!(file.file_name().is_some(), Format, "its external data names no file");
-        Ok(Self { file, offset: number("offset")?.unwrap_or(0), length: number("length")? })
+        // ONNX Runtime takes a length of 0 for none.
+        let length = number("length")?.filter(|&length| length > 0);
+        Ok(Self { file, offset: number("offset")?.unwrap_or(0), length })
     }
 }
 
@@ -47,11 +55,28 @@ pub(super) fn resolve(model: &Path, name: &Path) -> Result<PathBuf> {
     };
     let folder = real(model.parent().unwrap_or(model))?;
     let file = real(&folder.join(name))?;
-    // In Hugging Face's cache, a model and its data are both links into one folder of blobs.
-    let inside = file.starts_with(&folder) || file.parent() == real(model)?.parent();
+    let inside = file.starts_with(&folder) || file.parent() == real(model)?.parent() || is_cached_with(model, &file);
     ensure!(inside, Format, "the external data file {name:?} is a link that leaves the model's folder");
     ensure!(file.is_file(), Format, "the external data file {name:?} is not a regular file");
     Ok(file)
+}
+
+/// Whether `file`, whose links are followed, is a blob that the model's repository in Hugging Face's cache may use.
+///
+/// The model is in `CACHE/REPOSITORY/snapshots`, or is a link to there. A blob is in `CACHE/REPOSITORY/blobs`, or in a
+/// folder of the store `CACHE/blobs`, which has a marker.
+fn is_cached_with(model: &Path, file: &Path) -> bool {
+    const MOST_LINKS: usize = 40;
+    let holds_file = |repository: &Path| {
+        let store = repository.with_file_name("blobs");
+        file.parent() == Some(&repository.join("blobs"))
+            || file.ancestors().nth(2) == Some(&store) && store.join(".huggingface-shared-blobs").is_file()
+    };
+    let follow = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
+    let links = std::iter::successors(Some(model.to_path_buf()), follow).take(MOST_LINKS);
+    links.filter_map(|link| link.parent()?.canonicalize().ok()).any(|folder| {
+        folder.ancestors().filter(|above| above.ends_with("snapshots")).filter_map(Path::parent).any(holds_file)
+    })
 }
 
 struct DataFile {
@@ -62,6 +87,9 @@ struct DataFile {
 
 impl DataFile {
     fn slice(&self, offset: u64, length: u64) -> Result<Bytes> {
+        if length <= MOST_READ {
+            return self.read(offset, length);
+        }
         let map = match self.map.get() {
             Some(map) => map,
             None => {
@@ -69,18 +97,45 @@ impl DataFile {
                 self.map.get_or_init(|| map)
             }
         };
-        let (name, size) = (&self.name, map.len() as u64);
-        let Some(end) = offset.checked_add(length).filter(|&end| end <= size) else {
-            bail!(Format, "the external data file {name:?} has {size} bytes, too few for {length} at offset {offset}");
-        };
+        let end = self.end(map.len() as u64, offset, length)?;
         Ok(map.slice(offset as usize..end as usize))
+    }
+
+    fn read(&self, offset: u64, length: u64) -> Result<Bytes> {
+        let (mut file, size) = self.open()?;
+        self.end(size, offset, length)?;
+        let mut bytes = vec![0; length as usize];
+        file.seek(SeekFrom::Start(offset))
+            .and_then(|_| file.read_exact(&mut bytes))
+            .map_err(|error| self.failed(&error))?;
+        Ok(bytes.into())
+    }
+
+    /// Where a tensor ends, if that is within the file's `size`.
+    fn end(&self, size: u64, offset: u64, length: u64) -> Result<u64> {
+        let name = &self.name;
+        offset.checked_add(length).filter(|&end| end <= size).ok_or_else(|| {
+            err!(Format, "the external data file {name:?} has {size} bytes, too few for {length} at offset {offset}")
+        })
+    }
+
+    /// The file and its size.
+    fn open(&self) -> Result<(File, u64)> {
+        let file = File::open(resolve(&self.model, &self.name)?).map_err(|error| self.failed(&error))?;
+        let size = file.metadata().map_err(|error| self.failed(&error))?.len();
+        Ok((file, size))
+    }
+
+    fn failed(&self, error: &io::Error) -> Error {
+        err!(Io, "the external data file {:?} cannot be read: {error}", self.name)
     }
 }
 
 /// The data files of one model.
 pub(super) struct External {
     model: Option<Arc<Path>>,
-    files: FxHashMap<PathBuf, Arc<DataFile>>,
+    /// Each with its size, until it has had a warning.
+    files: FxHashMap<PathBuf, (Arc<DataFile>, Option<u64>)>,
     storages: FxHashMap<(PathBuf, u64, u64), Storage>,
 }
 
@@ -102,11 +157,16 @@ impl External {
         let Some(model) = &self.model else {
             return Ok(Storage::absent(format!("its data is in the file {name:?}: open the model by its path")));
         };
-        let file = self.files.entry(name.clone()).or_insert_with(|| {
+        let (file, size) = self.files.entry(name.clone()).or_insert_with(|| {
             let file = DataFile { model: model.clone(), name: name.clone(), map: OnceLock::new() };
-            warnings.extend(resolve(model, &name).err().map(|error| error.to_string()));
-            Arc::new(file)
+            let size = file.open().map(|(_, size)| size).map_err(|error| warnings.push(error.to_string())).ok();
+            (Arc::new(file), size)
         });
+        // Shape rules take a tensor that cannot be read for an unknown one, so the cause has to be told here.
+        if let Some(Err(error)) = size.map(|size| file.end(size, offset, length)) {
+            warnings.push(error.to_string());
+            *size = None;
+        }
         let file = file.clone();
         let new = || Storage::deferred(length, move || file.slice(offset, length));
         Ok(self.storages.entry((name, offset, length)).or_insert_with(new).clone())

@@ -9,6 +9,12 @@ use super::proto::{self, decode};
 use crate::error::{Result, ensure};
 use crate::limits::Limits;
 
+/// About the memory that a copy takes once it is planned: for each node and each of its results, and for each argument.
+const BYTES_PER_RESULT: u64 = 2048;
+const BYTES_PER_ARGUMENT: u64 = 256;
+
+const TOO_FAR: &str = "the calls of functions expand too far";
+
 pub(super) struct Function {
     pub proto: proto::Function,
     pub opsets: Opsets,
@@ -54,16 +60,20 @@ impl Functions {
 
     /// Refuses a graph whose calls recurse, or expand past the limits.
     pub(super) fn check_expansion(&self, nodes: &[Bytes], limits: &Limits) -> Result<()> {
-        if !self.all.is_empty() {
-            Census { functions: self, limits, sizes: FxHashMap::default() }.of_nodes(nodes, 0)?;
+        if self.all.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        let mut census = Census { functions: self, limits, sizes: FxHashMap::default(), written_bytes: 0 };
+        let size = census.of_nodes(nodes, 0)?;
+        let inflated = size.copied_bytes.saturating_sub(census.written_bytes);
+        limits.check_inflated_bytes(inflated).map_err(|error| error.at(TOO_FAR))
     }
 }
 
 #[derive(Clone, Copy, Default)]
 struct Size {
     nodes: u64,
+    /// The memory that these nodes and the copies of the functions that they call take.
     copied_bytes: u64,
 }
 
@@ -71,6 +81,8 @@ struct Census<'a> {
     functions: &'a Functions,
     limits: &'a Limits,
     sizes: FxHashMap<usize, Size>,
+    /// The memory of the nodes that were seen, each counted once. The size of the file bounds it, so no limit does.
+    written_bytes: u64,
 }
 
 impl Census<'_> {
@@ -79,6 +91,10 @@ impl Census<'_> {
         let mut size = Size { nodes: nodes.len() as u64, copied_bytes: 0 };
         for message in nodes {
             let node: proto::Node = decode(message)?;
+            let bytes = (1 + node.output.len() as u64) * BYTES_PER_RESULT
+                + (node.input.len() + node.attribute.len()) as u64 * BYTES_PER_ARGUMENT;
+            self.written_bytes = self.written_bytes.saturating_add(bytes);
+            size = self.sum(size, Size { nodes: 0, copied_bytes: bytes })?;
             for attribute in &node.attribute {
                 let attribute: proto::Attribute = decode(attribute)?;
                 for graph in attribute.g.iter().chain(&attribute.graphs) {
@@ -106,8 +122,7 @@ impl Census<'_> {
 
     fn sum(&self, a: Size, b: Size) -> Result<Size> {
         let (nodes, copied_bytes) = (a.nodes.saturating_add(b.nodes), a.copied_bytes.saturating_add(b.copied_bytes));
-        let checked = self.limits.check_nodes(nodes).and_then(|()| self.limits.check_inflated_bytes(copied_bytes));
-        checked.map_err(|error| error.at("the calls of functions expand too far"))?;
+        self.limits.check_nodes(nodes).map_err(|error| error.at(TOO_FAR))?;
         Ok(Size { nodes, copied_bytes })
     }
 }

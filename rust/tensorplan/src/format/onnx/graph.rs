@@ -90,6 +90,18 @@ fn initializers(graph: &proto::Graph, tensors: &mut Tensors) -> Result<Vec<Named
     for message in &graph.sparse_initializer {
         all.push(tensors.sparse(message)?);
     }
+    // As in ONNX Runtime, one that nothing can name is passed over, and the last of a name counts.
+    let mut seen = FxHashSet::default();
+    all.reverse();
+    all.retain(|(name, _)| {
+        let is_last = seen.insert(name.clone());
+        if !is_last && !name.is_empty() {
+            let name = String::from_utf8_lossy(name);
+            tensors.warnings.push(format!("the initializer {name:?} is defined twice; the last is used"));
+        }
+        is_last && !name.is_empty()
+    });
+    all.reverse();
     Ok(all)
 }
 

@@ -1,10 +1,12 @@
 //! Which version of an operator a node means.
 
+use std::cell::Cell;
+
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
 use super::proto::{self, text};
-use crate::error::{Result, ensure, err};
+use crate::error::{Result, ensure};
 use crate::ir::OpName;
 
 /// The opsets of `ai.onnx` that the shape rules are written for.
@@ -24,15 +26,25 @@ pub(super) fn canonical(domain: &Bytes) -> Bytes {
 }
 
 /// The version of each domain that a model or function imports.
-pub(super) struct Opsets(FxHashMap<Bytes, i64>);
+pub(super) struct Opsets {
+    versions: FxHashMap<Bytes, i64>,
+    /// Whether a node of `ai.onnx` was read without an import of it.
+    presumed: Cell<bool>,
+}
 
 impl Opsets {
     pub(super) fn new(imports: &[proto::Opset]) -> Self {
-        Self(imports.iter().map(|import| (canonical(&import.domain), import.version)).collect())
+        let versions = imports.iter().map(|import| (canonical(&import.domain), import.version)).collect();
+        Self { versions, presumed: Cell::new(false) }
     }
 
     pub(super) fn warning(&self) -> Option<String> {
-        let version = self.0.get(&b""[..]).filter(|version| **version > NEWEST)?;
+        if self.presumed.get() {
+            return Some(format!(
+                "the model imports no opset of ai.onnx, so its operators are read as those of {NEWEST}"
+            ));
+        }
+        let version = self.versions.get(&b""[..]).filter(|version| **version > NEWEST)?;
         Some(format!("opset {version} is newer than {NEWEST}, the last that is known; its operators may have changed"))
     }
 
@@ -40,9 +52,16 @@ impl Opsets {
     pub(super) fn operator(&self, node: &proto::Node, model: &Self) -> Result<OpName> {
         let (domain, name) = (canonical(&node.domain), text(&node.op_type)?);
         ensure!(!name.is_empty(), Format, "it names no operator");
-        let imported = self.0.get(&domain).or_else(|| model.0.get(&domain)).copied();
-        let version = imported.or((!domain.is_empty()).then_some(1));
-        let version = version.ok_or_else(|| err!(Format, "the model imports no opset of ai.onnx; is it cut short?"))?;
+        let version = match self.versions.get(&domain).or_else(|| model.versions.get(&domain)) {
+            Some(version) => *version,
+            None if !domain.is_empty() => 1,
+            None => {
+                // ONNX Runtime takes the newest too, so long as the model imports some domain.
+                ensure!(!model.versions.is_empty(), Format, "the model imports no opset of ai.onnx; is it cut short?");
+                model.presumed.set(true);
+                NEWEST
+            }
+        };
         Ok(OpName::new(text(&domain)?, name, version))
     }
 }

@@ -5,77 +5,17 @@ import json
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from onnx import helper
+from ort_kernels import QUANTA, SCALE, ZERO, call, check, f32, i32, infer, shapes, tensor, u8
 
 import tensorplan as tp
-
-SCALE, ZERO = np.float32(1), np.uint8(0)
-QUANTA = (SCALE, ZERO)
-onnxruntime.set_default_logger_severity(4)
-
-
-def f32(*shape):
-    return np.ones(shape, np.float32)
-
-
-def u8(*shape):
-    return np.ones(shape, np.uint8)
-
-
-def i32(*shape):
-    return np.zeros(shape, np.int32)
 
 
 def lengths(batch, total):
     """The inputs `seqlens_k` and `total_sequence_length`."""
     return np.full(batch, total - 1, np.int32), np.int32(total)
-
-
-def call(op, *inputs, outputs=1, **attributes):
-    return op if op == "SimplifiedLayerNormalization" else f"com.microsoft.{op}", inputs, outputs, attributes
-
-
-def run(op, inputs, outputs, attributes):
-    domain, _, name = op.rpartition(".")
-    feeds = {f"in{i}": np.asarray(value) for i, value in enumerate(inputs) if value is not None}
-    names = ["" if value is None else f"in{i}" for i, value in enumerate(inputs)]
-    results = [onnx.ValueInfoProto(name=f"out{i}") for i in range(outputs)]
-    if "MultiHead" in name and outputs == 4:
-        results[3].type.tensor_type.elem_type = onnx.TensorProto.FLOAT
-    declared = [
-        helper.make_tensor_value_info(k, helper.np_dtype_to_tensor_dtype(v.dtype), None) for k, v in feeds.items()
-    ]
-    node = helper.make_node(name, names, [result.name for result in results], domain=domain, **attributes)
-    opsets = [helper.make_opsetid("", 20), helper.make_opsetid("com.microsoft", 1)]
-    model = helper.make_model(helper.make_graph([node], "g", declared, results), ir_version=10, opset_imports=opsets)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
-
-
-def infer(op, inputs, outputs, attributes):
-    inputs = [np.asarray(value) if isinstance(value, np.generic) else value for value in inputs]
-    return tp.infer_op(op, *inputs, outputs=outputs, **attributes)
-
-
-def check(case):
-    real, told = run(*case), infer(*case)
-    assert [fact.shape and tuple(fact.shape) for fact in told] == [array.shape for array in real]
-    # The type of MultiHeadAttention's scores is whatever the model declares.
-    typed = 3 if "MultiHead" in case[0] else None
-    assert [fact.dtype for fact in told[:typed]] == [array.dtype.name for array in real[:typed]]
-
-
-def shapes(case):
-    return [fact.shape and tuple(map(str, fact.shape)) for fact in infer(*case)]
-
-
-def tensor(*shape, dtype="float32"):
-    return tp.Fact(dtype, shape)
 
 
 GROUPS = {"num_heads": 4, "kv_num_heads": 2}
@@ -186,9 +126,11 @@ CASES = {
     "skip simplified norm": lambda b, s, p: call(
         "SkipSimplifiedLayerNormalization", f32(s, p), f32(s, p), f32(p), outputs=4
     ),
-    "simplified norm": lambda b, s, p: call("SimplifiedLayerNormalization", f32(b, s, p), f32(s, p), outputs=2, axis=1),
+    "simplified norm": lambda b, s, p: call(
+        ".SimplifiedLayerNormalization", f32(b, s, p), f32(s, p), outputs=2, axis=1
+    ),
     "simplified norm of halves": lambda b, s, p: call(
-        "SimplifiedLayerNormalization", np.ones((s, p), np.float16), f32(p), outputs=2
+        ".SimplifiedLayerNormalization", np.ones((s, p), np.float16), f32(p), outputs=2
     ),
     "embedding": lambda b, s, p: call(
         "EmbedLayerNormalization", i32(b, s), None, f32(9, p), f32(9, p), None, f32(p), f32(p), outputs=3

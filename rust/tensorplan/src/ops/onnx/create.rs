@@ -1,7 +1,7 @@
 //! Operators that make a tensor from attributes and a few numbers.
 
 use super::contents::{count, fill, followed, room, stored_as};
-use super::support::{check_sizes, dims, disputed, give, give_from_data, positive};
+use super::support::{check_sizes, dims, give, give_from_data, positive};
 use crate::error::err;
 use crate::ir::{Arg, Contents, DType, Fact};
 use crate::ops::{Context, Outcome, Stop};
@@ -64,13 +64,15 @@ pub(super) fn multinomial(cx: &mut Context) -> Outcome {
 }
 
 pub(super) fn range(cx: &mut Context) -> Outcome {
-    let (start, limit, delta) = (cx.expr(0)?, cx.expr(1)?, cx.expr(2)?);
+    let (start, limit) = (cx.expr(0)?, cx.expr(1)?);
+    // ONNX Runtime's own Range may leave out its step.
+    let delta = if cx.has(2) { cx.expr(2)? } else { Expr::ONE };
     cx.require(delta.differs(0), || "a range has a step of 0".into())?;
     let steps = |distance: &Expr| distance.true_div(&delta).ceil().max(0);
     let distance = &limit - &start;
     let mut length = steps(&distance);
     if cx.dtype(0) == Some(DType::Float32) && distance.is_float() && distance.as_f64().is_some() {
-        length = disputed(cx, "a range of floats", &steps(&distance.to_f32()), &length);
+        length = cx.disputed("a range of floats", &steps(&distance.to_f32()), &length);
     }
     give_from_data(cx, [length])?;
     let (elements, dtype) = (count(&room(cx, 0)?), cx.dtype(0).ok_or(Stop::Unknown)?);

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::contents::{Array, before_rounding, fill, room, stored_as, tabulate};
 use super::support::{agree, at_least, axis, give, inputs_from, of_rank, same_shape};
 use crate::error::err;
-use crate::ir::{DType, Dims};
+use crate::ir::{DType, Dims, show_dims};
 use crate::ops::{Context, Outcome, Stop, shared};
 use crate::sym::{Expr, Func};
 
@@ -17,6 +17,24 @@ pub(super) fn broadcast(cx: &mut Context) -> Outcome {
     let mut dims = cx.shape(0)?;
     for input in 1..cx.positional().count() {
         dims = shared::broadcast(cx, &dims, cx.fact(input)?.shape().ok_or(Stop::Unknown)?)?;
+    }
+    give(cx, 0, dims)
+}
+
+/// The specification stretches the slope to the input. ONNX Runtime also stretches the input to the slope.
+pub(super) fn prelu(cx: &mut Context) -> Outcome {
+    if cx.op().version < 7 {
+        return same_shape(cx);
+    }
+    let (input, slope) = (cx.shape(0)?, cx.shape(1)?);
+    // Converters write a slope for each channel without lining it up, which some runtimes accept.
+    let dims = shared::broadcast(cx, &input, &slope).unwrap_or_else(|_| input.clone());
+    let stretched = |(from, to): (&Expr, &Expr)| *from == 1 && to.range().min > 1;
+    if input.iter().rev().chain(std::iter::repeat(&Expr::ONE)).zip(dims.iter().rev()).any(stretched) {
+        let (specified, runtime) = (show_dims(&input), show_dims(&dims));
+        cx.warn(format!(
+            "PRelu has shape {specified} by the ONNX specification and {runtime} in ONNX Runtime; the larger is used"
+        ));
     }
     give(cx, 0, dims)
 }
@@ -98,7 +116,7 @@ fn is_integer(cx: &Context, input: usize) -> bool {
 pub(super) fn div(cx: &mut Context) -> Outcome {
     let whole = is_integer(cx, 0) || is_integer(cx, 1);
     let dividend = cx.dtype(0).filter(|_| whole).and_then(|_| cx.fact(0).ok()).map(|fact| fact.item());
-    let not_negative = dividend.is_some_and(|dividend| dividend.term().is_some() && cx.is_guarded(&dividend.ge(0)));
+    let not_negative = dividend.is_some_and(|dividend| dividend.term().is_some() && cx.proves(&dividend.ge(0)));
     binary(cx, |a, b| match b.as_int() {
         _ if !whole => a.true_div(b),
         Some(1..) if not_negative => a.floor_div(b),

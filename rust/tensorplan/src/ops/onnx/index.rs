@@ -1,9 +1,7 @@
 //! Operators that pick or replace elements by index, and those whose size depends on what they find.
 
 use super::contents::{Array, count, fill, followed, rearrange, room, sizes, tabulate};
-use super::support::{
-    agree, at_least, axis, check_sizes, dims, disputed, give, give_from_data, of_rank, same_shape, up_to,
-};
+use super::support::{agree, at_least, axis, check_sizes, dims, give, give_from_data, of_rank, same_shape, up_to};
 use crate::error::err;
 use crate::ir::{Dims, show_dims};
 use crate::ops::{Context, Outcome, Stop, shared};
@@ -110,9 +108,24 @@ pub(super) fn scatter_nd(cx: &mut Context) -> Outcome {
 pub(super) fn one_hot(cx: &mut Context) -> Outcome {
     let (mut dims, depth) = (cx.shape(0)?, cx.expr(1)?);
     let depth = if depth.is_float() { depth.trunc() } else { depth };
-    dims.insert(axis(cx, -1, dims.len() + 1)?, depth);
+    let along = axis(cx, -1, dims.len() + 1)?;
+    dims.insert(along, depth);
     check_sizes(cx, &dims)?;
-    give_from_data(cx, dims)
+    give_from_data(cx, dims)?;
+    let sizes = room(cx, 0)?;
+    let (indices, values) = (Array::of(&*cx.fact(0)?)?, Array::of(&*cx.fact(2)?)?);
+    let depth = Expr::count(sizes[along]);
+    let element = |at: &[usize]| {
+        let index = indices.at(|axis| Some(at[axis + usize::from(axis >= along)]));
+        // An index may count from the end, which opsets before 11 leave open.
+        let Some(index) = index.as_int().filter(|&index| index >= 0 || cx.op().version >= 11) else {
+            return Expr::UNKNOWN;
+        };
+        let hot = Expr::count(at[along]) == if index < 0 { &depth + index } else { index.into() };
+        values.at(|_| Some(hot.into()))
+    };
+    let elements = tabulate(&sizes, element);
+    fill(cx, 0, elements)
 }
 
 pub(super) fn top_k(cx: &mut Context) -> Outcome {
@@ -139,7 +152,7 @@ pub(super) fn non_zero(cx: &mut Context) -> Outcome {
     let (fact, truths) = (cx.fact(0)?, truths(cx, 0));
     let found = truths.as_deref().map_or_else(|| up_to(cx, &fact.numel()), count_true);
     let rows = match fact.rank() {
-        Some(0) => disputed(cx, "the first axis of NonZero of a scalar", &Expr::ZERO, &Expr::ONE),
+        Some(0) => cx.disputed("the first axis of NonZero of a scalar", &Expr::ZERO, &Expr::ONE),
         rank => rank.map_or(Expr::UNKNOWN, Expr::count),
     };
     give(cx, 0, [rows, found])?;

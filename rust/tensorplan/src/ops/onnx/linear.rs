@@ -92,8 +92,14 @@ pub(super) fn einsum(cx: &mut Context) -> Outcome {
 
 /// RNN, GRU and LSTM: every step's output, then the last states.
 pub(super) fn recurrent(cx: &mut Context) -> Outcome {
-    let ([first, second, features], [_, _, inputs], [_, _, hidden]) = (dims(cx, 0)?, dims(cx, 1)?, dims(cx, 2)?);
+    let ([_, _, features], [_, _, inputs], [_, _, hidden]) = (dims(cx, 0)?, dims(cx, 1)?, dims(cx, 2)?);
     agree(cx, (0, &features), (1, &inputs))?;
+    recurrent_results(cx, hidden)
+}
+
+/// The results of a recurrent layer whose weights have `hidden` units.
+pub(super) fn recurrent_results(cx: &mut Context, hidden: Expr) -> Outcome {
+    let [first, second, _] = dims(cx, 0)?;
     let hidden = if cx.has("hidden_size") { cx.expr("hidden_size")? } else { hidden };
     check_sizes(cx, std::slice::from_ref(&hidden))?;
     let directions = Expr::int(if cx.text("direction") == Some("bidirectional") { 2 } else { 1 });

@@ -6,9 +6,14 @@ use crate::ir::Dims;
 use crate::ops::{Context, Outcome, Stop, shared};
 use crate::sym::Expr;
 
+/// The specification gives a meaning to 0 and 1. ONNX Runtime takes any other number for 0.
+fn keeps_dims(cx: &Context) -> Outcome<bool> {
+    Ok(cx.int_or("keepdims", 1)? == 1)
+}
+
 /// Sets the result's shape, and says which axes are reduced.
 fn reduced_axes(cx: &mut Context) -> Outcome<smallvec::SmallVec<[bool; 8]>> {
-    let (fact, keep) = (cx.fact(0)?, cx.int_or("keepdims", 1)? != 0);
+    let (fact, keep) = (cx.fact(0)?, keeps_dims(cx)?);
     if let (Some(rank), true) = (fact.rank(), keep) {
         give(cx, 0, unknown_dims(rank))?;
     }
@@ -56,7 +61,7 @@ pub(super) fn arg_extreme(cx: &mut Context) -> Outcome {
     let mut dims = cx.shape(0)?;
     let along = axis(cx, 0, dims.len())?;
     dims[along] = Expr::ONE;
-    if cx.int_or("keepdims", 1)? == 0 {
+    if !keeps_dims(cx)? {
         dims.remove(along);
     }
     give(cx, 0, dims)

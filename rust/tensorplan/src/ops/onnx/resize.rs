@@ -2,8 +2,8 @@
 
 use super::contents::stored_as;
 use super::support::{
-    agree, at_least, check_length, check_sizes, dims, disputed, distinct_axes, give, give_from_data, listed, of_rank,
-    optional, positive,
+    agree, at_least, check_length, check_sizes, dims, distinct_axes, give, give_from_data, listed, of_rank, optional,
+    positive,
 };
 use crate::error::err;
 use crate::ir::{DType, Dims};
@@ -19,7 +19,8 @@ fn scaled(cx: &mut Context, size: &Expr, scale: &Expr) -> Outcome<Expr> {
         return Ok(exact.floor());
     }
     let single = stored_as(cx, exact.clone(), DType::Float32);
-    Ok(disputed(cx, &format!("an axis of {size} resized by {scale}"), &exact.floor(), &single.floor()))
+    cx.disputed("a resized axis", &exact.floor(), &single.floor());
+    Ok(size.scaled(scale))
 }
 
 /// The sizes that fit inside or around `target` at one scale for all axes.
@@ -69,7 +70,7 @@ pub(super) fn affine_grid(cx: &mut Context) -> Outcome {
 }
 
 /// One pooled image for each region.
-fn regions(cx: &mut Context, pooled: Dims) -> Outcome {
+pub(super) fn regions(cx: &mut Context, pooled: Dims) -> Outcome {
     let ([_, channels, _, _], [regions, _]) = (dims(cx, 0)?, dims(cx, 1)?);
     check_length("pooled_shape", &pooled, 2)?;
     check_sizes(cx, &pooled)?;

@@ -21,7 +21,9 @@ pub(super) fn window(cx: &mut Context) -> Outcome {
 }
 
 pub(super) fn mel_weight_matrix(cx: &mut Context) -> Outcome {
-    give_checked(cx, &[one_sided(&cx.expr(1)?), cx.expr(0)?])
+    let length = cx.expr(1)?;
+    check_sizes(cx, std::slice::from_ref(&length))?;
+    give_checked(cx, &[one_sided(&length), cx.expr(0)?])
 }
 
 pub(super) fn dft(cx: &mut Context) -> Outcome {

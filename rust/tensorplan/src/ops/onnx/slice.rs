@@ -4,8 +4,8 @@ use smallvec::SmallVec;
 
 use super::contents::{Array, count, fill, rearrange, room};
 use super::support::{
-    axis, check_length, check_parts, check_sizes, disputed, distinct_axes, divided, give, give_from_data, inputs_from,
-    integers, listed, optional, unknown_dims, up_to,
+    axis, check_length, check_parts, check_sizes, distinct_axes, divided, give, give_from_data, inputs_from, integers,
+    listed, optional, unknown_dims, up_to,
 };
 use crate::error::err;
 use crate::ir::Dims;
@@ -33,7 +33,7 @@ fn span(cx: &mut Context, size: &Expr, start: &Expr, end: &Expr, step: &Expr) ->
             match open {
                 true => (
                     Expr::UNKNOWN,
-                    disputed(cx, "a backward slice that ends at INT_MAX", &Expr::ZERO, &length(0.into())),
+                    cx.disputed("a backward slice that ends at INT_MAX", &Expr::ZERO, &length(0.into())),
                 ),
                 false => (&first - 1, length(through(end, 0))),
             }
@@ -57,7 +57,7 @@ pub(super) fn slice(cx: &mut Context) -> Outcome {
     };
     let (axes, starts, ends, steps) = match arguments() {
         Err(Stop::Unknown) => {
-            cx.note_rough();
+            cx.exact_if(Expr::bool(false));
             let bounded: Dims = dims.iter().map(|dim| up_to(cx, dim)).collect();
             return give(cx, 0, bounded);
         }

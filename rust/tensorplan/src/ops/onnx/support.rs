@@ -149,16 +149,6 @@ pub(super) fn check_parts(cx: &mut Context, lengths: &[Expr], size: &Expr) -> Ou
     cx.require(adds_up, || format!("parts of {} do not add up to {size}", show_dims(lengths)))
 }
 
-/// A size on which the specification and ONNX Runtime may differ: the larger, with a warning if they do.
-pub(super) fn disputed(cx: &mut Context, what: &str, specified: &Expr, runtime: &Expr) -> Expr {
-    if specified.is_known() && runtime.is_known() && specified.proves_equal(runtime) != Some(true) {
-        cx.warn(format!(
-            "{what} has size {specified} by the ONNX specification and {runtime} in ONNX Runtime; the larger is used"
-        ));
-    }
-    specified.max(runtime)
-}
-
 /// The facts of the inputs from `first` on.
 pub(super) fn inputs_from(cx: &Context, first: usize) -> Outcome<SmallVec<[std::sync::Arc<Fact>; 4]>> {
     (first..cx.positional().count()).map(|input| cx.fact(input)).collect()

@@ -22,7 +22,7 @@ const WINDOW: &[Type] = &[Coded("output_datatype", &Is(Float32))];
 
 /// What keeps the shape and dtype of its first input, element by element.
 const ACTIVATIONS: &str = "Acos Acosh Asin Asinh Atan Atanh Celu Cos Cosh Elu Erf Exp Gelu HardSigmoid HardSwish \
-    LeakyRelu Log Mish PRelu Selu Shrink Sigmoid Sin Sinh Softplus Softsign Swish Tan Tanh ThresholdedRelu";
+    LeakyRelu Log Mish Selu Shrink Sigmoid Sin Sinh Softplus Softsign Swish Tan Tanh ThresholdedRelu";
 
 /// Others that keep the shape and dtype of their first input.
 const SHAPE_KEEPING: &str = "CumProd Expm1 GroupNormalization Hardmax InstanceNormalization LRN Log1p LogCumSumExp \
@@ -31,6 +31,7 @@ const SHAPE_KEEPING: &str = "CumProd Expm1 GroupNormalization Hardmax InstanceNo
 pub(super) const ROWS: &[Row] = &[
     // Element by element.
     row(ACTIVATIONS, Elementwise, SAME, same_shape),
+    row("PRelu", Elementwise, SAME, elementwise::prelu),
     row("Abs", Elementwise, SAME, |cx| unary(cx, Expr::abs)),
     row("Neg", Elementwise, SAME, |cx| unary(cx, |x| -x)),
     row("Relu", Elementwise, SAME, |cx| unary(cx, |x| x.max(0))),
@@ -138,7 +139,7 @@ pub(super) const ROWS: &[Row] = &[
     row("LinearAttention", Plain, &[Like(0), LikeOr(3, &Like(0))], attention::linear_attention),
     // Windows and images.
     row("Conv DeformConv", Plain, SAME, |cx| window::conv(cx, 1)),
-    row("ConvTranspose", Plain, SAME, window::conv_transpose),
+    row("ConvTranspose", Plain, SAME, |cx| window::conv_transpose(cx, None)),
     row("CausalConvWithState", Plain, SAME, window::causal_conv_with_state),
     row("AveragePool LpPool MaxPool", Plain, WITH_INDICES, window::pool),
     row("GlobalAveragePool GlobalLpPool GlobalMaxPool", Plain, SAME, window::global_pool),

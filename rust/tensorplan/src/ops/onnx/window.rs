@@ -1,8 +1,7 @@
 //! Convolutions and pools: a window that slides over the axes after batch and channels.
 
 use super::support::{
-    agree, assume, at_least, check_length, check_sizes, dims, disputed, divided, give, of_rank, optional, positive,
-    unknown_dims,
+    agree, assume, at_least, check_length, check_sizes, dims, divided, give, of_rank, optional, positive, unknown_dims,
 };
 use crate::error::err;
 use crate::ir::{Dims, show_dims};
@@ -91,8 +90,16 @@ pub(super) fn conv(cx: &mut Context, weights: usize) -> Outcome {
     give(cx, 0, dims)
 }
 
-pub(super) fn conv_transpose(cx: &mut Context) -> Outcome {
-    let (mut dims, filter, windows) = operands(cx, 1)?;
+/// `pads` replace the attribute of that name.
+pub(super) fn conv_transpose(cx: &mut Context, pads: Option<Dims>) -> Outcome {
+    let (mut dims, filter, mut windows) = operands(cx, 1)?;
+    if let Some(pads) = pads.filter(|_| matches!(padding(cx), Ok(Padding::Stated))) {
+        check_length("pads", &pads, 2 * windows.len())?;
+        let (before, after) = pads.split_at(windows.len());
+        for (window, (before, after)) in windows.iter_mut().zip(before.iter().zip(after)) {
+            (window.before, window.after) = (before.clone(), after.clone());
+        }
+    }
     agree(cx, (0, &dims[1]), (1, &filter[0]))?;
     dims[1] = &filter[1] * positive(cx, "group", 1)?;
     if let Some(stated) = optional(cx, "output_shape")?.filter(|stated| !stated.is_empty()) {
@@ -105,7 +112,7 @@ pub(super) fn conv_transpose(cx: &mut Context) -> Outcome {
             let (whole, scaled) = (window.transposed(size, extra), &*size * &window.stride);
             // ONNX Runtime pads down to the size that SAME asks for, but never up.
             *size = if same {
-                disputed(cx, "a transposed convolution with SAME padding", &scaled, &scaled.min(whole))
+                cx.disputed("a transposed convolution with SAME padding", &scaled, &scaled.min(whole))
             } else {
                 whole
             };
@@ -132,16 +139,16 @@ pub(super) fn pool(cx: &mut Context) -> Outcome {
             let slack = (&count - 1) * &window.stride - &unpadded;
             let runtime = if ceil { slack.ceil_div(&window.stride) } else { slack.trunc_div(&window.stride) } + 1;
             *size =
-                if unpadded == 0 { count } else { disputed(cx, "a dilated pool with SAME padding", &count, &runtime) };
+                if unpadded == 0 { count } else { cx.disputed("a dilated pool with SAME padding", &count, &runtime) };
             continue;
         }
         let (slack, count) = (slack(window, size), window.count(size, ceil));
         *size = if ceil && padding == Padding::Valid {
-            disputed(cx, "a pool with VALID padding and ceil_mode", &window.count(size, false), &count)
+            cx.disputed("a pool with VALID padding and ceil_mode", &window.count(size, false), &count)
         } else if ceil || window.stride == 1 || assume(cx, slack.ge(0)) {
             count
         } else {
-            disputed(cx, "a pool whose window overhangs its input", &count, &(slack.trunc_div(&window.stride) + 1))
+            cx.disputed("a pool whose window overhangs its input", &count, &(slack.trunc_div(&window.stride) + 1))
         };
     }
     check_sizes(cx, &dims)?;

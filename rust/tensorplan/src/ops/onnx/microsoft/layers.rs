@@ -1,24 +1,29 @@
 //! Activations, normalisations, embeddings and their quantised forms.
 
-use super::{SAME, agree, mirror, shaped, split_last};
+use super::{FLOAT, SAME, agree, count, mirror, shaped, split_last, tensors};
 use crate::ir::{DType, Dims};
-use crate::ops::onnx::row::Class::{Elementwise, Plain};
+use crate::ops::onnx::row::Class::{Copy, Elementwise, Plain};
 use crate::ops::onnx::row::Type::{Coded, Is, Like, LikeOr};
-use crate::ops::onnx::row::{Row, Type, row};
-use crate::ops::onnx::support::{dims, divided, same_shape};
-use crate::ops::onnx::{elementwise, index, resize};
+use crate::ops::onnx::row::{Row, row};
+use crate::ops::onnx::support::{at_least, dims, divided, same_shape};
+use crate::ops::onnx::{elementwise, index, resize, slice};
 use crate::ops::{Context, Outcome, Stop, shared};
 use crate::sym::Expr;
 
-const FLOAT: Type = Is(DType::Float32);
-
-/// ONNX Runtime puts this in the standard's domain, though the standard does not have it.
-pub(super) const IN_STANDARD_DOMAIN: &[Row] = &[row(
-    "SimplifiedLayerNormalization",
-    Plain,
-    &[Like(1), Coded("stash_type", &FLOAT)],
-    elementwise::layer_normalization,
-)];
+/// ONNX Runtime puts these in the standard's domain, though the standard does not have them, or has dropped them.
+pub(super) const IN_STANDARD_DOMAIN: &[Row] = &[
+    row(
+        "SimplifiedLayerNormalization",
+        Plain,
+        &[Like(1), Coded("stash_type", &FLOAT)],
+        elementwise::layer_normalization,
+    ),
+    row("Affine ParametricSoftplus Scale ScaledTanh", Elementwise, SAME, same_shape),
+    row("ImageScaler", Plain, SAME, same_shape),
+    row("Crop", Copy, SAME, tensors::crop),
+    row("DynamicSlice", Copy, SAME, slice::slice),
+    row("MemcpyFromHost MemcpyToHost", Copy, SAME, tensors::transfer),
+];
 
 pub(super) const ROWS: &[Row] = &[
     row("Gelu", Elementwise, SAME, same_shape),
@@ -46,6 +51,13 @@ pub(super) const ROWS: &[Row] = &[
     row("EmbedLayerNormalization", Plain, &[Like(2), Is(DType::Int32), Like(2)], embed_norm),
     row("QEmbedLayerNormalization", Plain, &[Like(8), Is(DType::Int32)], embed_norm),
     row("GatherBlockQuantized", Plain, &[Like(2)], gather_blocks),
+    row("GatherPacked", Plain, &[Coded("output_dtype", &Is(DType::BFloat16))], |cx| {
+        shaped(cx, 0, cx.shape(1)?.into_iter().chain([count(cx, "K")?]))
+    }),
+    row("BranchwiseRMSNorm HyperConnectionPostMix SampleOp", Plain, SAME, same_shape),
+    row("HyperConnectionPreMix", Plain, SAME, mix_streams),
+    row("EngramGate", Plain, SAME, |cx| mirror(cx, 0, 0).and_then(|()| mirror(cx, 1, 0))),
+    row("MoEGroupRouter", Plain, &[Like(0), FLOAT], route),
     row("GatherND", Plain, SAME, index::gather_nd),
     row("GridSample", Plain, SAME, resize::grid_sample),
     row("QuantizeLinear", Plain, &[LikeOr(2, &Is(DType::UInt8))], same_shape),
@@ -105,4 +117,23 @@ fn gather_blocks(cx: &mut Context) -> Outcome {
     let (axis, indices) = (shared::axis(cx.int_or("gather_axis", 0)?, data.len())?, cx.shape(1)?);
     let shape: Dims = data.iter().take(axis).chain(&indices).chain(data.iter().skip(axis + 1)).cloned().collect();
     shaped(cx, 0, shape)
+}
+
+/// Streams are summed into one. They have a dim of their own, or lie side by side in the last.
+fn mix_streams(cx: &mut Context) -> Outcome {
+    if !cx.flag("num_branches")? {
+        let mut shape = at_least(cx, 0, 2)?;
+        shape.remove(shape.len() - 2);
+        return shaped(cx, 0, shape);
+    }
+    let (rows, width) = split_last(cx, 0)?;
+    let each = divided(cx, &width, count(cx, "num_branches")?)?;
+    shaped(cx, 0, rows.into_iter().chain([each]))
+}
+
+/// Each result has a score for every token and expert.
+fn route(cx: &mut Context) -> Outcome {
+    let tokens: Expr = split_last(cx, 0)?.0.iter().product();
+    let [experts] = dims(cx, 1)?;
+    (0..3).try_for_each(|result| shaped(cx, result, [&tokens, &experts]))
 }

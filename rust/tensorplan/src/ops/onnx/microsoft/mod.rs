@@ -1,33 +1,48 @@
-//! ONNX Runtime's own operators, the domain `com.microsoft`. Its kernels are their specification: a rule gives what the
-//! kernel gives, or nothing.
+//! ONNX Runtime's own operators, most of them in the domain `com.microsoft`. Its kernels are their specification: a rule
+//! gives what the kernel gives, or nothing.
 
 mod attention;
+mod generation;
 mod layers;
+mod nchwc;
 mod products;
+mod recurrent;
+mod tensors;
+mod text;
 mod windows;
 
 use super::row::{self, Row, Type};
-use super::support::{give, positive};
+use super::support::{dims, give, positive};
 use crate::error::err;
-use crate::ir::{Dims, OpName};
+use crate::ir::{DType, Dims, OpName};
 use crate::ops::{Context, Operator, Outcome};
 use crate::sym::Expr;
 
 const DOMAIN: &str = "com.microsoft";
-const TABLES: [&[Row]; 4] = [attention::ROWS, layers::ROWS, products::ROWS, windows::ROWS];
+const TABLES: [(&str, &[Row]); 10] = [
+    ("", layers::IN_STANDARD_DOMAIN),
+    (DOMAIN, attention::ROWS),
+    (DOMAIN, generation::ROWS),
+    (DOMAIN, layers::ROWS),
+    (DOMAIN, products::ROWS),
+    (DOMAIN, recurrent::ROWS),
+    (DOMAIN, tensors::ROWS),
+    (DOMAIN, text::ROWS),
+    (DOMAIN, windows::ROWS),
+    ("com.microsoft.nchwc", nchwc::ROWS),
+];
 const SAME: &[Type] = &[Type::Like(0)];
+const FLOAT: Type = Type::Is(DType::Float32);
 
 pub(super) fn lookup(op: &OpName) -> Option<Operator> {
-    match &*op.domain {
-        "" => row::find(layers::IN_STANDARD_DOMAIN, &op.name),
-        DOMAIN => TABLES.iter().find_map(|rows| row::find(rows, &op.name)),
-        _ => None,
-    }
+    TABLES.iter().filter(|(domain, _)| **domain == *op.domain).find_map(|(_, rows)| row::find(rows, &op.name))
 }
 
 pub(super) fn catalogue() -> Vec<(String, bool)> {
-    let own = TABLES.into_iter().flat_map(row::names).map(|name| format!("{DOMAIN}.{name}"));
-    row::names(layers::IN_STANDARD_DOMAIN).map(String::from).chain(own).map(|name| (name, true)).collect()
+    let named = |(domain, rows): (&'static str, &'static [Row])| {
+        row::names(rows).map(move |name| if domain.is_empty() { name.into() } else { format!("{domain}.{name}") })
+    };
+    TABLES.into_iter().flat_map(named).map(|name| (name, true)).collect()
 }
 
 /// Sets the shape of a result, if the node has it.
@@ -58,4 +73,14 @@ fn split_last(cx: &Context, input: usize) -> Outcome<(Dims, Expr)> {
 
 fn agree(cx: &mut Context, what: &str, a: &Expr, b: &Expr) -> Outcome {
     cx.require(a.equals(b), || format!("its inputs disagree on the {what}: {a} and {b}"))
+}
+
+/// How many requests are packed into one batch, from the input that has their offsets and the end of the last.
+fn packed_requests(cx: &Context, offsets: usize) -> Outcome<Expr> {
+    dims(cx, offsets).map(|[offsets]| offsets - 1)
+}
+
+/// How many steps of each request's state a kernel also returns, so that a caller can roll back to one.
+fn captured_steps(cx: &Context) -> Outcome<Expr> {
+    cx.int_or("state_update_capacity", 0).map(Expr::int)
 }

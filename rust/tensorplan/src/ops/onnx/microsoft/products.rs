@@ -9,6 +9,7 @@ use crate::ops::onnx::row::Type::{Is, Like, LikeOr, Open};
 use crate::ops::onnx::row::{Row, row};
 use crate::ops::onnx::support::dims;
 use crate::ops::{Context, Outcome, shared};
+use crate::sym::Expr;
 
 pub(super) const ROWS: &[Row] = &[
     row("FusedMatMul FusedMatMulActivation TransposeMatMul GemmFastGelu DynamicQuantizeMatMul", Plain, SAME, matmul),
@@ -21,6 +22,15 @@ pub(super) const ROWS: &[Row] = &[
     row("MatMulNBits", Plain, SAME, |cx| blocked(cx, "K", "N")),
     row("MatMulBnb4", Plain, SAME, |cx| {
         if cx.int_or("transB", 1)? == 0 { blocked(cx, "N", "K") } else { blocked(cx, "K", "N") }
+    }),
+    row("MatMulFpQ4", Plain, SAME, |cx| {
+        let shape = shared::matmul(cx, &cx.shape(0)?, &cx.exprs(2)?)?;
+        shaped(cx, 0, shape)
+    }),
+    row("SparseToDenseMatMul", Plain, &[Like(1)], |cx| {
+        // The shape of a sparse input is not known, so the rows are left to the file's annotation.
+        let ([rows, _], [_, columns]) = (matrix(cx, 0, "transA")?, matrix(cx, 1, "transB")?);
+        shaped(cx, 0, [rows, columns])
     }),
     row("FusedGemm", Plain, SAME, linear::gemm),
     row("QGemm", Plain, &[LikeOr(8, &Is(DType::Float32))], quantized_gemm),
@@ -60,10 +70,14 @@ fn blocked(cx: &mut Context, inner: &str, outer: &str) -> Outcome {
     shaped(cx, 0, rows.into_iter().chain([count(cx, outer)?]))
 }
 
+/// The rows and columns of a matrix as it is multiplied.
+fn matrix(cx: &Context, input: usize, transposed: &str) -> Outcome<[Expr; 2]> {
+    let mut shape = dims::<2>(cx, input)?;
+    shape.rotate_left(cx.flag(transposed)?.into());
+    Ok(shape)
+}
+
 fn quantized_gemm(cx: &mut Context) -> Outcome {
-    let (mut a, mut b) = (dims::<2>(cx, 0)?, dims::<2>(cx, 3)?);
-    a.rotate_left(cx.flag("transA")?.into());
-    b.rotate_left(cx.flag("transB")?.into());
-    let shape = shared::matmul(cx, &a, &b)?;
+    let shape = shared::matmul(cx, &matrix(cx, 0, "transA")?, &matrix(cx, 3, "transB")?)?;
     shaped(cx, 0, shape)
 }

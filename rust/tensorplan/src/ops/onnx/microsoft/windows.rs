@@ -6,7 +6,7 @@ use crate::ir::{Dims, show_dims};
 use crate::ops::onnx::row::Class::Plain;
 use crate::ops::onnx::row::Type::Like;
 use crate::ops::onnx::row::{Row, row};
-use crate::ops::onnx::support::{assume, same_shape};
+use crate::ops::onnx::support::{assume, optional, same_shape};
 use crate::ops::onnx::window;
 use crate::ops::shared::Window;
 use crate::ops::{Context, Outcome, Stop};
@@ -23,6 +23,7 @@ pub(super) const ROWS: &[Row] = &[
         image.sizes.fill(Expr::ONE);
         image.give(cx)
     }),
+    row("ConvTransposeWithDynamicPads", Plain, SAME, |cx| window::conv_transpose(cx, optional(cx, 2)?)),
     row("CausalConvWithState", Plain, SAME, causal),
 ];
 
@@ -89,7 +90,7 @@ fn slide(cx: &mut Context, sizes: &mut [Expr], kernel: &[Expr]) -> Outcome {
 }
 
 /// With `all_last`, the filters too have their channels last.
-fn convolution(cx: &mut Context, weight: usize, all_last: bool) -> Outcome {
+pub(super) fn convolution(cx: &mut Context, weight: usize, all_last: bool) -> Outcome {
     let mut image = Image::of(cx, 0, all_last || cx.flag("channels_last")?)?;
     // NhwcFusedConv has its filters in either order, by execution provider; `kernel_shape` holds for both.
     let mut filters = Image::of(cx, weight, all_last)?;
@@ -105,7 +106,7 @@ fn convolution(cx: &mut Context, weight: usize, all_last: bool) -> Outcome {
     Image { channels: filters.batch, ..image }.give(cx)
 }
 
-fn pool(cx: &mut Context, channels_last: bool) -> Outcome {
+pub(super) fn pool(cx: &mut Context, channels_last: bool) -> Outcome {
     let mut image = Image::of(cx, 0, channels_last)?;
     slide(cx, &mut image.sizes, &cx.exprs("kernel_shape")?)?;
     image.give(cx)

@@ -127,7 +127,11 @@ class Lowered:
     def _add_name(self, node: Node) -> None:
         self._waits_for[node] = self._earlier_steps(node)
         if node.target is memory.view:
-            self._of_node[node] = self._of_spec[node.meta["spec"]] = self._of_node[node.args[0]]
+            held = self._of_node[node.args[0]]
+            if len(held) > 1 and node.meta["spec"].is_static_shape_tensor:
+                # A branch's result is not at its planned offset. A view with no offset finds its base when it runs.
+                node.meta["spec"] = TensorSpec(node.meta["spec"].dtype, torch.Size(node.meta["spec"].shape))
+            self._of_node[node] = self._of_spec[node.meta["spec"]] = held
         elif node.target is memory.alloc:
             self._of_node[node] = self._tensors(node)
         elif node.target is operator.getitem:

@@ -1,4 +1,4 @@
-"""Exports two decode graphs with the shapes of Llama 3.2 1B, for the examples of docs/deployment.md.
+"""Exports two decode graphs with the shapes of Llama 3.2 1B, for the examples of docs/pytorch.md.
 
 The model lives on the meta device, so nothing is downloaded and the files hold no weights.
 Needs torch and transformers: `python scripts/export_llama_1b.py FOLDER`.

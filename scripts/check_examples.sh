@@ -32,7 +32,7 @@ else
   echo "valgrind is not installed, so memory is not checked" >&2
 fi
 
-(cd tests/fixtures && "${checked[@]}" "$out/api")
+(cd tests/fixtures && "${checked[@]}" "$out/api" "$out")
 "$python" "$crate/tests/nulls.py" "$crate/include/tensorplan.h" "$built/libtensorplan.$([ "$(uname)" = Darwin ] && echo dylib || echo so)"
 
 "$built/examples/loader" "$model" >"$out/rust.txt"

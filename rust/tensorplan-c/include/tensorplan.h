@@ -9,6 +9,8 @@
 // Text       UTF-8, ending in NUL. A name from a model that itself holds a NUL is TP_ERROR_UNSUPPORTED.
 // Arrays     A pointer and a count. The pointer may be NULL where the count is 0.
 // Threads    Any number of threads may use a const handle at once. The last error is kept for each thread.
+// Features   A library that was built without the feature "model" has only tp_bare_graph, tp_schedule, tp_packing, the
+//            options that they heed, and the calls on errors and text.
 // Growth     Later releases add functions, constants and names, and change none. Allow for those that you don't know.
 
 #ifndef TENSORPLAN_H
@@ -22,6 +24,9 @@
 
 // The operator may return the memory of one of its inputs, and leave the buffer unused.
 #define TP_FLAG_MAY_ALIAS 2
+
+// Sized buffers, and the nodes that read and write them. Both are numbered from 0 as they are added.
+typedef struct tp_bare_graph tp_bare_graph;
 
 // One plan that is valid at every size in some ranges.
 typedef struct tp_dynamic_plan tp_dynamic_plan;
@@ -44,11 +49,17 @@ typedef struct tp_node tp_node;
 // How to plan. Every option that relies on the runtime is off by default.
 typedef struct tp_options tp_options;
 
+// The lowest packing found. Buffers that are live together share no byte.
+typedef struct tp_packing tp_packing;
+
 // Where one tensor lies, and how. Always borrowed from the plan.
 typedef struct tp_placement tp_placement;
 
 // An order of nodes, and a place in memory for every tensor.
 typedef struct tp_plan tp_plan;
+
+// When each node of a bare graph runs, and where each buffer lies.
+typedef struct tp_schedule tp_schedule;
 
 // Sizes for a model's inputs. Those that are neither given nor implied by the guards are the example's.
 typedef struct tp_sizes tp_sizes;
@@ -62,9 +73,12 @@ typedef int32_t tp_status;
 // One of the TP_KIND constants.
 typedef int32_t tp_kind;
 
-// Hears of a search: its stage ("order" or "pack", borrowed for the call), the share of its budget that is spent, the
+// Hears of a search: its stage ("order", "pack" or "fit", borrowed for the call), the share of its budget that is spent, the
 // best bytes so far and their bound. It returns 0 to go on, and must neither throw nor jump out.
 typedef int32_t (*tp_progress)(void *context, const char *stage, double spent, uint64_t best, uint64_t bound);
+
+// What counts against a budget beside the arena: 0, or TP_COUNT constants joined with |.
+typedef uint32_t tp_counted;
 
 // The call worked.
 #define TP_OK 0
@@ -75,7 +89,7 @@ typedef int32_t (*tp_progress)(void *context, const char *stage, double spent, u
 // Nothing has that name or index.
 #define TP_ERROR_NOT_FOUND 2
 
-// A file could not be read.
+// A file could not be read or written.
 #define TP_ERROR_IO 3
 
 // The bytes are damaged, or are not of the kind that they should be.
@@ -116,6 +130,9 @@ typedef int32_t (*tp_progress)(void *context, const char *stage, double spent, u
 
 // A bug in tensorplan.
 #define TP_ERROR_INTERNAL 16
+
+// No valid size fits the budget.
+#define TP_ERROR_NO_FIT 17
 
 // None, or an ONNX input or output that is left out.
 #define TP_KIND_NONE 0
@@ -176,6 +193,18 @@ typedef int32_t (*tp_progress)(void *context, const char *stage, double spent, u
 
 // Something that only running the model's code could build. Its text says what.
 #define TP_KIND_OPAQUE 19
+
+// The weights, and what is computed from them at load.
+#define TP_COUNT_WEIGHTS 1
+
+// The state.
+#define TP_COUNT_STATE 2
+
+// The caller's inputs.
+#define TP_COUNT_INPUTS 4
+
+// The outputs in the caller's memory.
+#define TP_COUNT_OUTPUTS 8
 
 #ifdef __cplusplus
 extern "C" {
@@ -383,6 +412,10 @@ tp_status tp_options_set_priorities(struct tp_options *options, const double *pr
 // Scales the searches' work budgets. The default is 1, and 0 searches nothing.
 tp_status tp_options_set_effort(struct tp_options *options, double effort);
 
+// Keeps the callback and its context, and calls it from within each call that plans with these options. NULL for the
+// callback removes it, and the context may be anything.
+tp_status tp_options_set_progress(struct tp_options *options, tp_progress callback, void *context);
+
 // A power of two that divides every buffer's offset and size. The default is 64.
 tp_status tp_options_set_alignment(struct tp_options *options, uint64_t alignment);
 
@@ -407,9 +440,11 @@ tp_status tp_options_add_caller_output(struct tp_options *options, const char *n
 // What the runtime does with nodes that depend on weights alone: "run" (the default), "load" or "fuse".
 tp_status tp_options_set_weight_nodes(struct tp_options *options, const char *name);
 
-// Keeps the callback and its context, and calls it from within each call that plans with these options. NULL for the
-// callback removes it, and the context may be anything.
-tp_status tp_options_set_progress(struct tp_options *options, tp_progress callback, void *context);
+// As tp_options_set_scratch, with a formula of the node's operands, such as "4 * inputs[0].shape[2] ** 2".
+tp_status tp_options_set_scratch_formula(struct tp_options *options, const char *name, const char *formula);
+
+// Unless 0, the caller's inputs lie in the arena too, each until its last reader.
+tp_status tp_options_set_inputs_in_arena(struct tp_options *options, int32_t on);
 
 // No sizes. Owned: tp_sizes_free.
 tp_status tp_sizes_new(struct tp_sizes **sizes);
@@ -472,6 +507,18 @@ tp_status tp_dynamic_plan_range(const struct tp_dynamic_plan *dynamic,
 tp_status tp_dynamic_plan_resolve(const struct tp_dynamic_plan *dynamic,
                                   const struct tp_sizes *sizes,
                                   struct tp_plan **plan);
+
+// Finds the largest value of the one open variable in the sizes at which the model takes at most `budget` bytes.
+// Gives that value, 1 if it is proved that no larger one fits, and the plan there. TP_ERROR_NO_FIT if none fits.
+// NULL options are the defaults. Owned: tp_plan_free.
+tp_status tp_model_fit(const struct tp_model *model,
+                       uint64_t budget,
+                       const struct tp_sizes *sizes,
+                       tp_counted counted,
+                       const struct tp_options *options,
+                       int64_t *size,
+                       int32_t *proved,
+                       struct tp_plan **plan);
 
 // The name of its value. Borrowed from the plan.
 tp_status tp_placement_name(const struct tp_placement *placement, const char **name);
@@ -584,6 +631,112 @@ tp_status tp_plan_placement(const struct tp_plan *plan, size_t index, const stru
 // Where the value with that name lies. TP_ERROR_NOT_FOUND for one that is no tensor, such as a size. Borrowed from
 // the plan.
 tp_status tp_plan_find(const struct tp_plan *plan, const char *name, const struct tp_placement **placement);
+
+// How many sizes depend on data and have no bound. Unless it is 0, some tensors are not in the arena.
+tp_status tp_plan_missing_bound_count(const struct tp_plan *plan, size_t *count);
+
+// The name of one, for tp_sizes_add_bound. Borrowed from the plan.
+tp_status tp_plan_missing_bound(const struct tp_plan *plan, size_t index, const char **name);
+
+// Writes the model in its own format. Unless the plan is NULL, it is verified and the nodes are stored in its order.
+// The file appears whole or not at all, and never over one that the model was read from.
+tp_status tp_model_save(const struct tp_model *model, const char *path, const struct tp_plan *plan);
+
+// An empty graph. Owned: tp_bare_graph_free.
+tp_status tp_bare_graph_new(struct tp_bare_graph **graph);
+
+// NULL is ignored.
+void tp_bare_graph_free(struct tp_bare_graph *graph);
+
+// A buffer whose offset is a multiple of a power of two, in a bank from 0 to 255. Each bank has offsets of its own.
+tp_status tp_bare_graph_add_buffer(struct tp_bare_graph *graph,
+                                   uint64_t size,
+                                   uint64_t alignment,
+                                   uint32_t bank,
+                                   uint32_t *index);
+
+// A node, which runs after the writers of what it reads. A buffer has one writer, unless it is persistent.
+tp_status tp_bare_graph_add_node(struct tp_bare_graph *graph,
+                                 const uint32_t *reads,
+                                 size_t read_count,
+                                 const uint32_t *writes,
+                                 size_t write_count,
+                                 uint32_t *index);
+
+// Makes a node run after another.
+tp_status tp_bare_graph_add_after(struct tp_bare_graph *graph, uint32_t node, uint32_t earlier);
+
+// Gives a node a buffer that it alone uses, and only while it runs.
+tp_status tp_bare_graph_add_scratch(struct tp_bare_graph *graph, uint32_t node, uint32_t buffer);
+
+// Allows a node's result to start at the same offset as a buffer that the node reads. The planner does that where
+// both have the same bank and rounded size, and nothing needs the old contents afterwards.
+tp_status tp_bare_graph_allow_overwrite(struct tp_bare_graph *graph, uint32_t node, uint32_t result, uint32_t read);
+
+// The caller fills this buffer before the first node runs. It is free after its last reader.
+tp_status tp_bare_graph_mark_input(struct tp_bare_graph *graph, uint32_t buffer);
+
+// The caller reads this buffer after the last node has run.
+tp_status tp_bare_graph_mark_output(struct tp_bare_graph *graph, uint32_t buffer);
+
+// This buffer lives throughout, and any number of nodes may write it. Two nodes that use it stay in the order in
+// which they were added, unless both only read it.
+tp_status tp_bare_graph_mark_persistent(struct tp_bare_graph *graph, uint32_t buffer);
+
+// Packs `count` buffers, each live from its lower step up to, but not including, its upper one. Offsets are multiples
+// of the alignment. The search stops at the first packing within the capacity, or for 0 looks for the lowest. Of the
+// options, which may be NULL, only the effort and the progress callback count. Owned: tp_packing_free.
+tp_status tp_packing_new(const int64_t *lower,
+                         const int64_t *upper,
+                         const uint64_t *size,
+                         size_t count,
+                         uint64_t alignment,
+                         uint64_t capacity,
+                         const struct tp_options *options,
+                         struct tp_packing **packing);
+
+// NULL is ignored.
+void tp_packing_free(struct tp_packing *packing);
+
+// Where each buffer starts, in the order given. Borrowed from the packing.
+tp_status tp_packing_offsets(const struct tp_packing *packing, const uint64_t **offsets, size_t *count);
+
+// The end of the highest buffer, which may be above the capacity, and what no packing can be below.
+tp_status tp_packing_bytes(const struct tp_packing *packing, uint64_t *height, uint64_t *lower_bound);
+
+// Makes the banks together as small as can be found. Of the options, which may be NULL, only the order, the effort
+// and the progress callback count. Owned: tp_schedule_free.
+tp_status tp_schedule_new(const struct tp_bare_graph *graph,
+                          const struct tp_options *options,
+                          struct tp_schedule **schedule);
+
+// NULL is ignored.
+void tp_schedule_free(struct tp_schedule *schedule);
+
+// The nodes' indices, in the order in which to run them. Borrowed from the schedule.
+tp_status tp_schedule_order(const struct tp_schedule *schedule, const uint32_t **order, size_t *count);
+
+// Where each buffer starts in its bank. Borrowed from the schedule.
+tp_status tp_schedule_offsets(const struct tp_schedule *schedule, const uint64_t **offsets, size_t *count);
+
+// One more than the highest bank that a buffer names, and at least 1.
+tp_status tp_schedule_bank_count(const struct tp_schedule *schedule, size_t *count);
+
+// The bytes to allocate for a bank, and what no order and no offsets can be below.
+tp_status tp_schedule_bank_bytes(const struct tp_schedule *schedule,
+                                 size_t bank,
+                                 uint64_t *size,
+                                 uint64_t *lower_bound);
+
+// Checks any planner's order, offsets and bytes for each bank. TP_ERROR_PLAN, naming what is at fault, unless they
+// are safe.
+tp_status tp_bare_graph_verify(const struct tp_bare_graph *graph,
+                               const uint32_t *order,
+                               size_t node_count,
+                               const uint64_t *offsets,
+                               size_t buffer_count,
+                               const uint64_t *bank_sizes,
+                               size_t bank_count);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -51,12 +51,12 @@ impl tp_model {
 }
 
 #[cfg(unix)]
-fn as_path(path: &CStr) -> Result<&Path> {
+pub(crate) fn as_path(path: &CStr) -> Result<&Path> {
     Ok(Path::new(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(path.to_bytes())))
 }
 
 #[cfg(not(unix))]
-fn as_path(path: &CStr) -> Result<&Path> {
+pub(crate) fn as_path(path: &CStr) -> Result<&Path> {
     path.to_str().map(Path::new).or_else(|_| fail(ErrorKind::Usage, "path is not UTF-8"))
 }
 

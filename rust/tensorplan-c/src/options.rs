@@ -1,51 +1,36 @@
-//! The options of a plan, with one setter each so that more can come. Values are judged when a plan is made.
+//! The options of every search, with one setter each so that more can come. Values are judged when they are used.
 
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 
 use tensorplan::order::Policy;
-use tensorplan::{ErrorKind, PlanOptions, Result, Watch};
+use tensorplan::{PlanOptions, Result, Watch};
 
-use crate::boundary::{Text, answer, array, fail, given, owned, release, utf8};
+use crate::boundary::{Text, answer, array, given, owned, release, utf8};
 use crate::status::{guard, tp_status};
 
 /// How to plan. Every option that relies on the runtime is off by default.
 #[derive(Default)]
 pub struct tp_options(pub(crate) PlanOptions);
 
-/// Hears of a search: its stage ("order" or "pack", borrowed for the call), the share of its budget that is spent, the
+/// Hears of a search: its stage ("order", "pack" or "fit", borrowed for the call), the share of its budget that is spent, the
 /// best bytes so far and their bound. It returns 0 to go on, and must neither throw nor jump out.
 pub type tp_progress =
     Option<unsafe extern "C" fn(context: *mut c_void, stage: *const c_char, spent: f64, best: u64, bound: u64) -> i32>;
 
-fn change(options: Option<&mut tp_options>, how: impl FnOnce(&mut PlanOptions)) -> tp_status {
+pub(crate) fn change(options: Option<&mut tp_options>, how: impl FnOnce(&mut PlanOptions)) -> tp_status {
     guard(|| given(options, "options").map(|options| how(&mut options.0)))
 }
 
 /// # Safety
 /// `name` follows the header's rule for text.
-unsafe fn change_by_name<T>(
+pub(crate) unsafe fn change_by_name<T>(
     options: Option<&mut tp_options>,
     name: *const c_char,
     how: impl FnOnce(&mut PlanOptions, &str) -> Result<T>,
 ) -> tp_status {
     // SAFETY: the caller's promise is the same.
     guard(|| how(&mut given(options, "options")?.0, unsafe { utf8(name, "name") }?).map(drop))
-}
-
-/// # Safety
-/// As [`change_by_name`].
-unsafe fn append(
-    options: Option<&mut tp_options>,
-    name: *const c_char,
-    list: fn(&mut PlanOptions) -> &mut Vec<String>,
-) -> tp_status {
-    let push = |options: &mut PlanOptions, name: &str| {
-        list(options).push(name.into());
-        Ok(())
-    };
-    // SAFETY: the caller's promise is the same.
-    unsafe { change_by_name(options, name, push) }
 }
 
 /// The default options. Owned: tp_options_free.
@@ -88,76 +73,6 @@ pub extern "C" fn tp_options_set_effort(options: Option<&mut tp_options>, effort
     change(options, |options| options.effort = effort)
 }
 
-/// A power of two that divides every buffer's offset and size. The default is 64.
-#[unsafe(no_mangle)]
-pub extern "C" fn tp_options_set_alignment(options: Option<&mut tp_options>, alignment: u64) -> tp_status {
-    change(options, |options| options.alignment = alignment)
-}
-
-/// Unless 0, elementwise results may overwrite an input that dies at their node.
-#[unsafe(no_mangle)]
-pub extern "C" fn tp_options_set_in_place(options: Option<&mut tp_options>, on: i32) -> tp_status {
-    change(options, |options| options.in_place = on != 0)
-}
-
-/// Names one more operator whose kernel allows that, such as "aten.softmax".
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tp_options_allow_in_place(options: Option<&mut tp_options>, name: *const c_char) -> tp_status {
-    // SAFETY: the header's rule for text.
-    unsafe { append(options, name, |options| &mut options.in_place_add) }
-}
-
-/// Names an operator whose kernel does not.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tp_options_forbid_in_place(
-    options: Option<&mut tp_options>,
-    name: *const c_char,
-) -> tp_status {
-    // SAFETY: the header's rule for text.
-    unsafe { append(options, name, |options| &mut options.in_place_remove) }
-}
-
-/// Workspace for an operator, for the node with that name, or for the top-level node at a position in decimal.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tp_options_set_scratch(
-    options: Option<&mut tp_options>,
-    name: *const c_char,
-    bytes: u64,
-) -> tp_status {
-    // SAFETY: the header's rule for text.
-    unsafe { change_by_name(options, name, |options, name| Ok(options.scratch.insert(name.into(), bytes))) }
-}
-
-/// Unless 0, a declared mutation is written straight into its state where no later node reads the old value.
-#[unsafe(no_mangle)]
-pub extern "C" fn tp_options_set_write_back(options: Option<&mut tp_options>, on: i32) -> tp_status {
-    change(options, |options| options.write_back = on != 0)
-}
-
-/// The output with that name, or each that matches a pattern, lies in the caller's memory.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tp_options_add_caller_output(
-    options: Option<&mut tp_options>,
-    name: *const c_char,
-) -> tp_status {
-    // SAFETY: the header's rule for text.
-    unsafe { append(options, name, |options| &mut options.caller_outputs) }
-}
-
-/// What the runtime does with nodes that depend on weights alone: "run" (the default), "load" or "fuse".
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tp_options_set_weight_nodes(
-    options: Option<&mut tp_options>,
-    name: *const c_char,
-) -> tp_status {
-    let set = |options: &mut PlanOptions, name: &str| {
-        let parsed = serde_json::from_value(name.into()).or_else(|error| fail(ErrorKind::Usage, error.to_string()));
-        parsed.map(|choice| options.weight_nodes = choice)
-    };
-    // SAFETY: the header's rule for text.
-    unsafe { change_by_name(options, name, set) }
-}
-
 /// Keeps the callback and its context, and calls it from within each call that plans with these options. NULL for the
 /// callback removes it, and the context may be anything.
 #[unsafe(no_mangle)]
@@ -181,6 +96,7 @@ pub unsafe extern "C" fn tp_options_set_progress(
 
 #[cfg(test)]
 mod tests {
+    use tensorplan::ErrorKind;
     use tensorplan::pack::{Item, Options, pack};
 
     use super::*;

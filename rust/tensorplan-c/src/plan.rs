@@ -30,6 +30,7 @@ struct Details {
     scratch: HashMap<usize, (u64, u64)>,
     subgraphs: HashMap<(usize, usize), tp_plan>,
     warnings: Vec<Text>,
+    needs_bounds: Vec<Text>,
 }
 
 impl tp_plan {
@@ -41,7 +42,7 @@ impl tp_plan {
         self.path.iter().fold(&*self.plan, |block, &index| &block.subgraphs()[index].plan)
     }
 
-    fn whole(&self) -> Result<&Plan> {
+    pub(crate) fn whole(&self) -> Result<&Plan> {
         if self.path.is_empty() {
             Ok(&self.plan)
         } else {
@@ -78,6 +79,7 @@ impl tp_plan {
                     .map(|(at, it)| ((it.node as usize, it.index as usize), inner(at)))
                     .collect(),
                 warnings: Text::messages(self.whole().map_or(&[], Plan::warnings)),
+                needs_bounds: self.whole().map_or(&[][..], Plan::needs_bounds).iter().map(Text::new).collect(),
             }
         })
     }
@@ -311,4 +313,23 @@ pub unsafe extern "C" fn tp_plan_find(
             None => fail(ErrorKind::NotFound, format!("the plan has no tensor called {name:?}")),
         }
     })
+}
+
+/// How many sizes depend on data and have no bound. Unless it is 0, some tensors are not in the arena.
+#[unsafe(no_mangle)]
+pub extern "C" fn tp_plan_missing_bound_count(
+    plan: Option<&tp_plan>,
+    count: Option<&mut MaybeUninit<usize>>,
+) -> tp_status {
+    answer(count, || Ok(given(plan, "plan")?.whole()?.needs_bounds().len()))
+}
+
+/// The name of one, for tp_sizes_add_bound. Borrowed from the plan.
+#[unsafe(no_mangle)]
+pub extern "C" fn tp_plan_missing_bound(
+    plan: Option<&tp_plan>,
+    index: usize,
+    name: Option<&mut MaybeUninit<*const c_char>>,
+) -> tp_status {
+    answer(name, || at(&given(plan, "plan")?.details().needs_bounds, index, "missing bound")?.pointer())
 }

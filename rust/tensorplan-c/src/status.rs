@@ -15,7 +15,7 @@ pub const TP_OK: tp_status = 0;
 pub const TP_ERROR_USAGE: tp_status = 1;
 /// Nothing has that name or index.
 pub const TP_ERROR_NOT_FOUND: tp_status = 2;
-/// A file could not be read.
+/// A file could not be read or written.
 pub const TP_ERROR_IO: tp_status = 3;
 /// The bytes are damaged, or are not of the kind that they should be.
 pub const TP_ERROR_FORMAT: tp_status = 4;
@@ -43,6 +43,8 @@ pub const TP_ERROR_PLAN: tp_status = 14;
 pub const TP_ERROR_INTERRUPTED: tp_status = 15;
 /// A bug in tensorplan.
 pub const TP_ERROR_INTERNAL: tp_status = 16;
+/// No valid size fits the budget.
+pub const TP_ERROR_NO_FIT: tp_status = 17;
 
 thread_local! {
     static LAST: RefCell<(tp_status, CString)> = RefCell::default();
@@ -65,6 +67,7 @@ fn status_of(kind: ErrorKind) -> tp_status {
         ErrorKind::NoData => TP_ERROR_NO_DATA,
         ErrorKind::Plan => TP_ERROR_PLAN,
         ErrorKind::Interrupted => TP_ERROR_INTERRUPTED,
+        ErrorKind::NoFit => TP_ERROR_NO_FIT,
         _ => TP_ERROR_INTERNAL,
     }
 }
@@ -77,6 +80,7 @@ fn worded(error: &tensorplan::Error) -> String {
         Some(Hint::GiveValue { .. }) => "tp_sizes_add_value",
         Some(Hint::GiveDims { .. }) => "tp_sizes_add_dim",
         Some(Hint::GiveBounds { .. }) => "tp_sizes_add_bound",
+        Some(Hint::LeaveSizeOpen) => "tp_sizes_add_shape_text",
         _ => return error.to_string(),
     };
     format!("{error}, with {call}")

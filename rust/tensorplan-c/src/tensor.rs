@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 use std::sync::OnceLock;
 
-use bytes::Bytes;
+use tensorplan::Bytes;
 use tensorplan::{DType, ErrorKind, Tensor};
 
 use crate::boundary::{Text, answer, cached, fail, given, span, utf8};

@@ -1,4 +1,4 @@
-// The C interface as a caller sees it. It is run from tests/fixtures, and is valid C++ too.
+// The C interface as a caller sees it. It is run from tests/fixtures with a folder to write in, and is valid C++ too.
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -294,7 +294,105 @@ static void a_saved_dynamic_plan_resolves_inside_its_ranges(void) {
   tp_model_free(model);
 }
 
-int main(void) {
+static void the_largest_size_that_fits_is_found(void) {
+  tp_model *model = open_model("pt2/mlp.pt2");
+  const char *shape[] = {"B", "8"};
+  tp_sizes *sizes;
+  tp_plan *plan;
+  int64_t size;
+  int32_t proved;
+  size_t missing;
+  OK(tp_sizes_new(&sizes));
+  OK(tp_sizes_add_shape_text(sizes, "x", shape, 2));
+  OK(tp_model_fit(model, 1300, sizes, 0, NULL, &size, &proved, &plan));
+  EXPECT(size == 10 && proved && arena_of(plan) == 2 * 10 * 16 * 4);
+  EXPECT(tp_plan_missing_bound_count(plan, &missing) == TP_OK && missing == 0);
+  tp_plan_free(plan);
+  OK(tp_model_fit(model, 1300, sizes, TP_COUNT_INPUTS, NULL, &size, &proved, &plan));
+  EXPECT(size == 8);
+  tp_plan_free(plan);
+  FAILS(tp_model_fit(model, 1, sizes, 0, NULL, &size, &proved, &plan), TP_ERROR_NO_FIT, "");
+  FAILS(tp_model_fit(model, 1300, sizes, 64, NULL, &size, &proved, &plan), TP_ERROR_USAGE, "TP_COUNT");
+  tp_sizes_free(sizes);
+  tp_model_free(model);
+}
+
+static void a_saved_model_gets_the_same_plan(const char *path) {
+  tp_model *model = open_model("pt2/mlp.pt2"), *saved;
+  tp_options *options;
+  tp_plan *plan, *again;
+  uint64_t offset, bytes;
+  OK(tp_options_new(&options));
+  OK(tp_options_set_inputs_in_arena(options, 1));
+  OK(tp_options_set_scratch_formula(options, "0", "32 * inputs[0].shape[1]"));
+  OK(tp_plan_new(model, NULL, options, &plan));
+  EXPECT(tp_plan_scratch(plan, 0, &offset, &bytes) == TP_OK && bytes == 256);
+  EXPECT(tp_plan_footprint(plan, "inputs", &bytes) == TP_OK && bytes == 0);
+  FAILS(tp_model_save(model, "pt2/mlp.pt2", NULL), TP_ERROR_USAGE, "mlp.pt2");
+  OK(tp_model_save(model, path, plan));
+  saved = open_model(path);
+  OK(tp_plan_new(saved, NULL, options, &again));
+  EXPECT(arena_of(again) == arena_of(plan));
+  tp_plan_free(again);
+  tp_plan_free(plan);
+  tp_options_free(options);
+  tp_model_free(saved);
+  tp_model_free(model);
+}
+
+static void buffers_are_packed(void) {
+  const int64_t lower[] = {0, 1, 2}, upper[] = {2, 3, 4};
+  const uint64_t size[] = {64, 32, 64}, *offsets;
+  uint64_t height, bound;
+  size_t count;
+  tp_packing *packing;
+  OK(tp_packing_new(lower, upper, size, 3, 1, 0, NULL, &packing));
+  EXPECT(tp_packing_bytes(packing, &height, &bound) == TP_OK && height == 96 && bound == 96);
+  EXPECT(tp_packing_offsets(packing, &offsets, &count) == TP_OK && count == 3 && offsets[1] == 64);
+  tp_packing_free(packing);
+  FAILS(tp_packing_new(upper, lower, size, 3, 1, 0, NULL, &packing), TP_ERROR_USAGE, "buffer 0 ends before");
+}
+
+static void a_bare_graph_is_scheduled_and_verified(void) {
+  const uint32_t ids[] = {0, 1, 2, 3, 4}, *order;
+  const uint64_t *offsets;
+  uint64_t sizes[2], bound;
+  uint32_t index;
+  size_t nodes, buffers, banks;
+  tp_bare_graph *graph;
+  tp_schedule *schedule;
+  OK(tp_bare_graph_new(&graph));
+  for (int i = 0; i < 5; i++) OK(tp_bare_graph_add_buffer(graph, 10, 16, i >= 3, &index));
+  OK(tp_bare_graph_add_node(graph, ids + 1, 1, ids + 2, 1, &index));
+  FAILS(tp_schedule_new(graph, NULL, &schedule), TP_ERROR_GRAPH, "node 0 reads buffer 1, which nothing writes");
+  OK(tp_bare_graph_add_node(graph, ids, 1, ids + 1, 1, &index));
+  OK(tp_bare_graph_allow_overwrite(graph, 0, 2, 1));
+  OK(tp_bare_graph_allow_overwrite(graph, 1, 1, 0));
+  OK(tp_bare_graph_add_scratch(graph, 0, 3));
+  FAILS(tp_bare_graph_add_scratch(graph, 2, 3), TP_ERROR_NOT_FOUND, "node 2");
+  OK(tp_bare_graph_mark_input(graph, 0));
+  OK(tp_bare_graph_mark_output(graph, 2));
+  OK(tp_bare_graph_mark_persistent(graph, 4));
+
+  OK(tp_schedule_new(graph, NULL, &schedule));
+  EXPECT(tp_schedule_order(schedule, &order, &nodes) == TP_OK && nodes == 2 && order[0] == 1);
+  EXPECT(tp_schedule_bank_count(schedule, &banks) == TP_OK && banks == 2);
+  EXPECT(tp_schedule_bank_bytes(schedule, 0, sizes, &bound) == TP_OK && sizes[0] == 16 && bound == 16);
+  EXPECT(tp_schedule_bank_bytes(schedule, 1, sizes + 1, &bound) == TP_OK && sizes[1] == 32 && bound == 32);
+  OK(tp_schedule_offsets(schedule, &offsets, &buffers));
+  OK(tp_bare_graph_verify(graph, order, nodes, offsets, buffers, sizes, 2));
+  FAILS(tp_bare_graph_verify(graph, order, nodes, offsets, buffers, sizes, 1), TP_ERROR_PLAN, "bank 1 has 0 bytes");
+  FAILS(tp_bare_graph_verify(graph, ids, nodes, offsets, buffers, sizes, 2), TP_ERROR_PLAN, "before node 1");
+  tp_schedule_free(schedule);
+
+  OK(tp_bare_graph_add_after(graph, 1, 0));
+  FAILS(tp_schedule_new(graph, NULL, &schedule), TP_ERROR_CYCLE, "0 -> 1 -> 0");
+  tp_bare_graph_free(graph);
+}
+
+int main(int count, char **arguments) {
+  char path[4096];
+  EXPECT(count == 2);
   EXPECT(tp_last_error_kind() == TP_OK && !*tp_last_error() && *tp_version());
   bad_files_are_errors();
   a_weight_is_the_same_by_name_slot_and_signature();
@@ -302,5 +400,10 @@ int main(void) {
   subgraphs_have_plans_of_their_own();
   sizes_and_options_reach_the_plan();
   a_saved_dynamic_plan_resolves_inside_its_ranges();
+  the_largest_size_that_fits_is_found();
+  snprintf(path, sizeof path, "%s/saved.pt2", arguments[1]);
+  a_saved_model_gets_the_same_plan(path);
+  buffers_are_packed();
+  a_bare_graph_is_scheduled_and_verified();
   return 0;
 }

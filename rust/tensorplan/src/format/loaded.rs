@@ -20,12 +20,14 @@ pub enum Format {
     TorchScript,
     /// A `torch.save` file: weights alone.
     Checkpoint,
+    /// A TFLite flatbuffer.
+    Tflite,
 }
 
 impl Format {
-    /// `pt2`, `onnx`, `torchscript` or `checkpoint`.
+    /// `pt2`, `onnx`, `torchscript`, `checkpoint` or `tflite`.
     pub fn name(self) -> &'static str {
-        ["pt2", "onnx", "torchscript", "checkpoint"][self as usize]
+        ["pt2", "onnx", "torchscript", "checkpoint", "tflite"][self as usize]
     }
 }
 
@@ -67,6 +69,8 @@ pub(crate) struct Loaded {
     pub source: Option<bytes::Bytes>,
     /// The file that `source` maps, unless the model was read from memory.
     pub file: Option<super::file::Mapped>,
+    #[cfg(feature = "tflite")]
+    pub tflite: Option<std::sync::Arc<super::tflite::Source>>,
 }
 
 impl Loaded {
@@ -83,6 +87,8 @@ impl Loaded {
             source: None,
             file: None,
             program_name: None,
+            #[cfg(feature = "tflite")]
+            tflite: None,
         }
     }
 

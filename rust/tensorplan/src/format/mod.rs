@@ -13,6 +13,8 @@ pub(crate) mod pickle;
 #[cfg(feature = "pt2")]
 pub(crate) mod pt2;
 mod sniff;
+#[cfg(feature = "tflite")]
+pub(crate) mod tflite;
 #[cfg(feature = "torchscript")]
 pub(crate) mod torchscript;
 mod writing;
@@ -51,16 +53,23 @@ fn read(bytes: Bytes, origin: Option<(&Path, File)>, program: Option<&str>, limi
     let source = Some(bytes.clone());
     let loaded: Loaded = match sniff::container(&bytes)? {
         #[cfg(any(feature = "pt2", feature = "torchscript"))]
-        Container::Zip => read_archive(&archive::Archive::open(bytes, file, limits)?, program, limits)?,
+        Container::Zip => match pickle::read_shard(&bytes, path, limits)? {
+            Some(shard) => shard,
+            None => read_archive(&archive::Archive::open(bytes, file, limits)?, program, limits)?,
+        },
         #[cfg(not(any(feature = "pt2", feature = "torchscript")))]
         Container::Zip => bail!(Unsupported, "this is a zip archive, and the features pt2 and torchscript are off"),
+        #[cfg(feature = "tflite")]
+        Container::Tflite => tflite::read(bytes, program, limits)?,
+        #[cfg(not(feature = "tflite"))]
+        Container::Tflite => bail!(Unsupported, "this is a TFLite model, and the feature tflite is off"),
         #[cfg(feature = "onnx")]
         Container::Protobuf => onnx::read(&bytes, path, limits)?,
         #[cfg(not(feature = "onnx"))]
         Container::Protobuf => bail!(Unsupported, "this is not a PyTorch archive, and the feature onnx is off"),
     };
-    if let Some(name) = program.filter(|_| loaded.format != Format::Pt2) {
-        bail!(NotFound, "there is no program {name:?}: only a .pt2 archive holds programs by name");
+    if let Some(name) = program.filter(|_| !matches!(loaded.format, Format::Pt2 | Format::Tflite)) {
+        bail!(NotFound, "there is no program {name:?}: only .pt2 and .tflite files hold programs by name");
     }
     Ok(Loaded { source, ..loaded })
 }

@@ -6,6 +6,7 @@ const EXPORT: &str = "export the model with torch.export.save or as ONNX";
 
 pub(super) enum Container {
     Zip,
+    Tflite,
     /// Protobuf has no magic number: this is whatever else could be the start of a message.
     Protobuf,
 }
@@ -40,7 +41,6 @@ fn foreign(bytes: &[u8]) -> Option<(&'static str, &'static str)> {
         }
         _ if at(0, b"\x93NUMPY") => ("a numpy array", EXPORT),
         _ if at(0, b"\x89HDF") => ("an HDF5 file", EXPORT),
-        _ if at(4, b"TFL3") => ("a TensorFlow Lite model", EXPORT),
         _ if at(4, b"ORTM") => ("a model in ONNX Runtime's own format", "use the .onnx file that it was made from"),
         _ if at(4, b"ET1") => ("an ExecuTorch program", EXPORT),
         _ if at(0, b"\x7fELF") => ("a compiled program or library", EXPORT),
@@ -61,6 +61,10 @@ pub(super) fn container(bytes: &[u8]) -> Result<Container> {
     // The length of a safetensors header can spell anything, so a zip's magic counts only in full.
     if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"PK\x05\x06") || b"PK\x03".starts_with(bytes) {
         return Ok(Container::Zip);
+    }
+    // A flatbuffer starts with the offset of its root. An ONNX model has its producer's name where the identifier is.
+    if bytes.get(4..8) == Some(b"TFL3") && !matches!(bytes, [0x08, 1..0x80, 0x12, 4..=0xff, ..]) {
+        return Ok(Container::Tflite);
     }
     match foreign(bytes) {
         Some((kind, advice)) => bail!(Format, "this is {kind}; {advice}"),

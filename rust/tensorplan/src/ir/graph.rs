@@ -16,6 +16,7 @@ use crate::named::NamedList;
 pub(crate) enum Dialect {
     Aten,
     Onnx,
+    Tflite,
 }
 
 /// The name of an operator.

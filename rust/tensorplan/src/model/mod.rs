@@ -3,9 +3,12 @@
 
 mod assume;
 mod editing;
+mod header;
 mod planning;
 mod save;
 mod sizing;
+#[cfg(feature = "tflite")]
+mod tflite;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -202,6 +205,16 @@ impl Model {
     /// If shapes cannot agree.
     pub fn written_inputs(&self) -> Result<Vec<crate::ValueId>> {
         Ok(Storages::new(&self.computation()?.symbolic()?.1, crate::BlockId::ROOT).written_inputs())
+    }
+
+    /// The options that suit its format's runtime: for a TFLite model, TFLite Micro's alignment of 16, inputs in the arena
+    /// and in-place reuse. For the other formats they are [`PlanOptions::default`](crate::PlanOptions::default).
+    ///
+    /// # Errors
+    /// If there is no graph.
+    pub fn default_plan_options(&self) -> Result<crate::PlanOptions> {
+        let crate::ops::RuntimeRules { alignment, inputs_in_arena, in_place } = self.graph()?.conventions().runtime;
+        Ok(crate::PlanOptions { alignment, inputs_in_arena, in_place, ..Default::default() })
     }
 
     /// An expression with each symbol shown as the input axis that it stands for.

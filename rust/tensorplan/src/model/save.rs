@@ -16,7 +16,8 @@ use crate::shapes::interface::{Input, Interface};
 use crate::sym::Expr;
 
 impl Model {
-    /// Writes the model in its own format. With a plan, its nodes are stored in the plan's order.
+    /// Writes the model in its own format. With a plan, its nodes are stored in the plan's order. A `.tflite` file
+    /// gets the offsets too, but stays as it was unless TFLite Micro then needs less.
     ///
     /// What no edit has touched is copied from the model's file, fields that this library does not know included. An
     /// ONNX model that came with external data, or is past 2 GiB, gets one data file: `path` with `.data` added.
@@ -35,6 +36,12 @@ impl Model {
             Format::Onnx => format::onnx::write::save(&self.writing(plan)?, &destination),
             #[cfg(feature = "pt2")]
             Format::Pt2 => format::pt2::write::save(&self.writing(plan)?, &destination),
+            #[cfg(feature = "tflite")]
+            Format::Tflite => self.tflite_bytes(plan).and_then(|bytes| {
+                let mut output = destination.create()?;
+                output.put(&bytes)?;
+                output.finish(None)
+            }),
             Format::TorchScript | Format::Checkpoint => bail!(
                 Unsupported,
                 "a {} file has no graph that tensorplan reads, so it cannot be saved. Export one with \

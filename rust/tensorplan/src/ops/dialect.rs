@@ -1,7 +1,7 @@
 //! What each dialect is like, in one table. Other modules ask for the property that they rely on, never for a dialect
 //! by name, so a new dialect is a new row.
 
-use super::{Operator, aten, onnx};
+use super::{Operator, aten, onnx, tflite};
 use crate::ir::{Dialect, OpName};
 
 /// The conventions that a graph's operators follow.
@@ -24,11 +24,23 @@ pub(crate) struct Conventions {
     /// A weight has the name of its value, and rules may read its elements. Otherwise it has a qualified name of its
     /// own, and may be replaced after loading.
     pub weights_are_initializers: bool,
+    /// What a plan assumes unless it is told otherwise.
+    pub runtime: RuntimeRules,
     /// The description of an operator, if the table has one.
     pub lookup: fn(&OpName) -> Option<Operator>,
     /// Every operator in the table, as `(name, whether it has a shape rule)`.
     pub catalogue: fn() -> Vec<(String, bool)>,
 }
+
+/// The defaults of the plan options of the same names.
+pub(crate) struct RuntimeRules {
+    pub alignment: u64,
+    pub inputs_in_arena: bool,
+    pub in_place: bool,
+}
+
+/// Where many runtimes run a dialect, nothing is assumed of their kernels.
+const ANY_RUNTIME: RuntimeRules = RuntimeRules { alignment: 64, inputs_in_arena: false, in_place: false };
 
 const ATEN: Conventions = Conventions {
     name: "aten",
@@ -38,6 +50,7 @@ const ATEN: Conventions = Conventions {
     mutable: true,
     plain_numbers: true,
     weights_are_initializers: false,
+    runtime: ANY_RUNTIME,
     lookup: aten::lookup,
     catalogue: aten::catalogue,
 };
@@ -50,20 +63,35 @@ const ONNX: Conventions = Conventions {
     mutable: false,
     plain_numbers: false,
     weights_are_initializers: true,
+    runtime: ANY_RUNTIME,
     lookup: onnx::lookup,
     catalogue: onnx::catalogue,
+};
+
+const TFLITE: Conventions = Conventions {
+    name: "tflite",
+    strided: false,
+    records_win: true,
+    subgraphs_capture: true,
+    mutable: true,
+    plain_numbers: false,
+    weights_are_initializers: true,
+    runtime: RuntimeRules { alignment: 16, inputs_in_arena: true, in_place: true },
+    lookup: tflite::lookup,
+    catalogue: tflite::catalogue,
 };
 
 /// The opset of an ONNX call that names none.
 const NEWEST_OPSET: i64 = 25;
 
 impl Dialect {
-    pub(crate) const ALL: [Self; 2] = [Self::Aten, Self::Onnx];
+    pub(crate) const ALL: [Self; 3] = [Self::Aten, Self::Onnx, Self::Tflite];
 
     pub(crate) fn conventions(self) -> &'static Conventions {
         match self {
             Self::Aten => &ATEN,
             Self::Onnx => &ONNX,
+            Self::Tflite => &TFLITE,
         }
     }
 

@@ -8,10 +8,11 @@ pub(crate) mod onnx;
 mod operator;
 mod registry;
 mod shared;
+pub(crate) mod tflite;
 
 pub(crate) use aten::is_row_major;
 pub(crate) use context::{Context, Host, Key, Operand, Outcome, Returned, Stop, literal_fact};
-pub(crate) use dialect::Conventions;
+pub(crate) use dialect::{Conventions, RuntimeRules};
 pub(crate) use effects::{Alias, Assumption, Effects};
 pub(crate) use operator::{Aliasing, Operator, Param, Rule};
 pub(crate) use registry::Registry;

@@ -1,6 +1,8 @@
 """Small TFLite models, made with the schema that TFLite Micro's wheel carries, and that interpreter to judge them."""
 
+import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -168,6 +170,9 @@ class Net:
         shape[axis] = sum(self.shape(part)[axis] for part in parts)
         return self.op("CONCATENATION", *parts, shape=shape, like=parts[0], table="Concatenation", axis=axis)
 
+    def handle(self, name: str) -> int:
+        return self.op("VAR_HANDLE", shape=[], dtype="resource", table="VarHandle", container="", sharedName=name)
+
     def metadata(self, name: str, data: bytes) -> None:
         entry = schema.MetadataT()
         vars(entry).update(name=name, buffer=self.buffer(data))
@@ -212,3 +217,28 @@ def results(data: bytes, arena: int = ROOMY, runs: int = 3) -> list[bytes]:
         interpreter.invoke()
         seen.append(b"".join(interpreter.get_output(index).tobytes() for index in range(graph.OutputsLength())))
     return seen
+
+
+def camera(dtype: str = "int8") -> bytes:
+    """The start of a MobileNet, and a classifier. This is fixtures/tflite/camera.tflite."""
+    net = Net(dtype)
+    x = image = net.input(1, 96, 96, 3, name="image")
+    x = net.conv(x, 8, stride=2)
+    for channels, stride in (16, 1), (32, 2), (32, 2), (32, 2):
+        x = net.conv(net.depthwise(x, stride=stride), channels, size=1)
+    x = net.dense(net.reshape(net.pool(x, "AVERAGE", 3, 3), 1, 128), 4)
+    net.graph.tensors[x].name = "scores"
+    net.sign("classify", {"pixels": image}, {"logits": x})
+    return net.finish(x)
+
+
+def arena_parts(data: bytes, capfd: pytest.CaptureFixture[str]) -> tuple[int, int]:
+    """The head and the tail, as the interpreter reports them."""
+    capfd.readouterr()
+    runtime.Interpreter.from_bytes(data, arena_size=ROOMY).print_allocations()
+    found = re.search(r"head (\d+).*?tail (\d+)", capfd.readouterr().err, re.DOTALL)
+    return int(found[1]), int(found[2])
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("fixtures").joinpath("tflite", "camera.tflite").write_bytes(camera())

@@ -32,6 +32,7 @@ RUNTIMES = {
         ),
         # glibc moves its threshold as blocks are freed, and PyTorch's peak then varies twofold between runs.
         Runtime("torch", "PyTorch", "pt2", "torch", {"MALLOC_MMAP_THRESHOLD_": "131072"}),
+        Runtime("tflite_micro", "TFLite Micro", "tflite", "tflite-micro"),
     )
 }
 

@@ -11,7 +11,7 @@ from tensorplan._model import Model
 from tensorplan._module_report import describe_modules, tree_lines
 from tensorplan._text import format_bytes
 from tensorplan._weights import Signature, Spec, Weights
-from tensorplan.cli import _flags
+from tensorplan.cli import _flags, _tflite
 from tensorplan.cli._terminal import show, tell
 
 _SIGNATURE_KEYS = """parameters buffers non_persistent_buffers tensor_constants custom_objects inputs_to_parameters
@@ -54,7 +54,7 @@ def _report(model: Model) -> dict[str, Any]:
     report["weights"] = {name: _describe_weight(weights, name) for name in weights}
     report["ties"] = weights.ties
     report["weight_bytes"] = weights.nbytes
-    return report | describe_modules(model.module) | {"warnings": list(model.warnings)}
+    return report | _tflite.interface_json(model) | describe_modules(model.module) | {"warnings": list(model.warnings)}
 
 
 def _describe_weight(weights: Weights, name: str) -> dict[str, Any]:
@@ -88,6 +88,7 @@ def _summary(model: Model) -> Iterator[str]:
         targets = {spec.name: spec.target for spec in signature.inputs}
         written = [targets.get(name) or name for name in model.written_inputs]
         yield from ("", f"writes   {_some(written)}") if written else ()
+        yield from _tflite.interface_lines(model)
     yield from ("", "modules  ([slot] name: class or tensor)")
     yield from (f"  {line}" for line in tree_lines(model.module))
 

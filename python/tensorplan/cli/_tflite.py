@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tensorplan import tflite
 from tensorplan._model import Model
 from tensorplan._plan import Plan
 from tensorplan.cli._summary import table
+
+if TYPE_CHECKING:
+    from tensorplan._measure.process import Run
 
 _STORED = {
     "plan": "The file has this order and an offline plan.",
@@ -69,10 +72,10 @@ def interface_lines(model: Model) -> Iterator[str]:
     if model.format != "tflite":
         return
     if scales := _scales(model):
-        yield from ("", "Quantisation")
+        yield from ("", "quantisation")
         yield from table([(name, _scale(found)) for name, found in scales.items()])
     if signatures := tflite.signatures(model):
-        yield from ("", "Signatures")
+        yield from ("", "signatures")
         yield from (f"  {each.key}({', '.join(each.inputs)}) -> {', '.join(each.outputs)}" for each in signatures)
 
 
@@ -80,3 +83,14 @@ def _scale(found: tflite.Quantization) -> str:
     if found.axis is not None:
         return f"{len(found.scales)} scales along axis {found.axis}"
     return f"scale {found.scales[0]:.8g}, zero point {next(iter(found.zero_points), 0)}"
+
+
+def measured_lines(run: "Run") -> Iterator[str]:
+    """What `measure` found in the interpreter."""
+    yield f"TFLite Micro {run.version}, reference kernels, on this host"
+    rows = [("smallest working arena", f"{run.peak_bytes:,} bytes"), ("model file", f"{run.loaded_bytes:,} bytes")]
+    yield from table([*rows, ("time of a run", f"{1000 * run.seconds:.3g} ms")], right=(1,))
+    yield "  A 32-bit board's structs are smaller, and vendors' kernels may need more scratch. Confirm the size there with"
+    yield "  interpreter.arena_used_bytes()."
+    yield from ("", f"  constexpr int kTensorArenaSize = {-(-run.peak_bytes // 16) * 16};")
+    yield "  alignas(16) static uint8_t tensor_arena[kTensorArenaSize];"

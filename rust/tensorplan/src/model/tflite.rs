@@ -39,7 +39,7 @@ impl Model {
         self.contents.loaded.tflite.as_deref().ok_or_else(|| err!(Usage, "this is not a TFLite model"))
     }
 
-    pub(super) fn tflite_bytes(&self, plan: Option<&Plan>) -> Result<Bytes> {
+    pub(crate) fn tflite_bytes(&self, plan: Option<&Plan>) -> Result<Bytes> {
         match &self.contents.loaded.source {
             Some(bytes) if plan.is_none() && self.writing(None)?.changes.is_none() => Ok(bytes.clone()),
             _ => Ok(self.prepare_tflite(plan)?.0),

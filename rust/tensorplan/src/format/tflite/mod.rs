@@ -2,6 +2,8 @@
 
 mod encode;
 mod file;
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) mod fuzz;
 mod graph;
 mod head;
 pub(crate) mod kernels;

@@ -25,6 +25,8 @@ GENERATED = {
     "class_tables": 1,
     "plans": 8,
     "operators": 3,
+    "schedule": 3,
+    "save": 5,
 }
 EXPRESSIONS = [
     "FloorDiv(Add(Symbol('s0', positive=True, integer=True), Integer(-1)), Integer(2))",
@@ -62,8 +64,9 @@ def seeds(models: list[Path]) -> Iterator[tuple[str, bytes]]:
             continue
         yield path.suffix[1:], b"\0" + data
         yield path.suffix[1:], b"\2" + chance.randbytes(TAMPERING) + data
+        yield "save", b"\0" + data
         if path.suffix == ".pt2":
-            yield "pt2", b"\1" + b"\xfe".join(entries(path))
+            yield from ((target, b"\1" + b"\xfe".join(entries(path))) for target in ("pt2", "save"))
     for text in EXPRESSIONS:
         yield from (("expression", check + text.encode()) for check in (b"\0", b"\2"))
     for target, checks in GENERATED.items():

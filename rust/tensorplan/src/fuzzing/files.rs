@@ -15,12 +15,21 @@ const EDITS: usize = 24;
 /// Any bytes as a file. Its checksum chooses the options and sizes, so that a real file is a valid input as it is.
 pub(super) fn file(data: &[u8]) {
     let Ok(loaded) = read_bytes(data.to_vec().into(), None, &limits()) else { return };
-    let settings = (0..SETTINGS as u32).map(|turn| crc32fast::hash(data).rotate_right(turn) as u8);
-    exercise(&Model::new(loaded, None, limits()), &settings.collect::<Vec<_>>());
+    exercise(&Model::new(loaded, None, limits()), &settings_of(data));
+}
+
+pub(super) fn settings_of(file: &[u8]) -> Vec<u8> {
+    let checksum = crc32fast::hash(file);
+    (0..SETTINGS as u32).map(|turn| checksum.rotate_right(turn) as u8).collect()
+}
+
+/// Any bytes as the contents of an archive.
+pub(super) fn entries(data: &[u8]) {
+    file(&zip_of(data));
 }
 
 /// A valid zip around any contents. Each entry is its name, a line break and its bytes, and ends with the byte 0xFE.
-pub(super) fn entries(data: &[u8]) {
+pub(super) fn zip_of(data: &[u8]) -> Vec<u8> {
     let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
     let stored = zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::STORE);
     for entry in data.split(|&byte| byte == 0xFE) {
@@ -30,7 +39,7 @@ pub(super) fn entries(data: &[u8]) {
             zip.write_all(contents).unwrap();
         }
     }
-    file(&zip.finish().unwrap().into_inner());
+    zip.finish().unwrap().into_inner()
 }
 
 /// Settings, edits and then a file. The edits put numbers in its graph that a change of a few bytes could not, since

@@ -8,6 +8,7 @@ mod exercise;
 mod files;
 mod graphs;
 mod hostile;
+mod saving;
 #[cfg(test)]
 mod tests;
 
@@ -94,4 +95,18 @@ pub fn plans(data: &[u8]) {
 pub fn operators(data: &[u8]) {
     let mut choices = draft::Choices::new(data);
     exercise::exercise(&hostile::model(&mut choices), choices.take(exercise::SETTINGS));
+}
+
+/// Bare graphs, held to their verifier and to brute force.
+pub fn schedule(data: &[u8]) {
+    use crate::schedule::fuzz::{damaged, large, small};
+    one_of(data, &[small, large, damaged]);
+}
+
+/// Whatever loads or is built, edited or not, saved and opened again.
+pub fn save(data: &[u8]) {
+    let zipped = |data: &[u8]| saving::file(&files::zip_of(data));
+    let generated_onnx = |data: &[u8]| saving::file(&onnx::fuzz::generate(data));
+    let generated_pt2 = |data: &[u8]| saving::file(&pt2::fuzz::generate(data));
+    one_of(data, &[saving::file, zipped, generated_onnx, generated_pt2, saving::built]);
 }

@@ -9,9 +9,21 @@ use crate::{Arg, Bindings, DType, Expr, Fact, OpName, OutputRole, PlanOptions, s
 #[test]
 fn every_target_passes_on_seeded_inputs() {
     use super::*;
-    for target in
-        [pt2, pickle, torchscript, expression, onnx, plan_json, sorter, class_tables, packer, plans, operators]
-    {
+    for target in [
+        pt2,
+        pickle,
+        torchscript,
+        expression,
+        onnx,
+        plan_json,
+        sorter,
+        class_tables,
+        packer,
+        plans,
+        operators,
+        schedule,
+        save,
+    ] {
         [0, 1, 40, 400].into_iter().for_each(|length| seeded::run(12, length, target));
     }
 }

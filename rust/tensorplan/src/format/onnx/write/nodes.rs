@@ -176,7 +176,7 @@ impl Writer<'_> {
         let mut fields = vec![all(tag::GRAPH_NODE, body.nodes)];
         fields.extend(self.initializers(id)?);
         fields.extend(declarations.fields());
-        if source.is_empty() {
+        if source.is_empty() && self.model.changes.is_some() {
             fields.push(one(tag::GRAPH_NAME, Some(graph[id].name()).filter(|name| !name.is_empty()).unwrap_or("body")));
         }
         wire::replace(source, fields)

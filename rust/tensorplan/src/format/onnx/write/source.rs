@@ -3,7 +3,8 @@
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
-use super::{tag, wire};
+use super::tag;
+use super::wire::{self, Message};
 use crate::error::Result;
 use crate::format::Writing;
 use crate::format::onnx::functions::Functions;
@@ -19,7 +20,7 @@ pub(super) struct Source {
     pub bytes: Bytes,
     pub header: proto::Model,
     pub functions: Functions,
-    /// The top-level graph.
+    /// The top-level graph, without its nodes and initializers.
     pub root: Bytes,
     /// By the values of the graph as the file gave it.
     pub mentions: FxHashMap<ValueId, Mentions>,
@@ -30,10 +31,16 @@ impl Source {
         let bytes = model.loaded.source.clone().unwrap_or_default();
         let header: proto::Model = decode(&bytes)?;
         let functions = Functions::new(&header.functions)?;
-        let root = wire::content(&bytes, tag::MODEL_GRAPH)?;
+        // A graph that is given in parts counts as those joined. Its weights are not copied for that.
+        let parts = wire::contents(&bytes, tag::MODEL_GRAPH)?;
+        let mut root = Message::default();
+        for part in &parts {
+            root = root.and(wire::replace(part, [tag::GRAPH_NODE, tag::GRAPH_INITIALIZER].map(wire::none))?);
+        }
+        let root = root.into();
         let mut source = Self { bytes, header, functions, root, mentions: FxHashMap::default() };
         if let Some(original) = model.original {
-            source.mentions = mentions(original, &source)?;
+            source.mentions = mentions(original, &parts, &source)?;
         }
         Ok(source)
     }
@@ -42,7 +49,7 @@ impl Source {
 /// What the file says of one value.
 #[derive(Default)]
 pub(super) struct Mentions {
-    /// With its place among the inputs of its graph.
+    /// With a number that orders the inputs of its graph.
     pub input: Option<(usize, Bytes)>,
     pub output: Option<Bytes>,
     pub value_info: Option<Bytes>,
@@ -67,9 +74,9 @@ pub(super) fn keyword<'a>(node: &'a Node, name: &[u8]) -> Option<&'a Arg> {
     node.arguments.iter().find(|given| given.keyword && given.name.as_bytes() == name).map(|given| &given.arg)
 }
 
-fn mentions(graph: &Graph, source: &Source) -> Result<FxHashMap<ValueId, Mentions>> {
-    let mut index = Index { graph, found: FxHashMap::default() };
-    index.add_graph(BlockId::ROOT, &source.root)?;
+fn mentions(graph: &Graph, root: &[Bytes], source: &Source) -> Result<FxHashMap<ValueId, Mentions>> {
+    let mut index = Index { graph, found: FxHashMap::default(), fields_seen: 0 };
+    root.iter().try_for_each(|part| index.add_graph(BlockId::ROOT, part))?;
     for (_, node) in graph.nodes.iter().filter(|(_, node)| !node.subgraphs.is_empty()) {
         let Some(message) = message_of(node) else { continue };
         let call: proto::Node = decode(message)?;
@@ -92,6 +99,7 @@ fn mentions(graph: &Graph, source: &Source) -> Result<FxHashMap<ValueId, Mention
 struct Index<'a> {
     graph: &'a Graph,
     found: FxHashMap<ValueId, Mentions>,
+    fields_seen: usize,
 }
 
 impl Index<'_> {
@@ -104,7 +112,9 @@ impl Index<'_> {
     fn add_graph(&mut self, block: BlockId, graph: &Bytes) -> Result<()> {
         let info_name = |info: &Bytes| decode::<proto::ValueInfo>(info).map(|info| info.name);
         let tensor_name = |tensor: &Bytes| decode::<proto::Tensor>(tensor).map(|tensor| tensor.name);
-        for (place, field) in wire::fields(graph)?.into_iter().enumerate() {
+        for field in wire::fields(graph)? {
+            let place = self.fields_seen;
+            self.fields_seen += 1;
             let Some(message) = field.content else { continue };
             match field.tag {
                 tag::GRAPH_INPUT => self.of(block, &info_name(&message)?, |found| found.input = Some((place, message))),

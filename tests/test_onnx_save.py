@@ -170,3 +170,27 @@ def test_a_built_model_runs(saved):
     copy = saved(b.build(b.call("Cast", total, to=onnx.TensorProto.INT32)))
     assert (copy.ir_version, dims(copy.graph.input[0])) == (8, ["n"])
     assert run(copy, X)[0].tolist() == [5, -18, 15]
+
+
+def test_a_loop_that_gathers_pieces_in_a_sequence_runs(saved):
+    b = tp.GraphBuilder("onnx", opset=13)
+    x, scale, one = b.input("x", "float32", ["n"]), b.weight("scale", np.array([2], "f")), np.array([1])
+
+    def step(turn, goes_on, pieces):
+        start = b.call("Reshape", turn, one)
+        piece = b.call("Mul", b.call("Slice", x, start, b.call("Add", start, one)), scale)
+        return goes_on, b.call("SequenceInsert", pieces, piece)
+
+    (pieces,) = b.loop(b.call("Size", x), None, step, [b.call("SequenceEmpty", dtype=onnx.TensorProto.FLOAT)])
+    assert_same(run(saved(b.build(b.call("ConcatFromSequence", pieces, axis=0))), X), [2 * X["x"]])
+
+
+def test_what_onnx_cannot_hold_is_refused(tmp_path):
+    b = tp.GraphBuilder("onnx")
+    x = b.input("x", "float32", [1])
+    with pytest.raises(tp.NoDataError, match="w: it was built without any"):
+        b.build(b.call("Add", x, b.weight("w", tp.Fact("float32", [1])))).save(tmp_path / "out.onnx")
+    b.mutate(x, b.call("Neg", x))
+    with pytest.raises(tp.UnsupportedError, match="no state"):
+        b.build(x).save(tmp_path / "out.onnx")
+    assert not list(tmp_path.iterdir())

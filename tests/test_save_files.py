@@ -29,7 +29,9 @@ def weights(path):
 @pytest.fixture
 def external(tmp_path):
     (tmp_path / "in").mkdir()
-    onnx.save(onnx.load(MLP), tmp_path / "in" / "mlp.onnx", save_as_external_data=True, location="w.data", size_threshold=0)
+    onnx.save(
+        onnx.load(MLP), tmp_path / "in" / "mlp.onnx", save_as_external_data=True, location="w.data", size_threshold=0
+    )
     return tmp_path / "in" / "mlp.onnx"
 
 
@@ -131,7 +133,7 @@ def test_external_data_that_cannot_be_read_is_named(external, tmp_path):
 
 
 def test_a_file_without_a_writer_says_what_to_do(tmp_path):
-    old = next(FIXTURES.glob("pt2/*2.5*.pt2"))
+    old = FIXTURES / "pt2" / "old_layout.pt2"
     script = next(path for path in sorted(FIXTURES.glob("*/*.pt")) if tp.load(path).format == "torchscript")
     for path, advice in [(old, "PyTorch 2.8 or earlier.* torch.export.save"), (script, "torch.export.export")]:
         with pytest.raises(tp.UnsupportedError, match=advice):

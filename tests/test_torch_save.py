@@ -82,6 +82,18 @@ def test_pytorch_follows_the_order_of_the_plan(saved):
     assert program.module()(torch.ones(64)) == 1025
 
 
+def test_an_order_that_is_unsafe_at_other_sizes_is_refused(saved):
+    b = tp.GraphBuilder()
+    x = b.input("x", "float32", ["n", 2])
+    # With one row this is x itself.
+    copy = b.call("aten.contiguous", b.call("aten.t", x))
+    model = b.build(b.call("aten.neg_", copy), b.call("aten.sin", x))
+    with pytest.raises(tp.PlanError, match="other sizes"):
+        saved(model, model.plan({"x": (3, 2)}, order=[1, 2, 3, 0]))
+    fixed = model.fix_sizes({"x": (3, 2)})
+    assert tp.load(saved(fixed, fixed.plan(order=[1, 2, 3, 0]))).graph.nodes[0].name == "sin"
+
+
 def test_renames_keep_ties_guards_nesting_and_metadata(source, saved):
     model = tp.load(source)
     for old, new in [("x", "rows"), ("linear_2", "not an identifier"), ("p_side_bias", "lambda"), ("getitem", "left")]:

@@ -38,12 +38,12 @@ def eagerly(graph, size):
 def edit(model, graph, data):
     """A model after some edits, the steps that it returns, and the sizes that it takes."""
     steps, outputs, sizes = [step.name for step in graph.steps], graph.outputs, {1, graph.size, 7}
-    if data.draw(st.booleans(), "prune") and not graph.mutations:
+    if data.draw(st.booleans(), label="prune") and not graph.mutations:
         outputs = data.draw(st.lists(st.sampled_from(steps), min_size=1, max_size=2, unique=True))
         model = model.prune(outputs)
-    if data.draw(st.booleans(), "fix"):
+    if data.draw(st.booleans(), label="fix"):
         model, sizes = model.fix_sizes(graph.shapes).fold_shapes(), {graph.size}
-    if data.draw(st.booleans(), "rename"):
+    if data.draw(st.booleans(), label="rename"):
         model = model.rename(outputs[-1], "the result")
     return model, outputs, sizes
 
@@ -65,7 +65,7 @@ def save(model, graph, data, path):
 def test_pytorch_runs_a_saved_graph(graph, data):
     with tempfile.TemporaryDirectory() as folder:
         model = graph.model
-        if data.draw(st.booleans(), "reopen"):
+        if data.draw(st.booleans(), label="reopen"):
             model.save(Path(folder, "built.pt2"))
             model = tp.load(Path(folder, "built.pt2"))
         model, outputs, sizes = edit(model, graph, data)

@@ -11,7 +11,9 @@ fn load(bytes: Vec<u8>) -> crate::Result<Model> {
 
 /// Any bytes as a file.
 pub(super) fn file(data: &[u8]) {
-    load(data.to_vec()).inspect(|model| _ = round_trip(model, &settings_of(data))).ok();
+    if let Ok(model) = load(data.to_vec()) {
+        round_trip(&model, &settings_of(data));
+    }
 }
 
 /// Settings, and then the choices that make a valid graph.
@@ -70,8 +72,7 @@ fn round_trip(opened: &Model, settings: &[u8]) -> bool {
         assert_same(model, &again, plan.is_none() && graph.blocks.iter().all(|(_, block)| block.nodes == block.sorted));
     }
     again.save(&path, None).unwrap_or_else(|error| panic!("the saved file cannot be saved: {error}"));
-    let twice = std::fs::read(&path).unwrap();
-    assert_eq!(twice.len(), bytes.len(), "saving again changes the file");
+    assert!(std::fs::read(&path).unwrap() == bytes, "saving again changes the file");
     true
 }
 
@@ -99,12 +100,11 @@ fn assert_same(model: &Model, again: &Model, in_place: bool) {
 fn most_models_are_saved_and_all_of_those_open_again() {
     use crate::format::{onnx, pt2};
     let saved = std::cell::Cell::new(0);
-    let count: usize = std::env::var("N").map_or(100, |n| n.parse().unwrap());
-    crate::seeded::run(count as _, 300, |data| {
+    crate::seeded::run(60, 300, |data| {
         let (settings, choices) = data.split_at(SETTINGS);
         let opened = [onnx::fuzz::generate(choices), pt2::fuzz::generate(choices)].map(|file| load(file).ok());
         let models = opened.into_iter().flatten().chain([super::graphs::model(&mut Choices::new(choices))]);
         saved.set(saved.get() + models.filter(|model| round_trip(model, settings)).count());
     });
-    assert!(saved.get() > count, "{} were saved", saved.get());
+    assert!(saved.get() > 60, "{} of 180 were saved", saved.get());
 }

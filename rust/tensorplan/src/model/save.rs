@@ -6,6 +6,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::Model;
+use crate::alias::{Storages, versions_seen};
+use crate::edit::at_every_size;
 use crate::error::{Result, bail, err};
 use crate::format::{self, Changes, Destination, Format, InputSymbol, Writing};
 use crate::ir::{BlockId, Graph, NodeId};
@@ -24,8 +26,9 @@ impl Model {
     /// Files appear whole or not at all.
     ///
     /// # Errors
-    /// If a file cannot be written or is one of [`Self::files`], the plan does not pass [`Self::verify`], a weight has no
-    /// data, or the format has no writer or cannot hold the model.
+    /// If a file cannot be written or is one of [`Self::files`], the plan does not pass [`Self::verify`] or its
+    /// order is unsafe at other sizes that the model takes, a weight has no data,
+    /// or the format has no writer or cannot hold the model.
     pub fn save(&self, path: impl AsRef<Path>, plan: Option<&Plan>) -> Result<()> {
         let path = path.as_ref();
         let source = self.contents.loaded.file.as_ref();
@@ -97,6 +100,7 @@ impl Model {
         if let Some(plan) = plan {
             self.verify(plan)?;
             add_orders(&mut orders, &computation.graph, BlockId::ROOT, plan)?;
+            check_at_every_size(computation, &orders)?;
         }
         let same_graph = original.is_some_and(|original| Arc::ptr_eq(&original.graph, &computation.graph));
         let is_edited = !same_graph || !computation.assumed.is_empty();
@@ -124,6 +128,34 @@ fn add_orders(
     for subgraph in plan.subgraphs() {
         let inner = graph[node(subgraph.node)?].subgraphs.get(subgraph.index as usize).ok_or_else(foreign)?;
         add_orders(orders, graph, *inner, &subgraph.plan)?;
+    }
+    Ok(())
+}
+
+/// A plan holds for its own sizes, and a file for all. At others a copy may be a view, which a write then reaches.
+fn check_at_every_size(computation: &Computation, orders: &FxHashMap<BlockId, Vec<NodeId>>) -> Result<()> {
+    let graph = &computation.graph;
+    let moved = graph
+        .blocks
+        .iter()
+        .filter_map(|(id, block)| Some((id, orders.get(&id).filter(|order| **order != block.sorted)?)));
+    let moved: Vec<_> = moved.collect();
+    if !graph.conventions().mutable || computation.interface.symbols.0.is_empty() || moved.is_empty() {
+        return Ok(());
+    }
+    let analysis = at_every_size(computation)?;
+    for (id, order) in moved {
+        let storages = Storages::at_any_size(&analysis, id, &computation.registry);
+        let before = versions_seen(&storages, &graph[id].sorted);
+        let after = versions_seen(&storages, order);
+        if let Some(&node) = order.iter().find(|node| before.get(node) != after.get(node)) {
+            bail!(
+                Plan,
+                "the plan's order moves {} past a write that may reach it at other sizes: fix the model's sizes, or \
+                 save it without the plan",
+                graph.describe(node)
+            );
+        }
     }
     Ok(())
 }

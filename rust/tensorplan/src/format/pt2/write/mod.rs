@@ -12,8 +12,10 @@ mod source;
 mod weights;
 
 use std::io::Write;
+use std::mem::ManuallyDrop;
 
 use bytes::Bytes;
+use indexmap::{IndexMap, IndexSet};
 use json::Object;
 use program::Writer;
 use rustc_hash::FxHashSet;
@@ -45,15 +47,16 @@ fn samples_entry(program: &str) -> String {
     format!("data/sample_inputs/{program}.pt")
 }
 
-struct Packer(ZipWriter<Output>);
+/// A zip writer that is dropped after an error tries to finish, and prints that it could not. So it is never dropped.
+struct Packer<'a>(ManuallyDrop<ZipWriter<&'a mut Output>>);
 
-impl Packer {
+impl Packer<'_> {
     /// Starts an entry. As PyTorch writes them, each is stored as it is and starts at a multiple of 64.
     fn start(&mut self, name: &str, size: u64) -> Result<&mut impl Write> {
         let options = SimpleFileOptions::default().compression_method(zip::CompressionMethod::STORE);
         let options = options.with_alignment(64).large_file(size >= u32::MAX.into());
         self.0.start_file(format!("archive/{name}"), options).map_err(write_error)?;
-        Ok(&mut self.0)
+        Ok(&mut *self.0)
     }
 
     fn put(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
@@ -87,19 +90,17 @@ pub(crate) fn save(model: &Writing, destination: &Destination) -> Result<()> {
     let program = program::encode(model, json)?;
     let before: Signature = Object::parse(json)?.object("graph_module")?.get("signature")?.unwrap_or_default();
 
-    let mut packer = Packer(ZipWriter::new(destination.create()?));
+    let mut output = destination.create()?;
+    let mut packer = Packer(ManuallyDrop::new(ZipWriter::new(&mut output)));
     packer.put_json(&graph_entry(PROGRAM), &program)?;
     let mut kept = FxHashSet::default();
-    let mut written = FxHashSet::default();
+    let mut new = IndexMap::new();
     for folder in Folder::BOTH {
         let config = read(&folder.config(name))?;
         let stored = weights::store(model, folder, Object::parse(text(&config)?)?, &before)?;
         packer.put_json(&folder.config(PROGRAM), &stored.config)?;
         kept.extend(stored.kept);
-        for (entry, bytes) in stored.new {
-            packer.put(&entry, &bytes)?;
-            written.insert(entry);
-        }
+        new.extend(stored.new);
     }
     // PyTorch checks guards only in a program that has sample inputs, so those of other sizes stay if there are guards.
     let samples_serve = model.changes.as_ref().is_none_or(|changes| changes.same_example || changes.has_guards);
@@ -107,29 +108,29 @@ pub(crate) fn save(model: &Writing, destination: &Destination) -> Result<()> {
         Some(archive) => packer.copy(archive, &samples_entry(name), &samples_entry(PROGRAM))?,
         None => packer.put(&samples_entry(PROGRAM), b"")?,
     }
-    for (entry, content) in MARKERS {
-        packer.put(entry, content.as_bytes())?;
-        written.insert(entry.into());
-    }
+    MARKERS.iter().try_for_each(|(entry, content)| packer.put(entry, content.as_bytes()))?;
     if let Some(archive) = &archive {
         let owned = owned_by_programs(archive)?;
         let is_stale = |entry: &str| {
             (model.changes.is_some() || name != PROGRAM) && COMPILED.iter().any(|folder| entry.starts_with(folder))
         };
-        for entry in archive.names().filter(|entry| !written.contains(*entry) && !is_stale(entry)) {
+        let is_replaced = |entry: &str| new.contains_key(entry) || MARKERS.iter().any(|(marker, _)| *marker == entry);
+        for entry in archive.names().filter(|entry| !is_replaced(entry) && !is_stale(entry)) {
             if kept.contains(entry) || !owned.contains(entry) {
                 packer.copy(archive, entry, entry)?;
             }
         }
     }
-    packer.0.finish().map_err(write_error)?.finish(None)
+    new.iter().try_for_each(|(entry, bytes)| packer.put(entry, bytes))?;
+    ManuallyDrop::into_inner(packer.0).finish().map_err(write_error)?;
+    output.finish(None)
 }
 
 /// The entries that hold a program, its sample inputs or its weights.
 fn owned_by_programs(archive: &Archive) -> Result<FxHashSet<String>> {
     let listed = archive.names().filter_map(|entry| entry.strip_prefix("models/")?.strip_suffix(".json"));
     let mut entries = FxHashSet::default();
-    for program in listed.chain([PROGRAM]).collect::<indexmap::IndexSet<_>>() {
+    for program in listed.chain([PROGRAM]).collect::<IndexSet<_>>() {
         entries.extend([graph_entry(program), samples_entry(program)]);
         for folder in Folder::BOTH {
             let config = folder.config(program);

@@ -90,7 +90,8 @@ def test_a_rename_changes_nothing_but_the_name(saved):
 def test_nodes_are_stored_in_the_order_of_the_plan(saved):
     model = opened(
         parse("""g (float[64] x) => (float y) <int64[1] r = {16}> {
-        a = Tile(x, r)  b = Tile(x, r)  p = ReduceSum<keepdims = 0>(a)  q = ReduceMax<keepdims = 0>(b)  y = Add(p, q) }""")
+        a = Tile(x, r)  b = Tile(x, r)
+        p = ReduceSum<keepdims = 0>(a)  q = ReduceMax<keepdims = 0>(b)  y = Add(p, q) }""")
     )
     plan = model.plan()
     stored = [node.output[0] for node in saved(model, plan).graph.node]
@@ -148,7 +149,8 @@ def test_an_edit_inside_one_call_of_a_function_leaves_the_other_calls_alone(save
             a = local.scaled<by = 2.0>(x)  b = local.scaled<by = 3.0>(z) }
         <domain: "local", opset_import: ["" : 20]>
         scaled<by>(v) => (r) {
-            k = Constant<value_float: float = @by>()  s = Size(v)  f = Cast<to = 1>(s)  m = Mul(v, f)  r = Mul(m, k) }""")
+            k = Constant<value_float: float = @by>()  s = Size(v)  f = Cast<to = 1>(s)
+            m = Mul(v, f)  r = Mul(m, k) }""")
     copy = saved(opened(proto).fold_shapes())
     functions = {function.name: [node.op_type for node in function.node] for function in copy.functions}
     assert ["Size" in functions[node.op_type] for node in copy.graph.node] == [True, False]

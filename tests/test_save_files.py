@@ -88,7 +88,8 @@ def test_a_write_that_fails_leaves_the_earlier_files(kind, external, tmp_path):
         capture_output=True,
         text=True,
     )
-    assert failed.stderr.startswith("Traceback") and "FileError: out" in failed.stderr
+    assert failed.stderr.startswith("Traceback")
+    assert "FileError: out" in failed.stderr
     assert listing(tmp_path) == earlier
 
 
@@ -105,7 +106,8 @@ def test_external_data_follows_the_model_to_another_folder(external, tmp_path):
 def test_tied_external_tensors_stay_tied_wherever_they_are(tmp_path):
     proto = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 20, "local" : 1]>
         g (float[2] x) => (float[2] y) <float[2] a = {0, 0}, float[2] b = {0, 0}> { c = local.f(a)  y = Sum(x, b, c) }
-        <domain: "local", opset_import: ["" : 20]> f(v) => (r) { k = Constant<value = float[2] {0, 0}>()  r = Mul(v, k) }""")
+        <domain: "local", opset_import: ["" : 20]>
+        f(v) => (r) { k = Constant<value = float[2] {0, 0}>()  r = Mul(v, k) }""")
     (tmp_path / "w").write_bytes(np.arange(6, dtype="f").tobytes())
     tensors = [*proto.graph.initializer, proto.functions[0].node[0].attribute[0].t]
     for tensor, offset in zip(tensors, (16, 16, 8), strict=True):

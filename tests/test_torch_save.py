@@ -221,6 +221,6 @@ def test_numbers_that_come_from_data_can_be_used_and_checked(saved):
 def test_a_result_of_unknown_rank_is_refused_with_a_hint(tmp_path):
     b = tp.GraphBuilder()
     model = b.build(b.call("mine.mystery", x=b.input("x", "float32", [2]), name="y"))
-    with pytest.raises(tp.ShapeError, match="y: a .pt2 records the dtype and rank"):
+    with pytest.raises(tp.ShapeError, match=r"y: a \.pt2 records the dtype and rank"):
         model.save(tmp_path / "out.pt2")
     assert not list(tmp_path.iterdir())

@@ -10,6 +10,8 @@ use crate::sym::Expr;
 
 pub(crate) type Dims = SmallVec<[Expr; 4]>;
 
+const MOST_CASES: usize = 16;
+
 /// What sort of thing a value is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -34,6 +36,38 @@ pub(crate) enum Contents {
     Stored(Arc<Tensor>),
 }
 
+/// Members of a sequence that follow each other.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Run {
+    pub count: Expr,
+    /// What is exactly known of each. A dim may be a function of the member's index in the run.
+    pub member: Fact,
+    /// No member is larger. A data-dependent size in it may be another in each member, so only its bounds mean anything.
+    pub most: Fact,
+}
+
+/// What is known of the members of a sequence.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Members {
+    pub runs: Vec<Run>,
+    /// For each axis, the sum of the members' dims. Absent unless there are members, all of one rank.
+    pub totals: Option<Dims>,
+    /// The most that they take, one behind the other.
+    pub bytes: Expr,
+}
+
+impl Members {
+    fn map(&self, change: &mut dyn FnMut(&Expr) -> Expr) -> Self {
+        let run =
+            |run: &Run| Run { count: change(&run.count), member: run.member.map(change), most: run.most.map(change) };
+        Self {
+            runs: self.runs.iter().map(run).collect(),
+            totals: self.totals.as_ref().map(|totals| totals.iter().map(&mut *change).collect()),
+            bytes: change(&self.bytes),
+        }
+    }
+}
+
 /// What is known of a value: its dtype, symbolic shape, layout and contents.
 ///
 /// ```
@@ -53,8 +87,10 @@ pub struct Fact {
     /// In elements from the start of the storage.
     pub(crate) offset: Expr,
     pub(crate) contents: Option<Contents>,
-    /// The members of a sequence, if their number is known. Its own dtype and shape hold what all members share.
-    pub(crate) items: Option<Arc<[Fact]>>,
+    /// The members of a sequence that the graph makes. Its own dtype and shape hold what all members share.
+    pub(crate) items: Option<Arc<Members>>,
+    /// What a tensor may be whose rank depends on data: two or more facts, of which one holds.
+    pub(crate) cases: Option<Arc<[Fact]>>,
     /// Its layout is sparse or otherwise not strided, so its shape does not give its bytes.
     pub(crate) sparse: bool,
     /// Only in what a `.pt2` declares.
@@ -79,6 +115,43 @@ impl Fact {
 
     pub(crate) fn of_kind(kind: ValueKind) -> Self {
         Self { kind, ..Self::default() }
+    }
+
+    /// A value of which one of these facts holds. Without a rank for each, or with too many, its rank is simply unknown.
+    pub(crate) fn one_of(mut facts: Vec<Self>) -> Self {
+        if facts.iter().all(|fact| *fact == facts[0]) {
+            return facts.pop().unwrap_or_default();
+        }
+        let mut cases: Vec<Self> = Vec::new();
+        for case in facts.iter().flat_map(Self::cases) {
+            if cases.len() <= MOST_CASES && !cases.contains(case) {
+                cases.push(case.clone());
+            }
+        }
+        let first = &facts[0];
+        let is_listed = cases.len() <= MOST_CASES && cases.iter().all(|case| case.is_tensor() && case.shape.is_some());
+        Self {
+            kind: if facts.iter().all(|fact| fact.kind == first.kind) { first.kind } else { ValueKind::Opaque },
+            dtype: first.dtype.filter(|_| facts.iter().all(|fact| fact.dtype == first.dtype)),
+            offset: if facts.iter().all(|fact| fact.offset == first.offset) {
+                first.offset.clone()
+            } else {
+                Expr::UNKNOWN
+            },
+            cases: is_listed.then(|| cases.into()),
+            ..Self::default()
+        }
+    }
+
+    /// Its cases, or itself.
+    pub(crate) fn cases(&self) -> &[Self] {
+        self.cases.as_deref().unwrap_or(std::slice::from_ref(self))
+    }
+
+    /// The bytes of a tensor's elements without gaps, in its largest case.
+    pub(crate) fn dense_bytes(&self) -> Expr {
+        let bytes = |case: &Self| case.dtype.map_or(Expr::UNKNOWN, |dtype| layout::bytes_of(&case.numel(), dtype));
+        self.cases().iter().map(bytes).reduce(|a, b| a.max(b)).unwrap_or_default()
     }
 
     /// A tensor of the file, with its layout and without its contents.
@@ -187,8 +260,8 @@ impl Fact {
     /// Whether it is a tensor, or a sequence of them, without all that decides its size.
     pub(crate) fn lacks_size(&self) -> bool {
         match self.kind {
-            ValueKind::Tensor => !self.is_complete(),
-            ValueKind::Sequence => self.items.as_ref().is_none_or(|items| items.iter().any(Self::lacks_size)),
+            ValueKind::Tensor => !self.cases().iter().all(Self::is_complete),
+            ValueKind::Sequence => self.items.as_ref().is_none_or(|members| !members.bytes.is_known()),
             _ => false,
         }
     }
@@ -205,7 +278,8 @@ impl Fact {
                 Some(Contents::Listed(elements)) => Some(Contents::Listed(elements.iter().map(&mut *change).collect())),
                 other => other.clone(),
             },
-            items: self.items.as_ref().map(|items| items.iter().map(|item| item.map(change)).collect()),
+            items: self.items.as_ref().map(|members| Arc::new(members.map(change))),
+            cases: self.cases.as_ref().map(|cases| cases.iter().map(|case| case.map(change)).collect()),
             sparse: self.sparse,
             traced: self.traced.clone(),
         }

@@ -17,7 +17,7 @@ mod weights;
 pub use arg::{Arg, Argument, Device, Layout, MemoryFormat};
 pub(crate) use builder::{GraphBuilder, NewNode};
 pub use dtype::DType;
-pub(crate) use fact::{Contents, Dims, show_dims};
+pub(crate) use fact::{Contents, Dims, Members, Run, show_dims};
 pub use fact::{Fact, ValueKind};
 pub(crate) use graph::Dialect;
 pub use graph::{Block, Graph, Node, OpName, Value};

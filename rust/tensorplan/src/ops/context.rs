@@ -12,7 +12,7 @@ use super::{Alias, Aliasing, Assumption, Effects, Operator};
 use crate::error::{Error, Result, err};
 use crate::ir::{Arg, BlockId, DType, Dims, Fact, Graph, Node, NodeId, OpName, ValueId, ValueKind};
 use crate::limits::Limits;
-use crate::sym::Expr;
+use crate::sym::{Counter, Expr};
 
 /// Why a rule went no further. What it had set by then stands.
 #[derive(Debug)]
@@ -82,6 +82,9 @@ pub(crate) trait Host {
     fn has_exact_layouts(&self, node: &Node) -> bool;
     fn warn(&mut self, node: NodeId, message: String);
     fn data_symbol(&mut self, least: Expr, most: Expr) -> Expr;
+    fn extremes(&self, size: &Expr) -> [Expr; 2];
+    fn counters(&mut self) -> &mut Vec<Counter>;
+    fn set_inner_alias(&mut self, value: ValueId, alias: Alias);
     fn lookup(&self, op: &OpName) -> Arc<Operator>;
     fn autocast(&mut self) -> &mut Option<DType>;
     /// Analyses a subgraph, and adds its writes, random draws and assertions to `effects`.
@@ -136,6 +139,7 @@ impl<'a> Context<'a> {
                 false => in_memory().collect(),
             },
             runs: SmallVec::new(),
+            idle: false,
             updates: operator.updates_first.then(|| values(0).first().copied()).flatten(),
             random: operator.random,
             assertion: operator.assertion,
@@ -383,6 +387,21 @@ impl<'a> Context<'a> {
     /// A new size that depends on data. Either bound may be unknown.
     pub(crate) fn data_dependent(&mut self, least: impl Into<Expr>, most: impl Into<Expr>) -> Expr {
         self.host.data_symbol(least.into(), most.into())
+    }
+
+    /// The least and the greatest that a size can be whatever the data is, by the bounds so far.
+    pub(crate) fn extremes(&self, size: &Expr) -> [Expr; 2] {
+        self.host.extremes(size)
+    }
+
+    /// The counters of the loops that the node is in, outermost first. A loop adds its own while it runs its body.
+    pub(crate) fn counters(&mut self) -> &mut Vec<Counter> {
+        self.host.counters()
+    }
+
+    /// Says whose memory a result in one of this node's subgraphs is, after their last analysis.
+    pub(crate) fn set_inner_alias(&mut self, value: ValueId, alias: Alias) {
+        self.host.set_inner_alias(value, alias);
     }
 
     /// The dtype of the `torch.autocast` region that the node is in.

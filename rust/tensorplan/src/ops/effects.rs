@@ -61,6 +61,8 @@ pub(crate) struct Effects {
     pub writes: SmallVec<[ValueId; 2]>,
     /// The subgraphs that it may run.
     pub runs: SmallVec<[BlockId; 2]>,
+    /// It is sure to run none of its subgraphs, as a loop of no trips is.
+    pub idle: bool,
     /// See the fields of the same names in [`Operator`](super::Operator).
     pub updates: Option<ValueId>,
     pub random: bool,

@@ -14,7 +14,8 @@ use crate::ir::DType;
 use crate::named::NamedList;
 use crate::pack::Item;
 
-/// Version 2 has inputs in the arena, which a reader of version 1 would leave unfilled. Other plans stay at 1.
+/// Version 2 has inputs in the arena, which a reader of version 1 would leave unfilled, or tensors without a rank.
+/// Other plans stay at 1.
 pub(super) const FORMAT_VERSION: u32 = 2;
 
 pub(super) type ByName<T> = IndexMap<Arc<str>, T, FxBuildHasher>;
@@ -74,7 +75,8 @@ impl Place {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Placement {
     pub(super) dtype: DType,
-    pub(super) shape: Sizes,
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub(super) shape: Option<Sizes>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) max_shape: Option<Box<Sizes>>,
     #[serde(default)]
@@ -99,14 +101,19 @@ impl Placement {
         self.dtype
     }
 
-    /// The size of each dim; -1 where it depends on data.
+    /// Whether its rank is the same whatever the data is. If not, it has no shape and no strides here.
+    pub fn has_rank(&self) -> bool {
+        self.shape.is_some()
+    }
+
+    /// The size of each dim; -1 where it depends on data. It is empty unless [`Self::has_rank`].
     pub fn shape(&self) -> &[i64] {
-        &self.shape.0
+        self.shape.as_ref().map_or(&[], |shape| &shape.0)
     }
 
     /// The most that each dim can be; -1 where there is no bound.
     pub fn max_shape(&self) -> &[i64] {
-        &self.max_shape.as_deref().unwrap_or(&self.shape).0
+        self.max_shape.as_ref().map_or(self.shape(), |most| &most.0)
     }
 
     /// The strides in elements, -1 where one depends on data. Without them, the kernel chooses any dense layout.
@@ -292,6 +299,11 @@ impl BlockPlan {
     /// The buffers in the CSV form that [`read_csv`](crate::pack::read_csv) takes.
     pub fn to_csv(&self) -> String {
         crate::pack::write_csv(0..self.buffers.len(), &self.items())
+    }
+
+    pub(super) fn has_all_ranks(&self) -> bool {
+        self.placements().all(|placed| placed.1.has_rank())
+            && self.subgraphs.iter().all(|inner| inner.plan.has_all_ranks())
     }
 
     fn link(&mut self) {

@@ -64,6 +64,9 @@ pub(super) struct Memory {
 
 /// The bytes from the start of a value's storage to its end, whatever the data is; unknown if there is no bound.
 pub(super) fn bytes_needed(analysis: &Analysis, fact: &Fact, may_alias: bool) -> Expr {
+    if let Some(cases) = &fact.cases {
+        return cases.iter().fold(Expr::ZERO, |most, case| most.max(bytes_needed(analysis, case, may_alias)));
+    }
     match (fact.kind, fact.dtype, &fact.items) {
         (ValueKind::Tensor, Some(dtype), _) => {
             let extent = layout::extent(fact);
@@ -74,7 +77,7 @@ pub(super) fn bytes_needed(analysis: &Analysis, fact: &Fact, may_alias: bool) ->
             }
             layout::bytes_of(&elements, dtype)
         }
-        (ValueKind::Sequence, _, Some(items)) => items.iter().map(|item| bytes_needed(analysis, item, true)).sum(),
+        (ValueKind::Sequence, _, Some(members)) => analysis.at_most(&members.bytes),
         _ => Expr::UNKNOWN,
     }
 }
@@ -178,7 +181,7 @@ impl Memory {
             let outer = Home { place: Place::Input, storage: root, ..home };
             home = self.homes[storages.slot(root)].map_or(outer, |base| Home { copy, may_alias, ..base });
         }
-        if !fact.is_complete() {
+        if !fact.cases().iter().all(Fact::is_complete) {
             // A loop may carry a tensor of a rank that is not known. Anywhere else a plan would be a guess.
             if self.block == BlockId::ROOT || fact.dtype.is_none() {
                 return Err(unknown_shape(analysis, value));

@@ -63,7 +63,8 @@ pub(super) type AtSizes<'a> = &'a mut dyn FnMut(&Expr) -> Expr;
 fn placement(job: Job, memory: &Memory, value: ValueId, at: AtSizes) -> Option<Placement> {
     let (analysis, graph) = (job.analysis, job.graph());
     let (fact, home) = (&analysis.facts[value], memory.homes[graph[value].slot as usize]?);
-    let (dtype, shape) = (fact.dtype.filter(|_| fact.is_tensor())?, fact.shape()?);
+    let dtype = fact.dtype.filter(|_| fact.is_tensor())?;
+    let shape = fact.shape().or(fact.cases.as_ref().map(|_| &[][..]))?;
     let mut ints = |dims: &[Expr]| Sizes(dims.iter().map(|dim| at(dim).as_int().unwrap_or(-1)).collect());
     let most = || shape.iter().map(|dim| analysis.at_most(dim)).collect::<Vec<_>>();
     let max_shape = shape.iter().any(Expr::is_data_dependent).then(|| Box::new(ints(&most())));
@@ -74,9 +75,9 @@ fn placement(job: Job, memory: &Memory, value: ValueId, at: AtSizes) -> Option<P
     };
     Some(Placement {
         dtype,
-        shape: ints(shape),
+        shape: fact.shape().map(ints),
         max_shape,
-        strides,
+        strides: strides.filter(|_| fact.cases.is_none()),
         place: Some(home.place),
         storage: Some(graph[home.storage].name.clone()),
         byte_offset: layout::bytes_of(&at(&start), dtype).as_int().and_then(|bytes| bytes.try_into().ok()),
@@ -154,7 +155,7 @@ pub(super) fn document(job: Job, memory: &Memory, root: BlockPlan, sizes: BoundS
         ));
     }
     let needs_bounds = made_by.keys().map(ToString::to_string).collect();
-    let format_version = if job.options.inputs_in_arena { FORMAT_VERSION } else { 1 };
+    let format_version = if job.options.inputs_in_arena || !root.has_all_ranks() { FORMAT_VERSION } else { 1 };
     let resident = Resident::new(job, memory);
     warnings.extend(resident.warning());
     let footprint = resident.footprint(root.arena_bytes, at);

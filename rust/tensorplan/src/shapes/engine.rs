@@ -13,7 +13,7 @@ use crate::error::{Result, ensure};
 use crate::ir::{Arg, BlockId, Contents, DType, Dims, Fact, Graph, NodeId, OpId, OpName, Table, ValueId, layout};
 use crate::limits::Limits;
 use crate::ops::{Alias, Assumption, Context, Effects, Host, Operand, Operator, Registry, Returned};
-use crate::sym::{Expr, Func, Origin, Range};
+use crate::sym::{Counter, Expr, Func, Origin, Range};
 
 /// What an analysis starts from.
 pub(crate) struct Setup<'a> {
@@ -47,6 +47,7 @@ pub(crate) fn analyse(setup: &Setup) -> Result<Analysis> {
         symbols_made: 0,
         always: true,
         autocast: None,
+        counters: Vec::new(),
     };
     graph.root().input_values().try_for_each(|input| engine.seed(input))?;
     engine.walk(BlockId::ROOT)?;
@@ -65,6 +66,8 @@ pub(super) struct Engine<'a> {
     /// Whether the current block runs on every call of the model.
     pub always: bool,
     pub autocast: Option<DType>,
+    /// Those of the loops around the current node, outermost first.
+    pub counters: Vec<Counter>,
 }
 
 impl Engine<'_> {
@@ -118,10 +121,13 @@ impl Engine<'_> {
         ensure!(self.visits_left > 0, Limit, "nested loops take more passes than the limit nodes allows");
         let node = &graph[id];
         let drift = node.inputs.iter().map(|&input| self.drift[input]).max().unwrap_or(Drift::None);
-        let (results, mut effects) = self.apply(id, drift)?;
+        let (results, mut effects) = self.apply_to_cases(id, drift)?;
         self.heed_layouts(id, &mut effects);
-        for ((output, inferred), alias) in node.outputs.iter().zip(results).zip(&mut effects.aliases) {
+        for ((output, mut inferred), alias) in node.outputs.iter().zip(results).zip(&mut effects.aliases) {
             let Some(value) = *output else { continue };
+            self.name_counted_sizes(&mut inferred);
+            // The file can only record the case that it was traced with.
+            let drift = if inferred.cases.is_some() { Drift::Shape } else { drift };
             let (mut fact, source) = self.reconcile(value, inferred, alias, drift)?;
             if let (Some(strides), Alias::View(base)) = (self.setup.copies.get(&value), &*alias)
                 && effects.writes.is_empty()
@@ -138,7 +144,7 @@ impl Engine<'_> {
     }
 
     /// The node's results and effects, by its rule alone.
-    fn apply(&mut self, id: NodeId, drift: Drift) -> Result<(SmallVec<[Fact; 1]>, Effects)> {
+    pub(super) fn apply(&mut self, id: NodeId, drift: Drift) -> Result<(SmallVec<[Fact; 1]>, Effects)> {
         let setup = self.setup;
         let (graph, node) = (&**setup.graph, &setup.graph[id]);
         if let Some(Arg::Graph(body)) =
@@ -165,7 +171,7 @@ impl Engine<'_> {
             (results, effects) = (cx.results, cx.effects);
         }
         self.found.premises.add(Expr::bool(!is_rough));
-        if effects.runs.is_empty() && !node.subgraphs.is_empty() {
+        if effects.runs.is_empty() && !effects.idle && !node.subgraphs.is_empty() {
             self.run_blind(id, &mut effects)?;
         }
         Ok((results, effects))
@@ -324,6 +330,20 @@ impl Host for Engine<'_> {
         let known = |end: Expr| if end.is_known() { end } else { Expr::UNKNOWN };
         self.found.bounds.insert(name.clone(), [known(least), known(most)]);
         Expr::ranged(name, range, Origin::Data)
+    }
+
+    fn extremes(&self, size: &Expr) -> [Expr; 2] {
+        self.found.extremes(size)
+    }
+
+    fn counters(&mut self) -> &mut Vec<Counter> {
+        &mut self.counters
+    }
+
+    fn set_inner_alias(&mut self, value: ValueId, alias: Alias) {
+        let Some(node) = self.setup.graph[value].producer else { return };
+        let aliases = self.setup.graph[node].outputs.iter().zip(&mut self.found.effects[node].aliases);
+        aliases.filter(|pair| *pair.0 == Some(value)).for_each(|pair| *pair.1 = alias.clone());
     }
 
     fn lookup(&self, op: &OpName) -> Arc<Operator> {

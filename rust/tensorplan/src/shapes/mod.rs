@@ -4,6 +4,7 @@ mod allowance;
 mod analysis;
 mod annotation;
 mod bindings;
+mod cases;
 pub(crate) mod computation;
 mod engine;
 mod facts;

@@ -9,7 +9,8 @@ use super::engine::Engine;
 use super::record::Drift;
 use crate::error::{Result, ensure};
 use crate::ir::{Arg, BlockId, Fact, NodeId, ValueId, ValueKind};
-use crate::ops::{Alias, Context, Effects, Operand, Operator, Returned, literal_fact};
+use crate::ops::{Alias, Context, Effects, Host, Operand, Operator, Returned, literal_fact};
+use crate::sym::Expr;
 
 /// Whose memory a value of a subgraph is.
 #[derive(Clone)]
@@ -57,6 +58,33 @@ impl Engine<'_> {
             effects.runs.push(id);
         }
         Ok(self.summarise(id, operands, effects))
+    }
+
+    /// Simplifies the dims that are functions of a loop's counter. One that is still clamped, as the length of a piece
+    /// is, becomes a symbol with its exact bounds, so that later sizes are plain polynomials of that symbol.
+    pub(super) fn name_counted_sizes(&mut self, fact: &mut Fact) {
+        if self.counters.is_empty() || !fact.is_tensor() {
+            return;
+        }
+        for dim in fact.shape.iter_mut().flatten().filter(|dim| dim.is_known()) {
+            for level in (0..self.counters.len()).rev() {
+                let counter = &self.counters[level];
+                if counter.degree(dim).is_some() {
+                    continue;
+                }
+                let function = counter.simplify(&counter.expand(dim));
+                if counter.degree(&function).is_some() {
+                    *dim = function;
+                } else if let Some((symbol, _)) = counter.named.iter().find(|named| named.1 == function) {
+                    *dim = symbol.into();
+                } else {
+                    let [least, most] = counter.extremes(&function);
+                    let least = if least.range().min >= 1 { least } else { Expr::bool(least.ge(1) == 1) };
+                    *dim = self.data_symbol(least, most);
+                    self.counters[level].named.extend(dim.as_symbol().map(|symbol| (symbol.clone(), function)));
+                }
+            }
+        }
     }
 
     fn summarise(&self, id: BlockId, operands: &[Operand], effects: &mut Effects) -> Vec<Returned> {

@@ -3,6 +3,7 @@
 
 mod bounds;
 mod call;
+mod counter;
 mod divide;
 mod expr;
 #[cfg(any(test, feature = "fuzzing"))]
@@ -16,6 +17,7 @@ mod range;
 mod real;
 mod tape;
 
+pub(crate) use counter::Counter;
 pub use expr::{Expr, Symbol};
 pub(crate) use expr::{Origin, Term};
 pub(crate) use number::Func;

@@ -6,7 +6,7 @@ use super::support::{
     unknown_dims,
 };
 use crate::error::err;
-use crate::ir::show_dims;
+use crate::ir::{Dims, Fact, show_dims};
 use crate::ops::{Context, Outcome, Stop, shared};
 use crate::sym::Expr;
 
@@ -89,6 +89,9 @@ pub(super) fn squeeze(cx: &mut Context) -> Outcome {
     let dims = cx.shape(0)?;
     let dropped = match listed(cx, "axes", 1)?.filter(|axes| !axes.is_empty()) {
         Some(axes) => shared::axis_set(&integers(&axes).ok_or(Stop::Unknown)?, dims.len())?,
+        None if dims.iter().any(|dim| dim.is_data_dependent() && dim.equals(1).as_bool().is_none()) => {
+            return squeeze_by_data(cx, &dims);
+        }
         // The rank is unknown while any dim may or may not be 1.
         None => dims.iter().map(|dim| dim.equals(1).as_bool().ok_or(Stop::Unknown)).collect::<Outcome<_>>()?,
     };
@@ -96,6 +99,26 @@ pub(super) fn squeeze(cx: &mut Context) -> Outcome {
         cx.require(dim.equals(1), || format!("axis {axis} of shape {} is not 1", show_dims(&dims)))?;
     }
     view(cx, shared::reduce(&dims, &dropped, false))
+}
+
+/// The result has a case for each choice of the dims that may or may not be 1.
+fn squeeze_by_data(cx: &mut Context, dims: &[Expr]) -> Outcome {
+    let mut shapes = vec![Dims::new()];
+    for dim in dims.iter().filter(|dim| dim.equals(1) != 1) {
+        let is_one = dim.equals(1);
+        let without = if is_one == 0 { Vec::new() } else { shapes.clone() };
+        shapes.iter_mut().for_each(|shape| shape.push(dim.clone()));
+        shapes.extend(without);
+        if is_one != 0 && !dim.is_data_dependent() {
+            cx.exact_if(Expr::ZERO);
+        }
+        if shapes.len() > 16 {
+            return Err(Stop::Unknown);
+        }
+    }
+    let dtype = cx.dtype(0);
+    cx.set(0, Fact::one_of(shapes.into_iter().map(|shape| Fact::tensor(dtype, shape)).collect()));
+    Ok(())
 }
 
 pub(super) fn unsqueeze(cx: &mut Context) -> Outcome {

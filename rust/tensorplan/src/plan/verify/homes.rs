@@ -162,9 +162,15 @@ impl Replay<'_> {
 
     fn check_description(&self, value: ValueId) -> Result<()> {
         let (fact, name) = (self.job.analysis.laid_out(value), self.name(value));
+        if fact.cases.is_some() && self.plan.placement(name).is_some_and(|placed| Some(placed.dtype) != fact.dtype) {
+            bail!(Plan, "{name} is {fact}, and has another dtype in the plan");
+        }
         let (true, Some(dtype), Some(shape)) = (fact.is_tensor(), fact.dtype, fact.shape()) else { return Ok(()) };
         let placed = self.plan.placement(name).ok_or_else(|| err!(Plan, "the plan does not describe {name}"))?;
         ensure!(placed.dtype == dtype, Plan, "{name} is {dtype}, not {}", placed.dtype);
+        if !placed.has_rank() {
+            return Ok(());
+        }
         let agree = |real: &Expr, told: i64| {
             *real == told || (told == -1 && (real.as_int().is_none() || placed.max_shape.is_some()))
         };
@@ -189,11 +195,14 @@ impl Replay<'_> {
 
     /// The bytes up to the end of a tensor's last element, if there is a bound.
     fn reach(&self, fact: &Fact) -> Option<i128> {
-        if let Some(items) = &fact.items {
-            return items.iter().map(|item| self.reach(item)).sum();
+        if let Some(members) = &fact.items {
+            return self.job.analysis.at_most(&members.bytes).as_int().map(i128::from);
+        }
+        if let Some(cases) = &fact.cases {
+            return cases.iter().try_fold(0, |most, case| Some(self.reach(case)?.max(most)));
         }
         let (shape, bits) = (
-            fact.shape().filter(|_| fact.is_tensor())?,
+            fact.shape().filter(|_| fact.is_tensor() && !fact.sparse)?,
             fact.dtype.map(|dtype| dtype.bits()).filter(|&bits| bits > 0)?,
         );
         let elements = match fact.strides() {
@@ -215,6 +224,9 @@ impl Replay<'_> {
             return Ok(());
         }
         let left_to_runtime = || self.plan.unbounded.iter().any(|listed| **listed == *name);
+        // An earlier release may have known less of its size.
+        let told_open =
+            || self.plan.placement(name).is_none_or(|placed| !placed.has_rank() || placed.shape().contains(&-1));
         match (homes.buffer.get(&value), self.reach(fact)) {
             (Some(&index), Some(needed)) => {
                 let room = self.plan.buffers[index].bytes;
@@ -227,7 +239,7 @@ impl Replay<'_> {
             }
             (Some(_), None) => bail!(Plan, "{name} is {fact}, which has no bound, so no buffer is sure to hold it"),
             (None, _) => ensure!(
-                !is_owner || left_to_runtime() && fact.static_shape().is_none_or(|_| self.reach(fact).is_none()),
+                !is_owner || left_to_runtime() && (told_open() || self.reach(fact).is_none()),
                 Plan,
                 "{name} has no buffer"
             ),

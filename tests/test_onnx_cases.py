@@ -242,7 +242,7 @@ def test_a_carried_number_is_not_taken_for_its_first_value():
         count = Loop<body = step (int64 i, bool c, int64[1] old) => (bool more, int64[1] new) {
             more = Identity(c)  new = Add(old, one) }>(trips, "", one)
         y = ConstantOfShape(count) }"""
-    assert shape_at(facts_of(parse(text))["y"], {}) == (None,)
+    assert shape_at(facts_of(parse(text))["y"], {}) == (4,)
 
 
 def test_a_scan_takes_and_stacks_along_the_stated_axes():

@@ -9,16 +9,6 @@ from archives import FIXTURES, path
 from onnx_graphs import parse
 
 import tensorplan as tp
-from tensorplan.cli import main
-
-
-@pytest.fixture
-def command(capsys):
-    def run(*words):
-        status = main([str(word) for word in words])
-        return (status, *capsys.readouterr())
-
-    return run
 
 
 def test_plan_shows_sizes_memory_the_peak_and_what_it_leaves_out(command):
@@ -35,7 +25,7 @@ def test_plan_shows_sizes_memory_the_peak_and_what_it_leaves_out(command):
         assert part in out
 
 
-@pytest.mark.parametrize("shape", ["x=4,8", "x=(4, 8)", "x=[4,8]", " x = 4, 8,", "*=2*2,min(8,9)"])
+@pytest.mark.parametrize("shape", ["x=4,8", "x=4x8", "x=(4, 8)", "x=[4,8]", " x = 4, 8,", "*=2*2,min(8,9)"])
 def test_a_shape_can_be_written_as_people_do(command, shape):
     assert json.loads(command("plan", path("mlp"), "--shape", shape, "--json")[1])["values"]["x"]["shape"] == [4, 8]
 
@@ -93,7 +83,8 @@ def test_shapes_lists_guards_and_says_which_node_lost_a_shape(command):
 
 def test_fit_prints_the_size_and_whether_it_is_proved(command):
     words = ["fit", path("mlp"), "--budget", "2KiB", "--shape", "x=B,8"]
-    assert command(*words)[1].startswith("B = 16 fits in 2.00 KiB: arena takes 2.00 KiB. It is proved largest.")
+    assert command(*words)[1].startswith("B = 16 fits in 2.00 KiB, counting only the arena (2.00 KiB) and not ")
+    assert command(*words)[1].splitlines()[0].endswith("It is proved largest.")
     assert json.loads(command(*words, "--json")[1])["plan"]["values"]["x"]["shape"] == [16, 8]
 
 

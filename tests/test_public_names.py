@@ -3,12 +3,13 @@
 import tensorplan as tp
 
 NAMES = """
-Argument Attribute BindingError Buffer ClassError ClassType CompilationUnit CycleError Device DynamicPlan EnumMember
-Error Expr Fact Facts FileError Fit Footprint FormatError Graph GraphBuilder GraphError Handle LimitError Limits
-Measurement Model Named NoDataError NoFitError Node NodeArgument NotFoundError Object Opaque Operator Packing Placement Plan
-PlanError PlanOptions Property RunError Schema ShapeError ShapeProgram Signature SizeOverflowError SlotPath Spec Subgraph
-Type UnsupportedError UsageError Value WeightInfo Weights from_exported_program from_onnx infer_op load op_effects
-pack supported_operators toposort verify
+Argument Attribute Bank BareBuffer BareGraph BareNode BindingError Buffer ClassError ClassType CompilationUnit
+CycleError Device DynamicPlan EnumMember Error Expr Fact Facts FileError Fit Footprint FormatError Graph GraphBuilder
+GraphError Handle LimitError Limits Measurement Model Named NoDataError NoFitError Node NodeArgument NotFoundError
+Object Opaque Operator Packing Peak Placement Plan PlanError PlanOptions Property RunError Schedule Schema ShapeError
+ShapeProgram Signature SizeOverflowError SlotPath Spec Subgraph Type UnsupportedError UsageError Value WeightInfo
+Weights from_exported_program from_onnx infer_op load op_effects pack schedule supported_operators toposort verify
+verify_schedule
 """
 
 
@@ -17,9 +18,11 @@ def test_the_package_exports_these_names_and_no_others():
     assert {name for name in vars(tp) if not name.startswith("_")} <= {
         *tp.__all__,
         "cli",
+        "executorch",
         "report",
         "runtime",
         "testing",
+        "tflite",
     }
 
 

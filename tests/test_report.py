@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from onnx import TensorProto, helper
+from onnx_graphs import parse
 
 import tensorplan as tp
 from tensorplan import report
@@ -29,6 +30,12 @@ def chain(names):
     ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, [4, 64])] for name in (values[0], values[-1])]
     model = helper.make_model(helper.make_graph(nodes, "chain", *ends), producer_name=names[0] if names else "")
     return tp.load(model.SerializeToString())
+
+
+def incomplete():
+    """A model whose result is as long as an input's value says."""
+    text = "(float[64] x, int64[1] n) => (float[?] y) { r = Relu(x) s = ReduceSum(r) y = Expand(s, n) }"
+    return tp.load(parse(text).SerializeToString())
 
 
 class Page(HTMLParser):

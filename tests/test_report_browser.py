@@ -1,13 +1,14 @@
 """The report in headless Chromium, driven with real pointer events over its debugging pipe."""
 
 import json
+import os
 import select
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
-from test_report import HOSTILE, chain
+from test_report import HOSTILE, chain, incomplete
 
 import tensorplan as tp
 from tensorplan import report
@@ -15,7 +16,10 @@ from tensorplan._text import format_bytes
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 FIXTURES = Path(__file__).parent / "fixtures"
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not installed")
+# CI sets the variable, so that a missing browser fails there.
+pytestmark = pytest.mark.skipif(
+    CHROMIUM is None and not os.environ.get("TENSORPLAN_REQUIRE_BROWSER"), reason="Chromium is not installed"
+)
 
 
 class Browser:
@@ -98,6 +102,7 @@ class Browser:
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
+    assert CHROMIUM, "Chromium is not installed"
     browser = Browser(tmp_path_factory.mktemp("chromium"))
     yield browser
     browser.close()
@@ -134,13 +139,74 @@ def test_hover_gives_the_buffer_under_the_pointer(browser):
 @pytest.mark.parametrize("in_place", [False, True])
 def test_the_modules_add_up_to_the_live_bytes_at_every_step(browser, in_place):
     plan = opened(browser, transformer(), in_place=in_place)
-    assert browser.text("picked") == f"The peak by module: {format_bytes(plan.peak_bytes)}"
+    assert browser.text("picked") == f"Tensors live at the peak: {format_bytes(plan.peak_bytes)}"
     sums = "plan.steps.map((_, at) => [...moduleTree(at).children.values()].reduce((sum, it) => sum + it.bytes, 0))"
     assert browser.value(sums) == plan.live_bytes
     browser.mouse("mousePressed", "liveChart", 2.5, 1)
     browser.mouse("mouseReleased", "liveChart", 2.5, 1)
     assert browser.text("picked-node").startswith("Step 2 ")
     assert browser.text("picked").endswith(format_bytes(plan.live_bytes[2]))
+
+
+def tiles(browser):
+    return dict(browser.value("[...byId('figures').children].map((it) => [it.firstChild.innerText, it.innerText])"))
+
+
+def colour_at(browser, step, byte):
+    """Which of the live chart's lines passes within two pixels of a point."""
+    # Chromium warns of repeated reads from one canvas, so each is from a copy.
+    copy = f"pen.drawImage(liveChart.canvas, -Math.round(liveChart.x({step})), 2 - Math.round(liveChart.y({byte})))"
+    read = f"(pen) => ({copy}, [...pen.getImageData(0, 0, 1, 5).data])"
+    pixels = bytes(browser.value(f"({read})(new OffscreenCanvas(1, 5).getContext('2d'))"))
+    for name in ("--budget", "--file", "--plan"):
+        line = bytes.fromhex(browser.value(f"liveChart.colour('{name}')").strip(" #"))
+        for at in range(0, len(pixels), 4):
+            if pixels[at + 3] > 150 and max(abs(a - b) for a, b in zip(pixels[at : at + 3], line, strict=True)) < 24:
+                return name
+    return None
+
+
+def test_the_peak_is_grouped_as_in_the_terminal(browser):
+    model = transformer()
+    peak = model.peak(opened(browser, model))
+    shown = browser.value(
+        "[...byId('by-operator').children].map((it) => [0, 2].map((at) => it.children[at].innerText))"
+    )
+    assert shown == [[name, format_bytes(size)] for name, size in peak.by_operator.items()]
+    assert browser.value("byId('by-module').childElementCount") == len(peak.by_module)
+
+
+def test_no_tile_repeats_a_number(browser):
+    opened(browser, chain(["a", "b"]))
+    assert list(tiles(browser)) == ["Arena", "Footprint"]
+
+
+def test_a_budget_is_drawn_where_it_leaves_the_arena(browser):
+    model = chain(["a", "b"])
+    browser.open(report.html(model, model.plan(), budget="2.5KiB"))
+    assert "512 B over it" in tiles(browser)["Budget"]
+    assert (colour_at(browser, 0.5, 1536), colour_at(browser, 0.5, 1300)) == ("--budget", None)
+
+
+def test_an_earlier_plan_of_other_steps_is_drawn_beside_this_one(browser):
+    model = chain(["a"])
+    browser.open(report.html(model, model.plan(), before=chain(list("abcd")).plan()))
+    assert "50% lower" in tiles(browser)["Arena before"]
+    assert [colour_at(browser, 0.1, 2048), colour_at(browser, 0.9, 2048)] == [None, "--file"]
+
+
+def test_an_incomplete_plan_says_so_and_names_what_to_bound(browser):
+    plan = opened(browser, incomplete())
+    assert f"at least {format_bytes(plan.arena_bytes)}" in tiles(browser)["Arena"]
+    assert "lower bound" not in tiles(browser)["Arena"]
+    assert plan.needs_bounds[0] in browser.text("incomplete")
+    opened(browser, incomplete(), bounds={plan.needs_bounds[0]: 9})
+    assert browser.value("byId('incomplete').hidden")
+
+
+def test_a_bounded_dim_is_shown_with_its_bound(browser):
+    plan = opened(browser, tp.load(FIXTURES / "pt2/masked.pt2"), shapes={"x": (64, 8)})
+    assert "float32[<=64, 8]" in browser.hover(next(it for it in plan.buffers if "index" in it.values))
 
 
 def test_hostile_names_stay_text(browser):

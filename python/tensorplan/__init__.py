@@ -55,8 +55,9 @@ from tensorplan._model import Model, load, verify
 from tensorplan._options import Limits, PlanOptions
 from tensorplan._order import toposort
 from tensorplan._pack import Packing, pack
-from tensorplan._plan import Buffer, DynamicPlan, Fit, Footprint, Placement, Plan
+from tensorplan._plan import Buffer, DynamicPlan, Fit, Footprint, Peak, Placement, Plan
 from tensorplan._program import ShapeProgram
+from tensorplan._schedule import Bank, BareBuffer, BareGraph, BareNode, Schedule, schedule, verify_schedule
 from tensorplan._weights import Signature, Spec, WeightInfo, Weights
 
 if _TYPE_CHECKING:
@@ -65,6 +66,10 @@ if _TYPE_CHECKING:
 __all__ = [
     "Argument",
     "Attribute",
+    "Bank",
+    "BareBuffer",
+    "BareGraph",
+    "BareNode",
     "BindingError",
     "Buffer",
     "ClassError",
@@ -100,12 +105,14 @@ __all__ = [
     "Opaque",
     "Operator",
     "Packing",
+    "Peak",
     "Placement",
     "Plan",
     "PlanError",
     "PlanOptions",
     "Property",
     "RunError",
+    "Schedule",
     "Schema",
     "ShapeError",
     "ShapeProgram",
@@ -127,15 +134,17 @@ __all__ = [
     "load",
     "op_effects",
     "pack",
+    "schedule",
     "supported_operators",
     "toposort",
     "verify",
+    "verify_schedule",
 ]
 
 
 def __getattr__(name: str) -> object:
     # These need optional packages, so they are imported only when they are asked for.
-    if name in ("runtime", "testing"):
+    if name in ("executorch", "runtime", "testing", "tflite"):
         import importlib
 
         return importlib.import_module(f"{__name__}.{name}")

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -13,10 +12,11 @@ from tensorplan._core import model as _native
 from tensorplan._core.graph import Expr, Fact, Facts, Graph
 from tensorplan._custom import CustomOperators
 from tensorplan._edit import Edits
-from tensorplan._errors import BindingError, PlanError, ShapeError, UsageError
+from tensorplan._errors import PlanError, UsageError
 from tensorplan._files import StrPath
-from tensorplan._options import Dims, Limits, PlanOptions, RunOptions, Shapes, native_limits, native_options
-from tensorplan._plan import FOOTPRINT_PARTS, DynamicPlan, Fit, Plan
+from tensorplan._header import Headers
+from tensorplan._options import Dims, Limits, PlanOptions, Shapes, native_limits, native_options
+from tensorplan._plan import FOOTPRINT_PARTS, DynamicPlan, Fit, Peak, Plan
 from tensorplan._program import ShapeProgram
 from tensorplan._save import Saving
 from tensorplan._shrink import Shrinking
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 _PARTS = ("weights", "state", "inputs", "outputs")
 
 
-class Model(Edits, CustomOperators, Saving, Shrinking):
+class Model(Edits, CustomOperators, Headers, Saving, Shrinking):
     """An open model. It never changes, and any number of threads may use it at once. `load` makes one."""
 
     def __init__(self, native: _native.Model) -> None:
@@ -40,7 +40,7 @@ class Model(Edits, CustomOperators, Saving, Shrinking):
 
     @property
     def format(self) -> str:
-        """`pt2`, `onnx`, `torchscript` or `checkpoint`."""
+        """`pt2`, `onnx`, `tflite`, `torchscript` or `checkpoint`."""
         return self._native.format()
 
     @property
@@ -151,15 +151,17 @@ class Model(Edits, CustomOperators, Saving, Shrinking):
 
         It is the slope from the value in `dims` to a valid one nearby, as far as 64 away so that alignment evens out.
         """
-        start = dims.get(variable)
-        if not isinstance(start, int):
-            raise UsageError(f"growth is measured from a number: give {variable} one, as in --dim {variable}=4096")
-        here = self.plan(shapes, dims=dims, bounds=bounds, **options).footprint
-        for step in (64, -64, *(sign * near for near in range(1, 64) for sign in (1, -1))):
-            with suppress(BindingError, ShapeError):
-                there = self.plan(shapes, dims={**dims, variable: start + step}, bounds=bounds, **options).footprint
-                return {part: (getattr(there, part) - getattr(here, part)) / step + 0.0 for part in FOOTPRINT_PARTS}
-        raise BindingError(f"no other value of {variable} near {start} is valid, so there is no growth to measure")
+        native = native_options(self.graph, options)
+        slopes = self._native.growth(variable, (shapes, dims, bounds), native, options.get("progress"))
+        return dict(zip(FOOTPRINT_PARTS, slopes, strict=True))
+
+    def peak(self, plan: Plan) -> Peak | None:
+        """What is live at the fullest step of a plan of this model, by module and by operator, if anything ever is."""
+        found = self._native.peak(plan._native)
+        if found is None:
+            return None
+        step, size, buffers, by_module, by_operator = found
+        return Peak(step, size, [plan.buffers[index] for index in buffers], dict(by_module), dict(by_operator))
 
     def plan_from(
         self,
@@ -203,15 +205,31 @@ class Model(Edits, CustomOperators, Saving, Shrinking):
         dims: Dims | None = None,
         bounds: Dims | None = None,
         count: Iterable[str] = (),
+        runtime: str | None = None,
+        threads: int | None = None,
+        session_options: Mapping[str, bool] | None = None,
+        timeout: float | None = None,
         **options: Unpack[PlanOptions],
     ) -> Fit:
-        """The largest value of the one open variable in `shapes` at which the model fits the budget.
+        """The largest value of the one open variable in `shapes` or `bounds` at which the model fits the budget.
 
         The arena always counts. `count` adds any of `weights`, `state`, `inputs` and `outputs`, or `all` of them.
+
+        With a `runtime`, `onnxruntime` or `torch`, the model is run there as `measure` does, at up to eight sizes. What
+        counts is then what the loaded model, its inputs and its runs really take.
         """
         parts = {count} if isinstance(count, str) else set(count)
         if unknown := sorted(parts - {"all", "arena", *_PARTS}):
             raise UsageError(f"{unknown[0]!r} cannot be counted; the parts are {', '.join(_PARTS)} and all")
+        if runtime is not None:
+            from tensorplan._measure.fit import Search
+            from tensorplan._measure.process import runner_for
+
+            runner = runner_for(self, runtime, threads, session_options, timeout)
+            call = {"shapes": shapes, "dims": dims, "bounds": bounds, **options}
+            return Search(self, parse_bytes(budget), runner, call).run().fit
+        if threads is not None or session_options or timeout is not None:
+            raise UsageError("threads, session options and a timeout are for real runs, so they need a runtime")
         counted = [part in parts or "all" in parts for part in _PARTS]
         native, sizes = native_options(self.graph, options), (shapes, dims, bounds)
         variable, size, used, proved, plan = self._native.fit(
@@ -227,17 +245,21 @@ class Model(Edits, CustomOperators, Saving, Shrinking):
         bounds: Dims | None = None,
         inputs: Mapping[str, Any] | None = None,
         alternatives: bool = True,
-        **settings: Unpack[RunOptions],
+        threads: int | None = None,
+        session_options: Mapping[str, bool] | None = None,
+        timeout: float | None = None,
     ) -> "Measurement":
         """Run the model in its stock runtime, in a child process, and report the memory and time that it takes.
 
         Inputs are made to suit the model, but for the arrays in `inputs`. With `alternatives`, the session options that
-        can save memory are measured too. PyTorch can run code from a file: measure only files that you trust.
+        can save memory are measured too. A child is stopped after `timeout` seconds, 600 by default.
+
+        PyTorch can run code from a file: measure only files that you trust.
         """
         from tensorplan._measure.measurement import measure
         from tensorplan._measure.process import runner_for
 
-        runner = runner_for(self, **settings)
+        runner = runner_for(self, None, threads, session_options, timeout)
         return measure(self, runner, {"shapes": shapes, "dims": dims, "bounds": bounds}, inputs, alternatives)
 
     def __repr__(self) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
 from tensorplan._core.graph import Expr, Graph, Node
-from tensorplan._core.model import complete_limits
+from tensorplan._core.model import complete_limits, default_options
 from tensorplan._errors import UsageError
 from tensorplan._text import parse_bytes
 
@@ -21,7 +21,10 @@ Dims = Mapping[str, Size]
 
 
 class PlanOptions(TypedDict, total=False):
-    """The keywords of `plan`, `fit` and `dynamic_plan`. Each that relies on the runtime is off by default."""
+    """The keywords of `plan`, `fit` and `dynamic_plan`. Each that relies on the runtime is off by default.
+
+    A `.tflite` model has one runtime, so its defaults are TFLite Micro's: 16, in place, and inputs in the arena.
+    """
 
     order: str | Iterable[float] | Callable[[Node], float]
     """`memory` (the default), `file`, `depth_first`, `largest_first`, or a priority for each node, smallest first."""
@@ -45,19 +48,10 @@ class PlanOptions(TypedDict, total=False):
     """Names or patterns of outputs that lie in the caller's memory."""
     inputs_in_arena: bool
     """The caller's inputs get buffers, which are reused after their last reader."""
+    count_presumed_tied: bool
+    """Weights of a meta export that are only presumed to be second names of others count as weights."""
     weight_nodes: Literal["run", "load", "fuse"]
     """Whether nodes that depend on weights alone run on every call, once at load, or fused into their consumers."""
-
-
-class RunOptions(TypedDict, total=False):
-    """The keywords of calls that run a model in a child process."""
-
-    threads: int | None
-    """For each operator. The default is the runtime's own choice."""
-    session_options: Mapping[str, bool] | None
-    """ONNX Runtime's `enable_mem_pattern`, `enable_mem_reuse` and `enable_cpu_mem_arena`."""
-    timeout: float | None
-    """The seconds after which a child is stopped. The default is 600."""
 
 
 def _is_formula(size: object) -> bool:
@@ -66,7 +60,8 @@ def _is_formula(size: object) -> bool:
 
 def native_options(graph: Graph, options: PlanOptions) -> tuple[str, Any, float]:
     """The options as the core takes them: those that a plan records as JSON, the order, and the effort."""
-    recorded: dict[str, Any] = dict(options)
+    defaults = zip(("alignment", "in_place", "inputs_in_arena"), default_options(graph), strict=True)
+    recorded: dict[str, Any] = {**dict(defaults), **options}
     if unknown := sorted(recorded.keys() - PlanOptions.__annotations__.keys()):
         raise UsageError(f"there is no option {unknown[0]}; the options are {', '.join(PlanOptions.__annotations__)}")
     order, effort = recorded.pop("order", "memory"), recorded.pop("effort", 1.0)

@@ -46,6 +46,14 @@ class Placement(NamedTuple):
     copy: bool = False
     may_alias: bool = False
 
+    def _describe(self) -> str:
+        """Like `float32[<=64, 8]`."""
+        if self.shape is None:
+            return f"{self.dtype}[...]"
+        dims = zip(self.shape, self.max_shape or self.shape, strict=True)
+        shown = (str(dim) if dim is not None else "?" if most is None else f"<={most}" for dim, most in dims)
+        return f"{self.dtype}[{', '.join(shown)}]"
+
 
 class Footprint(NamedTuple):
     """Resident bytes by what they are for, each storage once. `states` has the `names` and `bytes` of each state."""
@@ -64,6 +72,18 @@ class Footprint(NamedTuple):
 FOOTPRINT_PARTS = ("weights", "precomputed", "state", "inputs", "outputs", "arena", "total")
 
 
+class Peak(NamedTuple):
+    """The fullest step of a plan. Each grouping adds up to `bytes`, and starts with its largest group."""
+
+    step: int
+    bytes: int
+    buffers: list[Buffer]
+    """Those that are live there, largest first."""
+    by_module: dict[str, int]
+    """Numbered siblings are one group, as `layers.*.mlp`. What no module made is under the empty name."""
+    by_operator: dict[str, int]
+
+
 class Placements(Mapping[str, Placement]):
     """Every top-level tensor of a plan, by name."""
 
@@ -72,7 +92,7 @@ class Placements(Mapping[str, Placement]):
 
     @cached_property
     def _names(self) -> list[str]:
-        return list(json.loads(self._plan.part("values")))
+        return self._plan.names()
 
     def __len__(self) -> int:
         return len(self._names)
@@ -81,11 +101,10 @@ class Placements(Mapping[str, Placement]):
         return iter(self._names)
 
     def __getitem__(self, name: str) -> Placement:
-        found = json.loads(self._plan.part("values", name)) if isinstance(name, str) else None
+        found = self._plan.placement(name) if isinstance(name, str) else None
         if found is None:
             raise NotFoundError(f"the plan has no tensor called {name!r}")
-        fields: dict[str, Any] = {key: tuple(it) if isinstance(it, list) else it for key, it in found.items()}
-        return Placement(**fields, offset=self._plan.offset_of(name))
+        return Placement._make(found)
 
     def __repr__(self) -> str:
         return f"<{len(self)} placements>"
@@ -130,9 +149,6 @@ class Plan:
 
         return report.notebook(self._model, self) if self._model else None
 
-    def _part(self, key: str) -> Any:
-        return json.loads(self._native.part(key))
-
     @property
     def order(self) -> list[int]:
         """Each top-level node once, by its position in the file."""
@@ -165,7 +181,7 @@ class Plan:
 
     @cached_property
     def buffers(self) -> tuple[Buffer, ...]:
-        return tuple(Buffer(**buffer) for buffer in self._part("buffers"))
+        return tuple(map(Buffer._make, self._native.buffers()))
 
     @cached_property
     def values(self) -> Mapping[str, Placement]:
@@ -175,43 +191,44 @@ class Plan:
     @property
     def unbounded(self) -> list[str]:
         """The values whose size depends on data and has no bound. The runtime must find memory for them."""
-        return list(self._part("unbounded"))
+        return self._native.unbounded()
 
     @property
     def needs_bounds(self) -> list[str]:
-        """The fewest data-dependent sizes to give `bounds` for. While there are any, a run takes more than the arena."""
+        """The fewest data-dependent sizes to give `bounds` for. While there are any, the plan is incomplete."""
         return [size for size, _ in self._native.needs_bounds()]
 
     @property
     def weight_only_nodes(self) -> list[int]:
         """The positions of the nodes that are run at load or fused, if the options ask for either."""
-        return list(self._part("weight_only_nodes"))
+        return self._native.weight_only_nodes()
 
     @property
     def subgraphs(self) -> list[dict[str, Any]]:
         """The `node`, `index` and `plan` of each subgraph, as in the JSON form."""
-        return list(self._part("subgraphs"))
+        return list(json.loads(self._native.subgraphs_json()))
 
     @property
     def options(self) -> dict[str, Any]:
         """What the plan assumes of the runtime."""
-        options = dict(self._part("options"))
+        options = dict(json.loads(self._native.options_json()))
         options["scratch"] |= options.pop("scratch_formulas", {})
         return options
 
     @property
     def sizes(self) -> dict[str, Any]:
         """The `shapes`, `ints`, `dims` and `bounds` that it was made for, and the dims that are `from_example`."""
-        return dict(self._part("sizes"))
+        return self._native.sizes()
 
     @property
     def footprint(self) -> Footprint:
         """All resident memory, in and outside the arena."""
-        return Footprint(**self._part("footprint"))
+        figures, states = self._native.footprint()
+        return Footprint._make([*figures, [{"names": names, "bytes": size} for names, size in states]])
 
     @property
     def warnings(self) -> list[str]:
-        return list(self._part("warnings"))
+        return self._native.warnings()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Plan) and self.to_json() == other.to_json()
@@ -221,7 +238,8 @@ class Plan:
 
     def __repr__(self) -> str:
         arena, bound = format_bytes(self.arena_bytes), format_bytes(self.lower_bound_bytes)
-        return f"Plan({len(self.order)} steps, arena {arena}, lower bound {bound})"
+        least = "at least " if self.needs_bounds else ""
+        return f"Plan({len(self.order)} steps, arena {least}{arena}, lower bound {bound})"
 
 
 class DynamicPlan:

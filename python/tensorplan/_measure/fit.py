@@ -4,19 +4,20 @@ A runtime's memory is taken to follow the plan's arena and inputs, in a line tha
 line into the next valid size to try. The answer is always a size that was run.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tensorplan._errors import BindingError, NoFitError, RunError, ShapeError
+from tensorplan._errors import BindingError, NoFitError, RunError, ShapeError, UsageError
 from tensorplan._measure.inputs import make_inputs
 from tensorplan._measure.measurement import Announce, files_of
 from tensorplan._measure.process import OverCapError, Run, Runner, spare_bytes
+from tensorplan._plan import Fit, Plan
 from tensorplan._text import format_bytes
 
 if TYPE_CHECKING:
     from tensorplan._model import Model
-    from tensorplan._plan import Fit, Plan
 
 MOST_RUNS = 8
 # Two runs of one size differ by about this share, which the answer leaves free.
@@ -32,7 +33,7 @@ _MOST_INVALID = 2048
 
 class Trial(NamedTuple):
     size: int
-    plan: "Plan"
+    plan: Plan
     run: Run | None
     """None if it was stopped for the memory that it took."""
     fits: bool
@@ -43,75 +44,82 @@ class Trial(NamedTuple):
 
 
 class Found(NamedTuple):
-    variable: str
-    best: Trial
+    fit: Fit
+    run: Run
+    """The run at that size."""
     trials: list[Trial]
     """In the order in which they ran."""
     warnings: list[str]
 
 
 class Search:
-    """`largest` gives the largest size whose arena and inputs take at most so many bytes, and `plan_at` a size's plan."""
+    """`call` has the sizes and options that `Model.plan` takes, with one variable left open."""
 
-    def __init__(
-        self,
-        model: "Model",
-        budget: int,
-        runner: Runner,
-        largest: Callable[[int], "Fit"],
-        plan_at: Callable[[str, int], "Plan"],
-    ) -> None:
+    def __init__(self, model: "Model", budget: int, runner: Runner, call: Mapping[str, Any]) -> None:
+        if not runner.runtime.resizes:
+            raise UsageError(f"{runner.runtime.title} runs a model only at the sizes of its file")
         self.model = model
         self.budget = budget
         self.runner = runner
-        self.largest = largest
-        self.plan_at = plan_at
+        self.call = call
         self.usable = int(budget * (1 - _HEADROOM))
         self.spare = spare_bytes()
         self.variable = ""
         self.trials: list[Trial] = []
+        self.smallest: Plan | None = None
+        """The plan at the smallest valid size, once nothing has been found to fit."""
 
-    def run(self, announce: Announce = lambda _: None) -> Found:
+    def run(self, announce: Announce = lambda _: None, report: Callable[[Trial], object] = lambda _: None) -> Found:
         candidate: tuple[int, Plan] | None = self._first()
         with files_of(self.model) as files:
             while candidate is not None:
-                size, plan = candidate
-                announce(f"trying {self.variable} = {size} in {self.runner.runtime.title}")
-                inputs = make_inputs(self.model, plan)
-                try:
-                    run = self.runner.run(files, inputs, program=self.model._program, cap=self._cap())
-                except OverCapError:
-                    run = None
-                except RunError as error:
-                    raise RunError(f"at {self.variable} = {size}, {error}") from None
-                self.trials.append(Trial(size, plan, run, run is not None and run.total_bytes <= self.usable))
+                announce(f"trying {self.variable} = {candidate[0]} in {self.runner.runtime.title}")
+                self.trials.append(self._try(files, *candidate))
+                report(self.trials[-1])
                 candidate = self._next()
         best, over = self._bracket()
-        if best is None:
+        if best is None or best.run is None:
             raise self._nothing_fits(min(self.trials, key=lambda trial: trial.size))
-        return Found(self.variable, best, self.trials, self._warnings(best, over))
+        fit = Fit(self.variable, best.size, best.run.total_bytes, False, best.plan)
+        return Found(fit, best.run, self.trials, self._warnings(best.run, over))
 
-    def _first(self) -> tuple[int, "Plan"]:
+    def _largest(self, planned: int) -> Fit:
+        """The largest size whose arena and inputs take at most so many bytes."""
+        return self.model.fit(min(planned, 2**62), count="inputs", **self.call)
+
+    def _plan_at(self, size: int) -> Plan:
+        return self.model.plan(**{**self.call, "dims": {**(self.call["dims"] or {}), self.variable: size}})
+
+    def _first(self) -> tuple[int, Plan]:
         left = min(self.budget, self.spare) - self.model.weights.nbytes
         planned = max(int(left * _FIRST_SHARE), 1024)
+        # No runtime gets by with half of the arena, so a size that needs more is not worth a run.
+        most = 2 * self.budget
         while True:
             try:
-                fit = self.largest(planned)
-            except NoFitError as error:
-                # No runtime gets by with half of the arena.
-                if planned > 2 * self.budget:
-                    raise self._beyond_reach(error) from None
+                fit = self._largest(min(planned, most))
+            except NoFitError:
+                if planned >= most:
+                    fit = self._largest(self.budget)
+                    break
                 planned *= 2
             else:
-                self.variable = fit.variable
-                return fit.size, fit.plan
+                break
+        self.variable = fit.variable
+        fed = repr((self.call["shapes"], self.call["dims"]))
+        if fit.variable in map(str, (self.call["bounds"] or {}).values()) and fit.variable not in fed:
+            raise UsageError(f"{fit.variable} is only a bound on what the data gives, so real runs cannot vary it")
+        return fit.size, fit.plan
 
-    def _beyond_reach(self, error: NoFitError) -> NoFitError:
+    def _try(self, files: list[Path], size: int, plan: Plan) -> Trial:
         try:
-            self.largest(self.budget)
-        except NoFitError as at_budget:
-            return at_budget
-        return error
+            inputs = make_inputs(self.model, plan)
+            run = self.runner.run(files, inputs, program=self.model._program, cap=self._cap())
+        except OverCapError:
+            return Trial(size, plan, None, False)
+        except RunError as error:
+            raise RunError(f"at {self.variable} = {size}, {error}") from None
+        return Trial(size, plan, run, run.total_bytes <= self.usable)
 
     def _cap(self) -> int:
         """Enough to load the model, and to see by how much a size is over the budget if that is by little."""
@@ -128,7 +136,7 @@ class Search:
         above = (trial for trial in self.trials if best is None or trial.size > best.size)
         return best, min(above, key=lambda trial: trial.size, default=None)
 
-    def _next(self) -> tuple[int, "Plan"] | None:
+    def _next(self) -> tuple[int, Plan] | None:
         best, over = self._bracket()
         if best and over and over.size - best.size <= _CLOSE_ENOUGH * best.size:
             return None
@@ -138,14 +146,14 @@ class Search:
         if over is not None:
             planned = min(planned, over.planned - 1)
         with suppress(NoFitError):
-            fit = self.largest(max(planned, 0))
+            fit = self._largest(max(planned, 0))
             if (best is None or best.size < fit.size) and (over is None or fit.size < over.size):
                 return fit.size, fit.plan
         # The line points at a size that is settled, so its neighbour decides.
         first = best.size + max(1, int(_CLOSE_ENOUGH * best.size)) if best else 1
         for size in range(first, min(first + _MOST_INVALID, over.size if over else 2**63)):
             with suppress(BindingError, ShapeError):
-                return size, self.plan_at(self.variable, size)
+                return size, self._plan_at(size)
         return None
 
     def _estimate(self, best: Trial | None, over: Trial | None) -> int:
@@ -168,6 +176,7 @@ class Search:
         return int(min(estimate, max(2 * goal, 2 * high)))
 
     def _nothing_fits(self, smallest: Trial) -> NoFitError | RunError:
+        self.smallest = smallest.plan
         title = self.runner.runtime.title
         at = f"{self.variable} = {smallest.size}"
         if smallest.run is None and self._cap() > self.spare:
@@ -181,10 +190,10 @@ class Search:
             )
         return NoFitError(f"nothing fits in {format_bytes(self.budget)}: at the smallest size, {at}, {title} {took}")
 
-    def _warnings(self, best: Trial, over: Trial | None) -> list[str]:
+    def _warnings(self, best: Run, over: Trial | None) -> list[str]:
         warnings = []
-        if best.run and best.run.load_peak_bytes > self.budget:
-            warnings.append(f"loading takes {format_bytes(best.run.load_peak_bytes)} for a moment, over the budget")
+        if best.load_peak_bytes > self.budget:
+            warnings.append(f"loading takes {format_bytes(best.load_peak_bytes)} for a moment, over the budget")
         if self.spare < self.budget and over and over.run is None:
             spare = format_bytes(self.spare)
             warnings.append(f"this machine can spare only {spare}, so a larger size may fit the budget elsewhere")

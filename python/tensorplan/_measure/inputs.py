@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorplan._core.graph import Graph, Node, Value
-from tensorplan._errors import FileError, FormatError, RunError, UnsupportedError, UsageError
+from tensorplan._errors import FileError, FormatError, UnsupportedError, UsageError
 from tensorplan._files import StrPath
-from tensorplan._measure.process import spare_bytes
+from tensorplan._measure.process import OverCapError, spare_bytes
 from tensorplan._text import format_bytes
 from tensorplan._weights import _numpy_dtype
 
@@ -65,12 +65,13 @@ def make_inputs(model: "Model", plan: "Plan", given: Mapping[str, Any] | None = 
     given = given or {}
     sizes = plan.sizes
     if plan.footprint.inputs > spare_bytes() // 3:
-        raise RunError(f"inputs of {format_bytes(plan.footprint.inputs)} are too large to be tried on this machine")
+        raise OverCapError(f"inputs of {format_bytes(plan.footprint.inputs)} are too large to be tried on this machine")
     readers: dict[str, list[Node]] = {}
     for node in _nodes(model.graph):
         for value in node.inputs:
             readers.setdefault(value.name, []).append(node)
-    longest = max((shape[-1] for shape in sizes["shapes"].values() if len(shape) > 1), default=1)
+    # A length is taken to be that of the first batched input's sequences.
+    length = next((shape[1] for shape in sizes["shapes"].values() if len(shape) > 1), 1)
     random = np.random.default_rng(0)
     inputs: dict[str, Any] = dict(sizes["ints"])
     for name in [name for name in _kinds(model) if name not in inputs]:
@@ -82,7 +83,7 @@ def make_inputs(model: "Model", plan: "Plan", given: Mapping[str, Any] | None = 
             inputs[name] = _cast(name, np.asarray(given[name]), dtype)
         else:
             rows = min(_table_rows(name, readers, plan), default=None) if dtype.kind in "iu" else None
-            made = _made(name.lower(), dtype, tuple(sizes["shapes"][name]), rows, longest, random)
+            made = _made(name.lower(), dtype, tuple(sizes["shapes"][name]), rows, length, random)
             inputs[name] = np.asarray(made, dtype, order="C")
     return inputs
 
@@ -109,7 +110,7 @@ def _cast(name: str, array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 def _made(
-    name: str, dtype: np.dtype[Any], shape: tuple[int, ...], rows: int | None, longest: int, random: np.random.Generator
+    name: str, dtype: np.dtype[Any], shape: tuple[int, ...], rows: int | None, length: int, random: np.random.Generator
 ) -> Any:
     """Full masks and lengths ask the most of a model, and 1 is a safe value for an integer of unknown use."""
     if dtype.kind == "O":
@@ -125,7 +126,7 @@ def _made(
     if rows:
         return random.integers(0, min(rows - 1, limits.max), shape, dtype, endpoint=True)
     if "length" in name and len(shape) <= 1:
-        return np.full(shape, min(longest, limits.max))
+        return np.full(shape, min(length, limits.max))
     if dtype.itemsize == 1 and len(shape) > 1:
         return random.integers(limits.min, limits.max, shape, dtype, endpoint=True)
     return np.ones(shape, dtype)
@@ -159,5 +160,6 @@ def _table_rows(name: str, readers: Mapping[str, list[Node]], plan: "Plan") -> I
                         axis = next((it.value for it in node.arguments if it.name == axis), 0)
                     placed = plan.values.get(arguments[table].name)
                     shape = (placed.shape if placed else arguments[table].shape) or ()
-                    if isinstance(axis, int) and -len(shape) <= axis < len(shape) and isinstance(shape[axis], int):
-                        yield shape[axis]
+                    rows = shape[axis] if isinstance(axis, int) and -len(shape) <= axis < len(shape) else None
+                    if isinstance(rows, int):
+                        yield rows

@@ -121,8 +121,8 @@ class Runner:
                     pickle.dump(dict(inputs), file, pickle.HIGHEST_PROTOCOL)
                 figures = self._ask(folder, min(cap or sys.maxsize, spare_bytes()))
                 if outputs is not None:
-                    with (folder / "outputs").open("rb") as file:
-                        outputs += pickle.load(file)
+                    with (folder / "outputs").open("rb") as kept:
+                        outputs += pickle.load(kept)
         except OSError as error:
             raise FileError(f"cannot run {self.runtime.title} in a child process: {error}") from error
         return Run(name, threads=self.threads, session_options=options, **figures)

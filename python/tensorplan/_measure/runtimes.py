@@ -18,6 +18,8 @@ class Runtime(NamedTuple):
     """Set in the child before the runtime is imported."""
     savers: tuple[str, ...] = ()
     """Session options that can save memory when they are off, in the order in which to try them."""
+    resizes: bool = True
+    """Whether it takes inputs of other sizes than the file's."""
 
 
 RUNTIMES = {
@@ -32,7 +34,7 @@ RUNTIMES = {
         ),
         # glibc moves its threshold as blocks are freed, and PyTorch's peak then varies twofold between runs.
         Runtime("torch", "PyTorch", "pt2", "torch", {"MALLOC_MMAP_THRESHOLD_": "131072"}),
-        Runtime("tflite_micro", "TFLite Micro", "tflite", "tflite-micro"),
+        Runtime("tflite_micro", "TFLite Micro", "tflite", "tflite-micro", resizes=False),
     )
 }
 

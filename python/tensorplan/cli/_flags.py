@@ -3,7 +3,7 @@
 import argparse
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from tensorplan._errors import UsageError
 from tensorplan._model import Model, load
@@ -47,7 +47,7 @@ def _repeated(parser: Any, flag: str, metavar: str, summary: str, *synonyms: str
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a .pt2, .onnx or .pt file")
+    parser.add_argument("model", metavar="MODEL", help="a .pt2, .onnx, .tflite or .pt file")
     parser.add_argument("--program", metavar="NAME", help="which program of an archive that holds several")
     _repeated(parser, "--limit", "NAME=N", "change a cap on what the file may cost, such as nodes=9000000")
 
@@ -147,8 +147,12 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     )
     search.add_argument("--effort", type=float, default=1.0, metavar="X", help="scale the work budget (default 1)")
     runtime = parser.add_argument_group("your runtime")
-    runtime.add_argument("--alignment", type=int, default=64, metavar="N", help="of every buffer (default 64)")
-    runtime.add_argument("--in-place", action="store_true", help="elementwise results may overwrite a dying input")
+    runtime.add_argument("--alignment", type=int, metavar="N", help="of every buffer (default 64, and 16 for .tflite)")
+    runtime.add_argument(
+        "--in-place",
+        action=argparse.BooleanOptionalAction,
+        help="elementwise results may overwrite a dying input (on for .tflite)",
+    )
     for flag, metavar, summary in (
         ("--in-place-add", "OP", "another operator whose kernel allows that"),
         ("--in-place-remove", "OP", "an operator whose kernel does not"),
@@ -158,7 +162,12 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     _repeated(
         runtime, "--scratch", "OP=1MiB", "workspace for an operator or a node: bytes, or like 4*inputs[0].numel()"
     )
-    runtime.add_argument("--inputs-in-arena", action="store_true", help="inputs get buffers, which are reused")
+    runtime.add_argument(
+        "--inputs-in-arena",
+        action=argparse.BooleanOptionalAction,
+        help="inputs get buffers, which are reused (on for .tflite)",
+    )
+    runtime.add_argument("--count-presumed-tied", action="store_true", help="count weights that only seem to be tied")
     runtime.add_argument("--write-back", action="store_true", help="write declared mutations straight into their state")
     runtime.add_argument(
         "--weight-nodes",
@@ -169,7 +178,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def options(arguments: argparse.Namespace) -> PlanOptions:
-    return {
+    given = {
         "order": arguments.order,
         "effort": arguments.effort,
         "alignment": arguments.alignment,
@@ -180,5 +189,7 @@ def options(arguments: argparse.Namespace) -> PlanOptions:
         "write_back": arguments.write_back,
         "caller_outputs": arguments.caller_output,
         "inputs_in_arena": arguments.inputs_in_arena,
+        "count_presumed_tied": arguments.count_presumed_tied,
         "weight_nodes": arguments.weight_nodes,
     }
+    return cast(PlanOptions, {name: value for name, value in given.items() if value is not None})

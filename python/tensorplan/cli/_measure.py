@@ -10,9 +10,10 @@ from tensorplan._measure.inputs import read_inputs
 from tensorplan._measure.measurement import Measurement, measure
 from tensorplan._measure.process import Run
 from tensorplan._measure.runtimes import RUNTIMES
+from tensorplan._plan import Plan
 from tensorplan._text import format_bytes
-from tensorplan.cli import _flags
-from tensorplan.cli._summary import size_lines, table
+from tensorplan.cli import _flags, _tflite
+from tensorplan.cli._summary import amount, size_lines, table
 from tensorplan.cli._terminal import show, status_line, tell
 
 # An option is recommended if it saves this share of the peak, and a further one if it saves this share more.
@@ -41,8 +42,10 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         others = [run_json(other) for other in found.alternatives]
         print(json.dumps(run_json(found) | {"alternatives": others, "plan": json.loads(found.plan.to_json())}))
+    elif model.format == "tflite":
+        show(_tflite.measured_lines(found))
     else:
-        show([*size_lines(found.plan), *_figures(found), *_alternatives(found)])
+        show([*size_lines(found.plan), *figures(found, found.plan), *_alternatives(found)])
     return 0
 
 
@@ -67,24 +70,25 @@ def _seconds(seconds: float) -> str:
     return f"{seconds:.2f} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
 
 
-def _figures(found: Measurement) -> Iterator[str]:
-    footprint = found.plan.footprint
-    least = "at least " if found.plan.needs_bounds else ""
+def figures(run: Run, plan: Plan) -> Iterator[str]:
+    """What was measured, beside what was planned."""
+    footprint = plan.footprint
+    is_complete = not plan.needs_bounds
     held = footprint.total - footprint.arena - footprint.inputs
-    ratio = f"{found.peak_bytes / footprint.arena:.2f} times the arena" if footprint.arena and not least else ""
+    ratio = f"{run.peak_bytes / footprint.arena:.2f} times the arena" if footprint.arena and is_complete else ""
     rows = [
-        ("loaded model", found.loaded_bytes, format_bytes(held), ""),
-        ("inputs", found.input_bytes, format_bytes(footprint.inputs), ""),
-        ("peak of running", found.peak_bytes, least + format_bytes(footprint.arena), ratio),
-        ("total", found.total_bytes, least + format_bytes(footprint.total), ""),
-        ("peak while loading", found.load_peak_bytes, "", ""),
+        ("loaded model", run.loaded_bytes, format_bytes(held), ""),
+        ("inputs", run.input_bytes, format_bytes(footprint.inputs), ""),
+        ("peak of running", run.peak_bytes, amount(plan, "arena"), ratio),
+        ("total", run.total_bytes, amount(plan, "total"), ""),
+        ("peak while loading", run.load_peak_bytes, "", ""),
     ]
-    yield setting(found)
+    yield setting(run)
     cells = [(name, format_bytes(real), planned, note) for name, real, planned, note in rows]
     yield from table([("", "measured", "planned", ""), *cells], right=(1, 2))
-    times = f"{_seconds(found.seconds)} ({_seconds(found.cpu_seconds)} of CPU time)"
-    yield f"  Loading takes {_seconds(found.load_seconds)}, and a run {times}."
-    yield f"  {not_counted(found)}"
+    times = f"{_seconds(run.seconds)} ({_seconds(run.cpu_seconds)} of CPU time)"
+    yield f"  Loading takes {_seconds(run.load_seconds)}, and a run {times}."
+    yield f"  {not_counted(run)}"
 
 
 def _alternatives(found: Measurement) -> Iterator[str]:

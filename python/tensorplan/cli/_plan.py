@@ -2,12 +2,18 @@
 
 import argparse
 import json
+import sys
+from pathlib import Path
 from typing import Any
 
-from tensorplan._errors import UsageError
-from tensorplan._files import write_whole
+from tensorplan._errors import NoFitError, UsageError
+from tensorplan._files import check_outputs, write_whole
+from tensorplan._hints import for_terminal
+from tensorplan._model import Model
+from tensorplan._plan import Plan
+from tensorplan._text import format_bytes, parse_bytes
 from tensorplan.cli import _flags
-from tensorplan.cli._summary import growth_lines, side_by_side, summary
+from tensorplan.cli._summary import amount, growth_lines, side_by_side, summary
 from tensorplan.cli._terminal import progress_bar, show, show_json, tell
 
 
@@ -16,6 +22,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     _flags.add_overrides(parser)
     _flags.add_sizes(parser)
     _flags.add_options(parser)
+    parser.add_argument(
+        "--budget", metavar="2GiB", help="exit with 1 unless the plan is complete and everything resident fits in this"
+    )
     output = parser.add_argument_group("output")
     output.add_argument(
         "--case",
@@ -31,14 +40,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
     output.add_argument("--output", metavar="PLAN.json", help="save the plan")
     output.add_argument("--html", metavar="FILE", help="save a page that shows the plan")
     output.add_argument("--csv", metavar="FILE", help="save the buffers in the form that `tensorplan pack` reads")
+    output.add_argument("--write", metavar="OUT", help="save the model with its nodes in the plan's order")
+    output.add_argument(
+        "--header", metavar="FILE.h", help="save the arena's size and the offsets of inputs and outputs as C macros"
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
     cases = dict(arguments.case)
     if len(cases) < len(arguments.case):
         raise UsageError("two cases have the same name")
-    if len(cases) > 1 and (arguments.output or arguments.html or arguments.csv):
-        raise UsageError("--output, --html and --csv save one plan: give one --case")
+    outputs = {f"--{flag}": getattr(arguments, flag) for flag in ("output", "html", "csv", "write", "header")}
+    if len(cases) > 1 and any(outputs.values()):
+        raise UsageError(f"{next(filter(outputs.get, outputs))} saves one plan: give one --case")
+    check_outputs(outputs)
+    budget = None if arguments.budget is None else parse_bytes(arguments.budget)
     model, sizes = _flags.open_model(arguments), _flags.sizes(arguments)
     with progress_bar() as progress:
         common: dict[str, Any] = {**sizes, **_flags.options(arguments), "progress": progress}
@@ -52,21 +68,62 @@ def run(arguments: argparse.Namespace) -> int:
         tell("warning", warning)
 
     plan = next(iter(plans.values()))
-    for path, content in (
-        (arguments.output, plan.to_json),
-        (arguments.html, plan.to_html),
-        (arguments.csv, plan.to_csv),
-    ):
-        if path:
-            write_whole(path, content(), *model.files, *arguments.ops)
+    _save(arguments, model, plan, budget)
+    faults = {} if budget is None else {name: _fault(each, budget) for name, each in plans.items()}
+    more: dict[str, Any] = {} if budget is None else {"budget": budget, "fits": not any(faults.values())}
+    written: list[str] = []
+    if arguments.write:
+        from tensorplan.cli import _tflite
+
+        more |= _tflite.arena_json(model, plan)
+        written += _tflite.arena_lines(model, plan)
     if not arguments.json:
-        show([*(side_by_side(model, plans) if cases else summary(model, plan)), *growth_lines(growth)])
+        show([*(side_by_side(model, plans) if cases else summary(model, plan)), *growth_lines(growth), *written])
     elif cases:
-        print(
-            json.dumps({"cases": {name: json.loads(plan.to_json()) for name, plan in plans.items()}, "growth": growth})
-        )
-    elif growth:
-        print(json.dumps(json.loads(plan.to_json()) | {"growth": {name: found[""] for name, found in growth.items()}}))
+        documents = {name: json.loads(each.to_json()) for name, each in plans.items()}
+        print(json.dumps({"cases": documents, "growth": growth} | more))
+    elif growth or more:
+        slopes = {"growth": {name: found[""] for name, found in growth.items()}} if growth else {}
+        print(json.dumps(json.loads(plan.to_json()) | slopes | more))
     else:
         show_json(plan.to_json())
+
+    if budget is None:
+        return 0
+    if any(faults.values()):
+        sys.stdout.flush()
+        raise NoFitError("; ".join(f"{name}: " * bool(name) + fault for name, fault in faults.items() if fault))
+    if not arguments.json:
+        spare = budget - max(each.footprint.total for each in plans.values())
+        show(["", f"Everything resident fits in {format_bytes(budget)}, with {format_bytes(spare)} to spare."])
     return 0
+
+
+def _save(arguments: argparse.Namespace, model: Model, plan: Plan, budget: int | None) -> None:
+    sources = [*model.files, *arguments.ops]
+    if arguments.write:
+        for source in arguments.ops:
+            check_outputs({"--write": arguments.write, "--ops": source})
+        model.save(arguments.write, plan)
+    if arguments.output:
+        write_whole(arguments.output, plan.to_json(), *sources)
+    if arguments.html:
+        from tensorplan import report
+
+        write_whole(arguments.html, report.html(model, plan, budget=budget), *sources)
+    if arguments.csv:
+        write_whole(arguments.csv, plan.to_csv(), *sources)
+    if arguments.header:
+        write_whole(arguments.header, model.c_header(plan, Path(arguments.header).stem), *sources)
+
+
+def _fault(plan: Plan, budget: int) -> str | None:
+    """Why the plan is not sure to fit, if it is not."""
+    over = plan.footprint.total - budget
+    takes = f"everything resident takes {amount(plan, 'total')}"
+    if over > 0:
+        return f"{takes}, which is {format_bytes(over)} over the budget of {format_bytes(budget)}"
+    if plan.needs_bounds:
+        advice = for_terminal({"action": "give_bounds", "names": plan.needs_bounds})
+        return f"the plan is incomplete, so it is not sure to fit in {format_bytes(budget)}; {takes}: {advice}"
+    return None

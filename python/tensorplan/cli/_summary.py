@@ -1,5 +1,6 @@
 """A plan as text for people: its sizes, its footprint, what lies at its peak, and what the figure leaves out."""
 
+import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tensorplan._model import Model
@@ -8,6 +9,8 @@ from tensorplan._text import format_bytes
 
 _LARGEST_SHOWN = 5
 _NAMES_SHOWN = 4
+_GROUPS_SHOWN = 5
+_BOUNDS_SHOWN = 8
 # A copy is worth pointing out from this share of the peak.
 _LARGE_COPIES = 0.1
 
@@ -52,8 +55,16 @@ def _parts(plans: Iterable[Plan]) -> list[str]:
     ]
 
 
+def amount(plan: Plan, part: str) -> str:
+    """A part of the footprint. An incomplete plan knows only the least that its arena can be."""
+    is_open = plan.needs_bounds and part in ("arena", "total")
+    return ("at least " if is_open else "") + format_bytes(getattr(plan.footprint, part))
+
+
 def _optimality(plan: Plan) -> str:
     arena, bound = plan.arena_bytes, plan.lower_bound_bytes
+    if plan.needs_bounds:
+        return "incomplete: some tensors have no bound"
     if arena == bound:
         return "equal to the lower bound: no order needs less"
     return f"{format_bytes(arena - bound)} ({(arena - bound) / arena:.2%}) more than the lower bound"
@@ -69,11 +80,7 @@ def _memory(plan: Plan) -> Iterator[str]:
         "arena": _optimality(plan),
     }
     yield "Memory"
-    rows = [
-        (part, format_bytes(size), f"{size:,}", notes.get(part, ""))
-        for part in _parts([plan])
-        for size in [getattr(footprint, part)]
-    ]
+    rows = [(part, amount(plan, part), f"{getattr(footprint, part):,}", notes.get(part, "")) for part in _parts([plan])]
     yield from table(rows, right=(1, 2))
 
 
@@ -82,24 +89,19 @@ def _buffer_row(model: Model, plan: Plan, buffer: Buffer) -> tuple[str, str, str
         return format_bytes(buffer.bytes), f"scratch of node {buffer.node}", "", ""
     name = buffer.values[0]
     placed, producer = plan.values.get(name), model.graph.values[name].producer
-    dims = zip(placed.shape, placed.max_shape or placed.shape, strict=True) if placed else ()
-    shape = ", ".join(f"<={most}" if dim is None else str(dim) for dim, most in dims)
     marks = ["copy"] * buffer.copied + ["output"] * buffer.output
     origin = ", ".join(filter(None, [producer.module_path if producer else "", *marks]))
-    return format_bytes(buffer.bytes), name, f"{placed.dtype}[{shape}]" if placed else "", origin
+    return format_bytes(buffer.bytes), name, placed._describe() if placed else "", origin
 
 
 def _peak(model: Model, plan: Plan) -> Iterator[str]:
-    if not plan.peak_bytes or not plan.order:
+    peak = model.peak(plan)
+    if peak is None:
         return
-    step = plan.live_bytes.index(plan.peak_bytes)
-    node = model.graph.nodes[plan.order[step]]
-    buffers = plan.buffers
-    overwritten = {buffer.reuses for buffer in buffers if buffer.first == step}
-    live = [it for index, it in enumerate(buffers) if it.first <= step <= it.last and index not in overwritten]
-    live.sort(key=lambda buffer: -buffer.bytes)
+    node, live = model.graph.nodes[plan.order[peak.step]], peak.buffers
+    least = "at least " if plan.needs_bounds else ""
     yield ""
-    yield f"Peak: {format_bytes(plan.peak_bytes)} at step {step} (steps 0 to {len(plan.order) - 1})"
+    yield f"Peak: {least}{format_bytes(peak.bytes)} at step {peak.step} (steps 0 to {len(plan.order) - 1})"
     module = f" in {node.module_path}" if node.module_path else ""
     yield f"  node {node.position}, {node.name} ({node.op}){module}"
     rows = [_buffer_row(model, plan, buffer) for buffer in live[:_LARGEST_SHOWN]]
@@ -107,6 +109,21 @@ def _peak(model: Model, plan: Plan) -> Iterator[str]:
         rows.append((format_bytes(sum(buffer.bytes for buffer in rest)), f"{len(rest)} more", "", ""))
     yield from table(rows, right=(0,))
     yield from _copies(plan, [buffer for buffer in live if buffer.copied])
+    # Where every buffer has been listed, groups would only repeat them.
+    if rest:
+        if any(peak.by_module):
+            yield from _groups("module", peak.by_module, peak.bytes)
+        yield from _groups("operator", peak.by_operator, peak.bytes)
+
+
+def _groups(kind: str, shares: Mapping[str, int], whole: int) -> Iterator[str]:
+    groups = [(name or f"(no {kind})", size) for name, size in shares.items()]
+    if len(groups) > _GROUPS_SHOWN + 1:
+        rest = groups[_GROUPS_SHOWN:]
+        groups[_GROUPS_SHOWN:] = [(f"{len(rest)} more", sum(size for _, size in rest))]
+    yield ""
+    yield f"The peak by {kind}"
+    yield from table([(format_bytes(size), f"{size / whole:.0%}", name) for name, size in groups], right=(0, 1))
 
 
 def _copies(plan: Plan, copies: Sequence[Buffer]) -> Iterator[str]:
@@ -124,15 +141,14 @@ def _left_out(plan: Plan) -> Iterator[str]:
     workspace = "kernel workspace" + (" beyond --scratch" if plan.options["scratch"] else " (add it with --scratch)")
     yield ""
     yield f"Not counted: {workspace}, the runtime's own code and allocator overhead."
-    unbounded, inner = plan.unbounded, plan.subgraphs
-    while inner:
-        block = inner.pop()["plan"]
-        unbounded += block["unbounded"]
-        inner += block["subgraphs"]
-    if unbounded:
-        yield f"Not counted, having no bound on their size (give one with --bound): {_some(unbounded)}."
+    if needed := plan._native.needs_bounds():
+        yield "Not counted: tensors whose size depends on data. To complete the plan, give the most that these will be:"
+        rows = [(f"--bound {shlex.quote(f'{size}=N')}", f"made by {node}" if node else "") for size, node in needed]
+        yield from table(rows[:_BOUNDS_SHOWN])
+        if more := len(rows[_BOUNDS_SHOWN:]):
+            yield f"  and {more} more, which --json lists"
     if tied := plan.footprint.presumed_tied:
-        yield f"Not counted: {format_bytes(tied)} of unread weights without data, taken for second names of others."
+        yield f"Not counted: {format_bytes(tied)} of weights that seem tied (add them with --count-presumed-tied)."
 
 
 def summary(model: Model, plan: Plan) -> Iterator[str]:
@@ -144,8 +160,7 @@ def summary(model: Model, plan: Plan) -> Iterator[str]:
 
 def side_by_side(model: Model, plans: Mapping[str, Plan]) -> Iterator[str]:
     yield "Memory"
-    footprints = [plan.footprint for plan in plans.values()]
-    rows = [(part, *(format_bytes(getattr(it, part)) for it in footprints)) for part in _parts(plans.values())]
+    rows = [(part, *(amount(plan, part) for plan in plans.values())) for part in _parts(plans.values())]
     bounds = ("lower bound of the arena", *(format_bytes(plan.lower_bound_bytes) for plan in plans.values()))
     yield from table([("", *plans), *rows, bounds], right=range(1, len(plans) + 1))
     for name, plan in plans.items():

@@ -24,7 +24,7 @@ def show_json(text: str) -> None:
 
 
 def tell(level: str, message: str) -> None:
-    """Print an `error` or a `warning`."""
+    """Print an `error`, a `warning` or a step of the work."""
     print(f"{level}: {printable(message)}", file=sys.stderr)
 
 

@@ -10,7 +10,7 @@ from importlib.resources import files
 from string import Template
 from typing import TYPE_CHECKING
 
-from tensorplan._text import format_bytes
+from tensorplan._text import format_bytes, parse_bytes
 from tensorplan.report._data import describe
 
 if TYPE_CHECKING:
@@ -30,16 +30,20 @@ def _digest(text: str) -> str:
     return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
 
 
-def html(model: "Model", plan: "Plan") -> str:
+def html(model: "Model", plan: "Plan", *, budget: int | str | None = None, before: "Plan | None" = None) -> str:
     """The report on a plan of this model, as a whole HTML document in ASCII.
+
+    A `budget` for everything resident is drawn as a line. `before` is a plan to compare with, of any model, and its
+    curve takes the place of the file's order.
 
     Raises `PlanError` if the plan is for another model. An unsafe plan is drawn as it is.
     """
-    data = describe(model, plan)
+    data = describe(model, plan, None if budget is None else parse_bytes(budget), before)
+    least = "at least " if plan.needs_bounds else ""
     style, script = _asset("page.css"), "\n".join(map(_asset, _SCRIPTS))
     page = Template(_asset("page.html")).substitute(
         title=escape(data["title"]),
-        summary=f"The arena takes {format_bytes(plan.arena_bytes)} ({plan.arena_bytes} bytes).",
+        summary=f"The arena takes {least}{format_bytes(plan.arena_bytes)} ({plan.arena_bytes} bytes).",
         style=style,
         style_digest=_digest(style),
         script=script,

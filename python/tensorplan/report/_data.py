@@ -1,7 +1,7 @@
 """What the report shows, as JSON-ready data. Every number is the planner's, and every name is made printable."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tensorplan._errors import Error, PlanError
@@ -15,18 +15,19 @@ if TYPE_CHECKING:
 _NAMES_SHOWN = 4
 
 
-def describe(model: "Model", plan: "Plan") -> dict[str, Any]:
-    document, graph = json.loads(plan.to_json()), model.graph
-    _check_belongs(graph, plan, document["values"])
+def describe(model: "Model", plan: "Plan", budget: int | None, before: "Plan | None") -> dict[str, Any]:
+    graph = model.graph
+    _check_belongs(graph, plan)
     nodes = list(graph.nodes)
     warnings = plan.warnings
     if plan.unbounded:
         warnings.append(f"these have no bound on their size, and are not in the arena: {_listing(plan.unbounded)}")
     try:
-        in_file_order = _in_file_order(model, plan)
+        in_file_order = None if before else _in_file_order(model, plan)
     except Error as error:
         in_file_order = None
         warnings.append(f"the file's order is not drawn: {error}")
+    peak = model.peak(plan)
     footprint = plan.footprint._asdict()
     del footprint["states"]
     return {
@@ -37,6 +38,11 @@ def describe(model: "Model", plan: "Plan") -> dict[str, Any]:
         "bound": plan.lower_bound_bytes,
         "live": plan.live_bytes,
         "fileLive": in_file_order,
+        "before": before and {"arena": before.arena_bytes, "live": before.live_bytes},
+        "budget": budget,
+        "needsBounds": [[printable(size), printable(node or "")] for size, node in plan._native.needs_bounds()],
+        "byModule": _shares(peak.by_module if peak and any(peak.by_module) else {}, "(no module)"),
+        "byOperator": _shares(peak.by_operator if peak else {}, "(inputs)"),
         "footprint": footprint,
         "sizes": _sizes(plan.sizes),
         "fromExample": [printable(name) for name in plan.sizes["from_example"]],
@@ -45,16 +51,20 @@ def describe(model: "Model", plan: "Plan") -> dict[str, Any]:
         "steps": [
             [printable(text) for text in (it.name, it.op, it.module_path)] for it in (nodes[at] for at in plan.order)
         ],
-        "buffers": _buffers(graph, plan, document["values"]),
+        "buffers": _buffers(graph, plan),
     }
 
 
-def _check_belongs(graph: "Graph", plan: "Plan", placements: Mapping[str, Any]) -> None:
+def _shares(groups: Mapping[str, int], nameless: str) -> list[tuple[str, int]]:
+    return [(printable(name) or nameless, size) for name, size in groups.items()]
+
+
+def _check_belongs(graph: "Graph", plan: "Plan") -> None:
     steps, buffers = len(graph.nodes), plan.buffers
     if sorted(plan.order) != list(range(steps)):
         raise PlanError(f"the plan is not for this model: its order does not list each of the {steps} nodes once")
     for index, buffer in enumerate(buffers):
-        if strangers := [name for name in buffer.values if name not in graph.values or name not in placements]:
+        if strangers := [name for name in buffer.values if name not in graph.values or name not in plan.values]:
             raise PlanError(f"the plan is not for this model: it has a buffer for {strangers[0]!r}")
         if (buffer.node or 0) >= max(steps, 1) or (buffer.reuses or 0) >= len(buffers):
             raise PlanError(f"buffer {index} of the plan names a node or buffer that is not there")
@@ -64,38 +74,36 @@ def _in_file_order(model: "Model", plan: "Plan") -> list[int]:
     """The live bytes at each step of the file's order, at the plan's sizes and with its options."""
     if plan.order == sorted(plan.order) and not plan.subgraphs:
         return plan.live_bytes
-    sizes, options = plan.sizes, plan.options
-    options.update(order="file", effort=0)
+    sizes = plan.sizes
+    options: dict[str, Any] = {"inputs_in_arena": False, **plan.options, "order": "file", "effort": 0}
     return model.plan(sizes["shapes"] | sizes["ints"], bounds=sizes["bounds"], **options).live_bytes
 
 
 def _sizes(sizes: Mapping[str, Any]) -> list[list[str]]:
-    rows = [(name, _shape(shape)) for name, shape in sizes["shapes"].items()]
+    rows = [(name, str(shape)) for name, shape in sizes["shapes"].items()]
     rows += [(name, str(value)) for name, value in sizes["ints"].items()]
     rows += [(name, f"at most {most}") for name, most in sizes["bounds"].items()]
     return [[printable(name), size] for name, size in rows]
 
 
-def _buffers(graph: "Graph", plan: "Plan", placements: Mapping[str, Any]) -> list[list[Any]]:
+def _buffers(graph: "Graph", plan: "Plan") -> list[list[Any]]:
     """A row for each: offset, bytes, first and last step, the step that makes it, its donor, name, type and notes."""
     step_of, rows = {position: step for step, position in enumerate(plan.order)}, []
     for buffer in plan.buffers:
         notes = ["holds an output"] if buffer.output else []
         if buffer.values:
             name, *views = buffer.values
-            producer, placed = graph.values[name].producer, placements[name]
-            position, kind = producer.position if producer else None, placed["dtype"] + _shape(placed["shape"])
+            producer = graph.values[name].producer
+            position = producer.position if producer else None
+            kind = plan.values[name]._describe()
             notes += [f"also holds {_listing(views)}"] if views else []
         else:
             position, name, kind = buffer.node, "scratch", "workspace or a subgraph's memory"
-        step = buffer.first if position is None else step_of[position]
+        # An input is made by no step.
+        step = None if position is None else step_of[position]
         texts = [printable(text) for text in (name, kind, "; ".join(notes))]
         rows.append([buffer.offset, buffer.bytes, buffer.first, buffer.last, step, buffer.reuses, *texts])
     return rows
-
-
-def _shape(dims: Iterable[int | None]) -> str:
-    return f"[{', '.join('?' if dim is None else str(dim) for dim in dims)}]"
 
 
 def _listing(names: Sequence[str]) -> str:

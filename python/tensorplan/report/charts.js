@@ -1,7 +1,11 @@
 // The two canvases. They share one range of steps, and draw only what `view` says.
 
 const arenaTop = Math.max(plan.arena, greatest(buffers.map((it) => it.offset + it.bytes)), 1);
-const liveTop = 1.08 * Math.max(greatest(plan.live), greatest(plan.fileLive ?? []), plan.bound, 1);
+const otherLive = plan.before?.live ?? plan.fileLive;
+const highest = Math.max(greatest(plan.live), greatest(otherLive ?? []), plan.bound, 1);
+// A budget far above the curves would flatten them, so it is then left to its tile.
+const drawsBudget = arenaBudget !== null && arenaBudget >= 0 && arenaBudget <= 4 * highest;
+const liveTop = 1.08 * Math.max(highest, drawsBudget ? arenaBudget : 0);
 const view = { steps: [0, stepCount], offsets: [0, arenaTop], picked: peakStep, hover: null, drag: null, query: "" };
 const isFound = (buffer) => buffer.text.includes(view.query);
 
@@ -122,16 +126,18 @@ class LiveChart extends Chart {
     return true;
   }
 
+  // A series of another plan is stretched to this plan's steps.
   staircase(series) {
-    const from = Math.floor(view.steps[0]);
-    const shown = series.slice(from, Math.ceil(view.steps[1]));
-    return shown.flatMap((bytes, at) => [[this.x(from + at), this.y(bytes)], [this.x(from + at + 1), this.y(bytes)]]);
+    const stretch = stepCount / Math.max(series.length, 1);
+    const from = Math.floor(view.steps[0] / stretch);
+    const shown = series.slice(from, Math.ceil(view.steps[1] / stretch));
+    return shown.flatMap((bytes, at) => [at, at + 1].map((edge) => [this.x((from + edge) * stretch), this.y(bytes)]));
   }
 
   drawData() {
     const { pen } = this;
     const width = view.steps[1] - view.steps[0] > this.width / 2 ? 1 : 1.5;
-    if (plan.fileLive) this.stroke("--file", this.staircase(plan.fileLive), width);
+    if (otherLive) this.stroke("--file", this.staircase(otherLive), width);
     this.stroke("--plan", this.staircase(plan.live), width);
     pen.lineTo(this.left + this.width, this.y(0));
     pen.lineTo(this.left, this.y(0));
@@ -139,6 +145,7 @@ class LiveChart extends Chart {
     pen.fill();
     pen.globalAlpha = 1;
     this.rule("--bound", plan.bound, 1.5, [6, 4]);
+    if (drawsBudget) this.rule("--budget", arenaBudget, 1.5);
   }
 }
 

@@ -8,6 +8,10 @@ const greatest = (numbers) => numbers.reduce((a, b) => Math.max(a, b), 0);
 const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
 const peakStep = Math.max(plan.live.indexOf(greatest(plan.live)), 0);
 
+// What the budget leaves for the arena, once everything else that is resident has had its share.
+const arenaBudget = plan.budget === null ? null : plan.budget - (plan.footprint.total - plan.footprint.arena);
+const atLeast = plan.needsBounds.length ? "at least " : "";
+
 // A buffer is live from `first` to before `end`. One that is overwritten in place ends as its successor starts.
 const buffers = plan.buffers.map(([offset, bytes, first, last, step, donor, name, type, notes]) => {
   const [node, op, module] = plan.steps[step] ?? ["", "", ""];
@@ -53,7 +57,7 @@ function moduleTree(step) {
   const root = branch("");
   for (const buffer of buffers.filter((it) => it.first <= step && step < it.end)) {
     root.bytes += buffer.bytes;
-    const path = buffer.module ? buffer.module.split(".") : [`(no module) ${buffer.op}`];
+    const path = buffer.module ? buffer.module.split(".") : [buffer.op ? `(no module) ${buffer.op}` : "(inputs)"];
     path.reduce((module, name) => descend(module, name, buffer.bytes), root).buffers.push(buffer);
   }
   return root;

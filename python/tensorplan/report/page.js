@@ -33,23 +33,46 @@ function barRow(tag, label, bytes, whole, variable, depth = 0) {
   return row;
 }
 
-function showFigures() {
+function arenaNote() {
+  if (atLeast) return "incomplete: some tensors have no bound";
+  if (plan.arena === plan.bound) return "equal to the lower bound: no order needs less";
   const over = plan.arena / Math.max(plan.bound, 1) - 1;
-  const excess = over < 0.001 ? "under 0.1%" : `${(100 * over).toFixed(1)}%`;
+  return `${over < 0.001 ? "under 0.1%" : `${(100 * over).toFixed(1)}%`} over the lower bound`;
+}
+
+function budgetNote() {
+  const spare = plan.budget - plan.footprint.total;
+  if (spare < 0) return `the footprint is ${atLeast}${formatBytes(-spare)} over it`;
+  return atLeast ? "an incomplete plan is not sure to fit" : `${formatBytes(spare)} to spare`;
+}
+
+// A tile whose figure reads the same as an earlier one's says nothing new, and is left out.
+function showFigures() {
+  const against = (ours, theirs) => (theirs > ours ? `this plan's is ${percent(1 - ours / theirs)} lower` : "this plan's is higher");
   const filePeak = plan.fileLive && greatest(plan.fileLive);
-  const change = filePeak > plan.peak ? `${percent(1 - plan.peak / filePeak)} lower` : "higher";
   const figures = [
-    ["Arena", plan.arena, plan.arena === plan.bound ? "equal to the lower bound" : `${excess} over the lower bound`],
-    ["Peak live", plan.peak, `at step ${count(peakStep)}`],
-    ["Lower bound", plan.bound, "no order needs less"],
-    ["Peak in the file's order", filePeak, filePeak === plan.peak ? "the same as the plan's" : `the plan's is ${change}`],
-    ["Footprint", plan.footprint.total, "with weights, state and inputs"],
-  ];
-  fill(byId("figures"), figures.filter((it) => it[1] !== null).map(([name, bytes, note]) => {
-    const value = element("dd", "", formatBytes(bytes), element("small", "", note));
+    ["Arena", plan.arena, arenaNote(), atLeast],
+    ["Peak live", plan.peak, `at step ${count(peakStep)}`, atLeast],
+    ["Lower bound", plan.bound, "no order needs less", ""],
+    ["Peak in the file's order", filePeak, against(plan.peak, filePeak), atLeast],
+    ["Arena before", plan.before?.arena ?? null, against(plan.arena, plan.before?.arena), ""],
+    ["Footprint", plan.footprint.total, "with weights, state and inputs", atLeast],
+  ].filter((it) => it[1] !== null);
+  const tiles = figures.filter((it, at) => figures.findIndex((other) => formatBytes(other[1]) === formatBytes(it[1])) === at);
+  if (plan.budget !== null) tiles.push(["Budget", plan.budget, budgetNote(), ""]);
+  fill(byId("figures"), tiles.map(([name, bytes, note, prefix]) => {
+    const value = element("dd", "", prefix + formatBytes(bytes), element("small", "", note));
     value.title = plural(bytes, "byte");
     return element("div", "", element("dt", "", name), value);
   }));
+}
+
+function showPeak() {
+  const rows = (shares) => shares.map(([name, bytes]) => barRow("div", [name], bytes, plan.peak, "--plan"));
+  byId("peak").hidden = !plan.byOperator.length;
+  byId("by-module").parentNode.hidden = !plan.byModule.length;
+  fill(byId("by-module"), rows(plan.byModule));
+  fill(byId("by-operator"), rows(plan.byOperator));
 }
 
 function showFacts() {
@@ -59,7 +82,14 @@ function showFacts() {
   byId("warnings").hidden = !warnings.length;
   byId("warnings").firstChild.textContent = plural(warnings.length, "warning");
   fill(byId("warnings").lastChild, warnings.map((it) => element("li", "", it)));
-  const lines = [["this plan", "--plan"], plan.fileLive && ["the file's order", "--file"], ["lower bound", "--bound"]];
+  byId("incomplete").hidden = !atLeast;
+  fill(byId("incomplete").lastElementChild, pairs(plan.needsBounds.map(([size, node]) => [size, node && `made by ${node}`])));
+  const lines = [
+    ["this plan", "--plan"],
+    otherLive && [plan.before ? "before, stretched to these steps" : "the file's order", "--file"],
+    drawsBudget && ["what the budget leaves for the arena", "--budget"],
+    ["lower bound", "--bound"],
+  ];
   fill(byId("live-legend"), legend(lines.filter(Boolean)));
   const parts = ["weights", "precomputed", "state", "inputs", "outputs", "arena"].filter((it) => footprint[it]);
   fill(byId("footprint"), parts.map((it) => barRow("div", [it], footprint[it], footprint.total, "--plan")));
@@ -97,7 +127,7 @@ function moduleRows(module, whole, depth) {
 function pick(step) {
   view.picked = clamp(step, 0, stepCount - 1);
   const [tree, atPeak] = [moduleTree(view.picked), view.picked === peakStep];
-  byId("picked").textContent = `${atPeak ? "The peak" : "Live bytes"} by module: ${formatBytes(tree.bytes)}`;
+  byId("picked").textContent = `Tensors live at ${atPeak ? "the peak" : "this step"}: ${formatBytes(tree.bytes)}`;
   byId("picked-node").textContent = [`Step ${count(view.picked)}`, ...(plan.steps[view.picked] ?? [])].filter(Boolean).join(" \u00b7 ");
   byId("to-peak").disabled = atPeak;
   fill(byId("modules"), moduleRows(tree, tree.bytes, 0));
@@ -117,6 +147,7 @@ function tipRows({ step, buffer }) {
   return [`Step ${count(step)}`, [
     ["node", node], ["operator", op], ["module", module], ["live", exact(plan.live[step] ?? 0)],
     ["in the file's order", plan.fileLive && exact(plan.fileLive[step] ?? 0)],
+    ["before", plan.before && exact(plan.before.live[Math.floor(((step + 0.5) * plan.before.live.length) / stepCount)] ?? 0)],
   ]];
 }
 
@@ -246,6 +277,7 @@ addEventListener("scroll", () => hover(mapChart, null));
 [liveChart, mapChart].forEach(listen);
 setDark(prefersDark.matches);
 showFigures();
+showPeak();
 showFacts();
 recolour();
 draw();

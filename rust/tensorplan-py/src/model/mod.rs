@@ -20,6 +20,9 @@ pub(crate) use request::{Options, Sizes};
 #[pyclass(frozen, name = "Model", module = "tensorplan._core.model")]
 pub struct PyModel(pub Model);
 
+/// The fields of Python's `Peak`, in its order.
+type PeakFields = (usize, u64, Vec<usize>, Vec<(String, u64)>, Vec<(String, u64)>);
+
 pub fn to_limits(json: &str) -> PyResult<Limits> {
     serde_json::from_str(json).map_err(|error| usage(format!("the limits are not valid: {error}")))
 }
@@ -34,6 +37,13 @@ fn load_options(program: Option<String>, limits: &str) -> PyResult<LoadOptions> 
 #[pyfunction]
 fn complete_limits(given: &str) -> PyResult<String> {
     serde_json::to_string(&to_limits(given)?).map_err(usage)
+}
+
+/// The alignment, in-place reuse and inputs in the arena that the graph's format has by default.
+#[pyfunction]
+fn default_options(graph: &PyGraph) -> PyResult<(u64, bool, bool)> {
+    let options = graph.0.default_plan_options().raise()?;
+    Ok((options.alignment, options.in_place, options.inputs_in_arena))
 }
 
 #[pymethods]
@@ -135,6 +145,24 @@ impl PyModel {
         py.detach(|| self.0.verify(&plan.0)).raise()
     }
 
+    fn peak(&self, py: Python<'_>, plan: &PyPlan) -> PyResult<Option<PeakFields>> {
+        let peak = py.detach(|| self.0.peak(&plan.0)).raise()?;
+        Ok(peak.map(|peak| (peak.step, peak.bytes, peak.buffers, peak.by_module, peak.by_operator)))
+    }
+
+    /// In the order of the footprint's parts.
+    fn growth(
+        &self,
+        py: Python<'_>,
+        variable: &str,
+        sizes: Sizes,
+        options: Options,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<[f64; 7]> {
+        let it = watched(py, progress, |watch| self.0.growth(variable, &sizes.0, &options.watched(watch)))?;
+        Ok([it.weights, it.precomputed, it.state, it.inputs, it.outputs, it.arena, it.total])
+    }
+
     fn dynamic_plan(
         &self,
         py: Python<'_>,
@@ -181,5 +209,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyPlan>()?;
     module.add_class::<PyDynamicPlan>()?;
     module.add_class::<PyShapeProgram>()?;
+    module.add_function(wrap_pyfunction!(default_options, module)?)?;
     module.add_function(wrap_pyfunction!(complete_limits, module)?)
 }

@@ -2,8 +2,8 @@
 
 use numpy::PyArray1;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
-use tensorplan::{DynamicPlan, Plan, ShapeProgram};
+use pyo3::types::{IntoPyDict, PyDict, PyTuple};
+use tensorplan::{Buffer, DynamicPlan, Plan, ShapeProgram};
 
 use super::request::Sizes;
 use crate::bridge::{Raise, usage};
@@ -47,10 +47,6 @@ impl PyPlan {
         PyArray1::from_iter(py, self.0.offsets().iter().map(|&offset| offset.cast_signed()))
     }
 
-    fn offset_of(&self, name: &str) -> Option<u64> {
-        self.0.offset_of(name)
-    }
-
     fn needs_bounds(&self) -> Vec<(&str, Option<&str>)> {
         self.0.needs_bounds().iter().map(|size| (size.as_str(), self.0.made_by(size))).collect()
     }
@@ -59,25 +55,79 @@ impl PyPlan {
         self.0.live_bytes()
     }
 
-    /// One key of its JSON, or with `name` one entry of `values`.
-    #[pyo3(signature = (key, name=None))]
-    fn part(&self, key: &str, name: Option<&str>) -> PyResult<String> {
-        let plan = &self.0;
-        match (key, name) {
-            ("values", Some(name)) => serde_json::to_string(&plan.placement(name)),
-            ("values", None) => serde_json::to_string(&plan.placements().map(|placed| placed.0).collect::<Vec<_>>()),
-            ("buffers", _) => serde_json::to_string(plan.buffers()),
-            ("unbounded", _) => serde_json::to_string(&plan.unbounded().collect::<Vec<_>>()),
-            ("weight_only_nodes", _) => serde_json::to_string(plan.weight_only_nodes()),
-            ("subgraphs", _) => serde_json::to_string(plan.subgraphs()),
-            ("options", _) => serde_json::to_string(plan.options()),
-            ("sizes", _) => serde_json::to_string(plan.sizes()),
-            ("footprint", _) => serde_json::to_string(plan.footprint()),
-            ("warnings", _) => serde_json::to_string(plan.warnings()),
-            _ => return Err(usage(format!("a plan has no {key}"))),
-        }
-        .map_err(usage)
+    fn buffers(&self) -> Vec<BufferFields<'_>> {
+        self.0.buffers().iter().map(buffer_fields).collect()
     }
+
+    fn names(&self) -> Vec<&str> {
+        self.0.placements().map(|placed| placed.0).collect()
+    }
+
+    fn placement<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Option<Bound<'py, PyTuple>>> {
+        let Some(placed) = self.0.placement(name) else { return Ok(None) };
+        let sizes = |sizes: &[i64]| PyTuple::new(py, sizes.iter().map(|&size| (size != -1).then_some(size)));
+        let fields = (
+            placed.dtype().name(),
+            sizes(placed.shape())?,
+            placed.strides().map(sizes).transpose()?,
+            placed.place().name(),
+            placed.storage(),
+            placed.byte_offset(),
+            self.0.offset_of(name),
+            placed.shape().contains(&-1).then(|| sizes(placed.max_shape())).transpose()?,
+            placed.is_copy(),
+            placed.may_alias(),
+        );
+        fields.into_pyobject(py).map(Some)
+    }
+
+    fn unbounded(&self) -> Vec<&str> {
+        self.0.unbounded().collect()
+    }
+
+    fn weight_only_nodes(&self) -> Vec<u32> {
+        self.0.weight_only_nodes().to_vec()
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.0.warnings().to_vec()
+    }
+
+    fn sizes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let sizes = self.0.sizes();
+        let parts = PyDict::new(py);
+        parts.set_item("shapes", sizes.shapes().into_py_dict(py)?)?;
+        parts.set_item("ints", sizes.ints().into_py_dict(py)?)?;
+        parts.set_item("dims", sizes.dims().into_py_dict(py)?)?;
+        parts.set_item("bounds", sizes.bounds().into_py_dict(py)?)?;
+        parts.set_item("from_example", sizes.from_example())?;
+        Ok(parts)
+    }
+
+    /// The figures of `Footprint` in its order, and the names and bytes of each state.
+    fn footprint(&self) -> ([u64; 8], Vec<(Vec<String>, u64)>) {
+        let it = self.0.footprint();
+        let figures =
+            [it.weights, it.precomputed, it.state, it.inputs, it.outputs, it.arena, it.total, it.presumed_tied];
+        (figures, it.states.iter().map(|state| (state.names.clone(), state.bytes)).collect())
+    }
+
+    /// Python gives out the options and the subgraphs' plans in their JSON form.
+    fn options_json(&self) -> PyResult<String> {
+        serde_json::to_string(self.0.options()).map_err(usage)
+    }
+
+    fn subgraphs_json(&self) -> PyResult<String> {
+        serde_json::to_string(self.0.subgraphs()).map_err(usage)
+    }
+}
+
+/// The fields of Python's `Buffer`, in its order.
+type BufferFields<'a> = (u64, u64, Vec<&'a str>, u32, u32, Option<u32>, Option<u32>, bool, bool);
+
+fn buffer_fields(it: &Buffer) -> BufferFields<'_> {
+    let values = it.values.iter().map(|name| &**name).collect();
+    (it.offset, it.bytes, values, it.first, it.last, it.node, it.reuses, it.output, it.copied)
 }
 
 #[pyclass(frozen, name = "DynamicPlan", module = "tensorplan._core.model")]

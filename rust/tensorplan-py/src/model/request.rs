@@ -2,10 +2,9 @@
 
 use pyo3::prelude::*;
 use pyo3::types::{PyMapping, PyRange, PyRangeMethods, PyString};
-use tensorplan::order::Policy;
 use tensorplan::{Bindings, PlanOptions, Size, Watch};
 
-use crate::bridge::{Raise, integer, usage};
+use crate::bridge::{integer, usage};
 use crate::graph::PyExpr;
 
 /// From `(shapes, dims, bounds)`, each a mapping or `None`.
@@ -72,14 +71,7 @@ impl<'py> FromPyObject<'_, 'py> for Options {
         let mut options: PlanOptions =
             serde_json::from_str(&json).map_err(|error| usage(format!("an option is not valid: {error}")))?;
         options.effort = effort.extract().map_err(|_: PyErr| usage("effort must be a number"))?;
-        options.order = match order.cast::<PyString>() {
-            Ok(name) => name.to_string_lossy().parse().raise()?,
-            Err(_) => Policy::Priority(
-                order
-                    .extract()
-                    .map_err(|_: PyErr| usage("order must be a policy's name, or one number for each node"))?,
-            ),
-        };
+        options.order = crate::schedule::policy(&order)?;
         Ok(Self(options))
     }
 }

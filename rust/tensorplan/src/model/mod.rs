@@ -4,6 +4,7 @@
 mod assume;
 mod editing;
 mod header;
+mod explain;
 mod planning;
 mod save;
 mod sizing;

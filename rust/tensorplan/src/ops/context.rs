@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Alias, Aliasing, Assumption, Effects, Operator};
+use super::{Alias, Aliasing, Effects, Operator, Stake, is_row_major};
 use crate::error::{Error, Result, err};
 use crate::ir::{Arg, BlockId, DType, Dims, Fact, Graph, Node, NodeId, OpName, ValueId, ValueKind};
 use crate::limits::Limits;
@@ -76,10 +76,16 @@ pub(crate) trait Host {
     fn fact(&self, value: ValueId) -> Arc<Fact>;
     fn alias(&self, value: ValueId) -> Option<&Alias>;
     fn limits(&self) -> &Limits;
-    fn guard(&mut self, node: NodeId, condition: Expr, why: Assumption);
-    fn is_guarded(&self, condition: &Expr) -> bool;
-    fn exact_if(&mut self, condition: Expr);
-    fn has_exact_layouts(&self, node: &Node) -> bool;
+    /// Keeps a condition of the current node.
+    fn rely_on(&mut self, condition: Expr, stake: Stake);
+    fn exact_if(&mut self, condition: Expr) {
+        self.rely_on(condition, Stake::Detail);
+    }
+    fn proves(&mut self, condition: &Expr) -> bool;
+    /// Whether the value may follow from a view that a plan makes a copy of.
+    fn follows_copy(&self, value: ValueId) -> bool;
+    /// Warns with `message`, if there turn out to be sizes at which `differ` holds, and once for each `cause`.
+    fn dispute(&mut self, differ: Expr, cause: String, message: String);
     fn warn(&mut self, node: NodeId, message: String);
     fn data_symbol(&mut self, least: Expr, most: Expr) -> Expr;
     fn extremes(&self, size: &Expr) -> [Expr; 2];
@@ -104,7 +110,8 @@ pub(crate) struct Context<'a> {
     /// One for each output of the node.
     pub results: SmallVec<[Fact; 1]>,
     pub effects: Effects,
-    rough: Cell<bool>,
+    /// Whether the rule asked for a list whose length is not known.
+    lacked_list: Cell<bool>,
     id: NodeId,
     host: &'a mut dyn Host,
 }
@@ -149,7 +156,7 @@ impl<'a> Context<'a> {
             known: operator.known,
         };
         let results = node.outputs.iter().map(|_| Fact::default()).collect();
-        Self { graph, node, operator, results, effects, rough: Cell::new(false), id, host }
+        Self { graph, node, operator, results, effects, lacked_list: Cell::new(false), id, host }
     }
 
     /// Runs the operator's rule. Only a fault is an error.
@@ -162,15 +169,25 @@ impl<'a> Context<'a> {
         // A rule that has set its shapes stops only at contents.
         let named = || self.results.iter().zip(&self.node.outputs).filter(|pair| pair.1.is_some()).map(|pair| pair.0);
         let stopped_early = matches!(outcome, Err(Stop::Unknown)) && !named().any(Fact::is_tensor);
-        if self.operator.rule.is_some() && (stopped_early || named().any(Fact::lacks_size)) {
-            self.note_rough();
+        if self.operator.rule.is_some() && (stopped_early || self.lacked_list.get() || named().any(Fact::lacks_size)) {
+            self.exact_if(Expr::ZERO);
         }
+        self.rely_on_stride_order();
         if let Err(Stop::Fault(error)) = outcome { Err(error) } else { Ok(()) }
     }
 
-    /// Whether the rule that was applied may find more, or fail, at fixed sizes.
-    pub(crate) fn is_rough(&self) -> bool {
-        self.rough.get()
+    /// PyTorch lays a result out by comparing its operands' strides, which tie where a dim is 1. So unless they are all
+    /// row-major, a rule's strides hold for dims from 2 up. A copy that stands in for a view has the plan's own layout.
+    fn rely_on_stride_order(&mut self) {
+        if !self.graph.conventions().strided || matches!(self.effects.aliases[..], [Alias::Sometimes(_)]) {
+            return;
+        }
+        let may_be_small = |dim: &&Expr| dim.term().is_some() && dim.range().min < 2 && !dim.is_data_dependent();
+        let operands: SmallVec<[_; 4]> = self.node.inputs.iter().map(|&input| self.host.fact(input)).collect();
+        let mut small = operands.iter().flat_map(|fact| fact.shape().unwrap_or_default()).filter(may_be_small).peekable();
+        if small.peek().is_some() && operands.iter().any(|fact| fact.strides.is_some() && !is_row_major(fact)) {
+            small.for_each(|dim| self.host.rely_on(dim.ge(2), Stake::Layout));
+        }
     }
 
     /// The description of another operator, the user's own too.
@@ -182,7 +199,6 @@ impl<'a> Context<'a> {
     pub(crate) fn delegate(&mut self, call: &Node, operator: &Operator) -> Result<(SmallVec<[Fact; 1]>, Effects)> {
         let mut inner = Context::new(self.graph, self.id, call, operator, self.host);
         inner.apply_rule()?;
-        self.rough.set(self.rough.get() || inner.is_rough());
         Ok((inner.results, inner.effects))
     }
 
@@ -274,7 +290,7 @@ impl<'a> Context<'a> {
                 };
                 let found = fact.contents().or_else(blank);
                 if found.is_none() {
-                    self.note_rough();
+                    self.lacked_list.set(true);
                 }
                 found.map(|all| all.iter().cloned().collect()).ok_or(Stop::Unknown)
             }
@@ -329,57 +345,57 @@ impl<'a> Context<'a> {
         match condition.as_bool() {
             Some(true) => {}
             Some(false) => return Err(err!(Shape, "{}", fault()).into()),
-            None => self.host.guard(self.id, condition, Assumption::Required),
+            None => self.host.rely_on(condition, Stake::Run),
         }
         Ok(())
     }
 
-    /// Whether `condition` holds. If that depends on the input sizes, the answer is `likely` and is kept as a guard;
-    /// sizes that break it are analysed anew. If it depends on data or on something unknown, the rule stops.
+    /// Whether `condition` holds. If that depends on the input sizes, the answer is `likely`, and the results rely on it.
+    /// If it depends on data or on something unknown, the rule stops.
     pub(crate) fn decide(&mut self, condition: Expr, likely: bool) -> Outcome<bool> {
         if let Some(holds) = condition.as_bool() {
             return Ok(holds);
         }
-        if !condition.is_known() || condition.is_data_dependent() {
+        let expected = if likely { condition } else { condition.not() };
+        if self.proves(&expected) {
+            return Ok(likely);
+        }
+        if self.proves(&expected.not()) {
+            return Ok(!likely);
+        }
+        if !expected.is_known() || expected.is_data_dependent() {
             return Err(Stop::Unknown);
         }
-        self.host.guard(self.id, if likely { condition } else { condition.not() }, Assumption::Simplifying);
+        self.host.rely_on(expected, Stake::Shapes);
         Ok(likely)
     }
 
-    /// Whether a condition is proved, or follows from one that is already kept as a guard.
-    pub(crate) fn is_guarded(&self, condition: &Expr) -> bool {
-        *condition == 1 || self.host.is_guarded(condition)
-    }
-
-    /// Says that the rule goes on without something that it may know at fixed sizes.
-    pub(crate) fn note_rough(&self) {
-        self.rough.set(true);
-    }
-
-    /// The results are true at every size, but where `condition` fails the rule may know more at fixed sizes, or lay
-    /// them out in another way. Such sizes are analysed anew.
+    /// The results are true at every size, but where `condition` fails the rule may know more at fixed sizes.
     pub(crate) fn exact_if(&mut self, condition: Expr) {
         self.host.exact_if(condition);
     }
 
     /// The node observes the strides or storage of its operands, so no view before it may be planned as a copy.
     pub(crate) fn reads_layout(&mut self) {
-        let exact = self.host.has_exact_layouts(self.node);
-        self.exact_if(Expr::bool(exact));
+        let exact = !self.node.inputs.iter().any(|&input| self.host.follows_copy(input));
+        self.host.rely_on(Expr::bool(exact), Stake::Layout);
     }
 
     /// Whether a condition follows from the ranges of the sizes and from the conditions so far.
     pub(crate) fn proves(&mut self, condition: &Expr) -> bool {
-        self.is_guarded(condition)
+        condition.as_bool().unwrap_or_else(|| self.host.proves(condition))
     }
 
-    /// A size on which the specification and the runtime may differ: the larger. There is a warning if they do.
+    /// A size on which the specification and the runtime may differ: the larger. There is a warning if they do, and one
+    /// for all nodes with the same `what`.
     pub(crate) fn disputed(&mut self, what: &str, specified: &Expr, runtime: &Expr) -> Expr {
-        if specified.is_known() && runtime.is_known() && specified.proves_equal(runtime) != Some(true) {
-            self.warn(format!(
+        let differ = specified.differs(runtime);
+        if differ.is_known() && differ != 0 {
+            let [specified, runtime] = [specified, runtime].map(|size| size.show(&|symbol| symbol.name().into()));
+            let message = format!(
                 "{what} has size {specified} by the ONNX specification and {runtime} in ONNX Runtime; the larger is used"
-            ));
+            );
+            self.host.dispute(differ, what.into(), message);
         }
         specified.max(runtime)
     }

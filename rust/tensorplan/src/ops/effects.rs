@@ -44,13 +44,17 @@ impl Alias {
     }
 }
 
-/// Why a result needs a condition.
+/// What a rule's condition on the input sizes is needed for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Assumption {
+pub(crate) enum Stake {
     /// The model fails without it.
-    Required,
-    /// The model runs without it, but its shapes are then others, and must be worked out again.
-    Simplifying,
+    Run,
+    /// The model runs without it, but its shapes are then others.
+    Shapes,
+    /// Without it, more may be known at fixed sizes: a bound may be a number, or a node may turn out to fail.
+    Detail,
+    /// Without it the shapes stand, but strides and views may differ.
+    Layout,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

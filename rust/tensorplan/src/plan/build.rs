@@ -146,22 +146,3 @@ pub(crate) fn from_offsets(job: Job, sizes: BoundSizes, order: &[u32], offsets: 
     let root = block_plan(job, solved, &mut Expr::clone);
     Ok(Plan::new(document(job, &memory, root, sizes, &mut Expr::clone)))
 }
-
-/// For an analysis over a range of sizes: a function from the least that each size can be to the least that each part
-/// of the footprint can be. There is none where buffers come and go with the size.
-pub(crate) fn floor<'a>(job: Job<'a>) -> Option<impl Fn(AtSizes) -> Option<Footprint> + 'a> {
-    let varying = |(_, effects): (_, &crate::ops::Effects)| {
-        effects.aliases.iter().any(|alias| matches!(alias, Alias::Sometimes(_) | Alias::Maybe(_)))
-    };
-    let conditional = job.analysis.guards.values().any(|guard| guard.why == Assumption::Simplifying);
-    let memory =
-        Memory::new(job, BlockId::ROOT).ok().filter(|_| !conditional && !job.analysis.effects.iter().any(varying))?;
-    let resident = Resident::new(job, &memory);
-    Some(move |least: AtSizes| {
-        let sizes: Vec<[u64; 2]> =
-            memory.rooms.iter().map(|room| [least(&room.bytes).as_int().unwrap_or(0).max(0) as u64; 2]).collect();
-        let problem = memory.problem(job, &sizes).ok()?;
-        let arena = order::lower_bound(&problem, &(0..problem.nodes as u32).collect::<Vec<_>>(), 1.0);
-        Some(resident.footprint(arena, least))
-    })
-}

@@ -3,21 +3,36 @@
 //! Buffers have a ranking from bottom to top, and each starts at the highest end among the lower ones that are live with
 //! it. That keeps every such pair apart at any size. The top level has a few rankings, and the lowest one is used.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::build::{pack_options, schedule};
 use super::rooms::{Memory, Room};
 use super::write::{AtSizes, Solved, Timeline, block_plan, document};
 use super::{BlockPlan, BoundSizes, Job, Plan, PlanOptions};
-use crate::error::{ErrorKind, Result, ensure, err};
-use crate::ir::{BlockId, Signature};
+use crate::error::{ErrorKind, Result, bail, ensure, err};
+use crate::ir::{BlockId, Fact, Signature};
+use crate::ops::Stake;
 use crate::order::{self, Policy, Problem};
 use crate::pack::{Stacking, stackings};
-use crate::shapes::{Analysis, SymbolValues};
+use crate::shapes::{Analysis, Checks, Condition, SymbolValues};
 use crate::sym::{Expr, Func, Register, Registers, Tape, TapeBuilder};
+
+/// So many elements of the widest dtype are still far from 2^63 bytes.
+const HUGE: i64 = 1 << 56;
+/// How many subgraphs in a row may have been left out since the choices were made.
+const MOST_SKIPPED: usize = 64;
+
+/// Where the order and the rankings come from.
+#[derive(Clone, Copy)]
+pub(crate) enum Source<'a> {
+    /// A search at these sample sizes.
+    Search(&'a [SymbolValues]),
+    Saved(&'a Choices),
+}
 
 /// What the searches chose for one block. It names nodes and buffers as the file does, and all else follows from it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -49,6 +64,7 @@ pub(crate) struct Ranged {
     memory: Memory,
     compiled: Compiled,
     tape: Tape,
+    checks: Checks,
     choices: Choices,
 }
 
@@ -147,13 +163,57 @@ fn restore_order(job: Job, memory: &Memory, positions: &[u32]) -> Result<Vec<u32
     Ok(sorted.into_iter().map(|step| rank_at[step as usize]).collect())
 }
 
+/// The next of `unused` that was made for this subgraph. Which branches run depends on the sizes, so there may be none.
+fn choices_for<'a>(job: Job, memory: &Memory, unused: &mut &'a [Choices]) -> Cow<'a, Choices> {
+    let nodes = job.graph()[memory.block].nodes.len();
+    let names: FxHashSet<String> = memory.rooms.iter().map(|room| room_name(job, room)).collect();
+    let suits = |choices: &Choices| {
+        let ranking = choices.rankings.first().map_or(&[][..], Vec::as_slice);
+        choices.order.len() == nodes && (ranking.is_empty() || ranking.iter().any(|name| names.contains(name)))
+    };
+    let Some(place) = unused.iter().take(MOST_SKIPPED).position(suits) else {
+        return Cow::Owned(Choices { order: (0..nodes as u32).collect(), rankings: vec![Vec::new()], subgraphs: Vec::new() });
+    };
+    let found = &unused[place];
+    *unused = &unused[place + 1..];
+    Cow::Borrowed(found)
+}
+
+/// The condition that a tensor, with any empty dim taken as 1, neither has nor spans a huge number of elements. Ranges stop
+/// at 2^63, so a size that comes close may have been simplified to something that hides its overflow.
+fn is_modest(analysis: &Analysis, fact: &Fact) -> Expr {
+    let most = |size: &Expr| Some(analysis.at_most(size)).filter(Expr::is_known).unwrap_or(Expr::ONE);
+    let shape: Vec<Expr> = fact.shape().unwrap_or_default().iter().map(most).collect();
+    let strides: Vec<Expr> = fact.strides().unwrap_or_default().iter().map(most).collect();
+    let offset = most(&fact.offset);
+    let top = |size: &Expr| size.range().max.max(1);
+    let span = shape.iter().zip(&strides).map(|(size, stride)| top(size).saturating_mul(top(stride)));
+    if span.fold(top(&offset), i64::saturating_add).max(shape.iter().map(top).fold(1, i64::saturating_mul)) < HUGE {
+        return Expr::ONE;
+    }
+    let span: Expr = shape.iter().zip(&strides).map(|(size, stride)| size.max(1) * stride.max(1)).sum();
+    (span + offset).lt(HUGE).and(shape.iter().map(|size| size.max(1)).product::<Expr>().lt(HUGE))
+}
+
+/// Adds what a plan relies on beyond the shapes.
+fn add_conditions(analysis: &mut Analysis) {
+    let mut seen = FxHashSet::default();
+    let distinct = analysis.facts.iter().filter(|(_, fact)| seen.insert((&fact.shape, &fact.strides, &fact.offset)));
+    let modest: Vec<Expr> = distinct.map(|(_, fact)| is_modest(analysis, fact)).collect();
+    // A size that has no bound over a range may have one at fixed sizes, and must then have a buffer.
+    for condition in modest.into_iter().chain([Expr::bool(!analysis.data_sizes.lacks_bound())]) {
+        analysis.conditions.add(condition, Stake::Detail, None);
+    }
+}
+
 fn compile(job: Job, memory: &Memory, choices: &Choices, tape: &mut TapeBuilder) -> Result<Compiled> {
     let (mut subgraphs, mut bytes) = (Vec::<Compiled>::new(), Vec::new());
+    let mut unused = &choices.subgraphs[..];
     for room in &memory.rooms {
         let first = subgraphs.len();
         for subgraph in &room.subgraphs {
-            let chosen = choices.subgraphs.get(subgraphs.len()).ok_or_else(|| err!(Plan, "a subgraph has no plan"))?;
-            subgraphs.push(compile(job, subgraph, chosen, tape)?);
+            let chosen = choices_for(job, subgraph, &mut unused);
+            subgraphs.push(compile(job, subgraph, &chosen, tape)?);
         }
         let inner = tape.reduce(Func::Max, subgraphs[first..].iter().map(|inner| inner.layouts[0].height).collect(), 0);
         let own = tape.add(&room.bytes.max(0));
@@ -183,28 +243,45 @@ fn compile(job: Job, memory: &Memory, choices: &Choices, tape: &mut TapeBuilder)
 }
 
 impl Ranged {
-    /// Searches at the sample `points`, unless `saved` has the result. Gives nothing but the node at fault where a
-    /// result that is written later is a view at only some of the sizes.
     pub(crate) fn new(
-        analysis: Analysis,
+        mut analysis: Analysis,
         signature: Arc<Signature>,
         options: &PlanOptions,
-        points: &[SymbolValues],
-        saved: Option<&Choices>,
-    ) -> Result<Result<Self, String>> {
+        source: Source,
+    ) -> Result<Arc<Self>> {
+        add_conditions(&mut analysis);
         let job = Job { analysis: &analysis, signature: &signature, options };
         let memory = Memory::new(job, BlockId::ROOT)?;
-        if let Some(value) = memory.undecided.filter(|&value| !analysis.facts[value].numel().is_data_dependent()) {
-            return Ok(Err(job.graph()[value]
-                .producer
-                .map(|node| job.graph().describe(node).to_string())
-                .unwrap_or_default()));
+        let undecided = memory.undecided.filter(|&value| !analysis.facts[value].numel().is_data_dependent());
+        if let Some(node) = undecided.and_then(|value| job.graph()[value].producer) {
+            bail!(
+                Unsupported,
+                "{} gives a view at some of these sizes and a copy at others, and one of the two is written later: plan \
+                 narrower ranges",
+                job.graph().describe(node)
+            );
         }
-        let choices = saved.cloned().map_or_else(|| search(job, &memory, points).map(|found| found.0), Ok)?;
+        let choices = match source {
+            Source::Search(points) => search(job, &memory, points)?.0,
+            Source::Saved(choices) => choices.clone(),
+        };
         let mut tape = TapeBuilder::default();
         let compiled = compile(job, &memory, &choices, &mut tape)?;
+        let checks = Checks::new(analysis.conditions.iter(), &mut tape);
         let options = PlanOptions { watch: Default::default(), ..options.clone() };
-        Ok(Ok(Self { analysis, signature, options, memory, compiled, tape: tape.finish(), choices }))
+        Ok(Arc::new(Self { analysis, signature, options, memory, compiled, tape: tape.finish(), checks, choices }))
+    }
+
+    pub(crate) fn checks(&self) -> &Checks {
+        &self.checks
+    }
+
+    pub(crate) fn unmet(&self, symbols: &SymbolValues) -> Option<&Condition> {
+        self.checks.unmet(&self.run(symbols))
+    }
+
+    pub(crate) fn run(&self, symbols: &SymbolValues) -> Registers {
+        self.tape.run(|name| symbols.int(name))
     }
 
     pub(crate) fn analysis(&self) -> &Analysis {
@@ -218,10 +295,10 @@ impl Ranged {
     /// `sizes` is called only if the plan's details are asked for.
     pub(crate) fn resolve(
         self: &Arc<Self>,
+        registers: Registers,
         symbols: SymbolValues,
         sizes: impl FnOnce() -> BoundSizes + Send + 'static,
     ) -> Result<Plan> {
-        let registers = self.tape.run(|name| symbols.int(name));
         // A height is an error if any size or offset below it is.
         let heights =
             self.compiled.layouts.iter().map(|layout| registers.int(layout.height)).collect::<Result<Vec<_>>>()?;

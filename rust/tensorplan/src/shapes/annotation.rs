@@ -7,26 +7,40 @@ use super::Source;
 use super::engine::Engine;
 use crate::ir::{Fact, ValueId};
 use crate::ops::Host;
+use crate::sym::Expr;
 
 impl Engine<'_> {
+    /// Annotations are wrong for one cause if they are wrong in the same way, or if one's value is made from the other's.
+    fn contradict(&mut self, value: ValueId, fact: &Fact, declared: &Fact, differ: Expr) {
+        let graph = self.setup.graph;
+        let inputs = self.node.map_or(&[][..], |node| &graph[node].inputs);
+        let inherited = inputs.iter().find_map(|input| self.stale.get(input).cloned());
+        let cause = inherited.unwrap_or_else(|| match differ.term() {
+            Some(_) => differ.to_string(),
+            None => format!("{declared} {fact}"),
+        });
+        self.stale.insert(value, cause.clone());
+        self.dispute(differ, cause, format!("the file says that {} is {declared}, but it is {fact}", graph[value].name));
+    }
+
     pub(super) fn prefer_rule(&mut self, value: ValueId, mut fact: Fact, declared: &Fact) -> (Arc<Fact>, Source) {
         if fact == Fact::default() {
             return (Arc::new(declared.clone()), Source::Declared);
         }
         let dims = || fact.shape().unwrap_or_default().iter().zip(declared.shape().unwrap_or_default());
-        let stale = fact.dtype.zip(declared.dtype).is_some_and(|(a, b)| a != b)
-            || fact.rank().zip(declared.rank()).is_some_and(|(a, b)| a != b)
-            || dims().any(|(a, b)| {
-                a != b
-                    && a.is_known()
-                    && !a.is_data_dependent()
-                    && b.is_known()
-                    && (b.as_int().is_some() || a.proves_equal(b) == Some(false))
-            });
+        let other_type = fact.dtype.zip(declared.dtype).is_some_and(|(a, b)| a != b)
+            || fact.rank().zip(declared.rank()).is_some_and(|(a, b)| a != b);
+        let doubted = dims().filter(|(a, b)| {
+            a != b
+                && a.is_known()
+                && !a.is_data_dependent()
+                && b.is_known()
+                && (b.as_int().is_some() || a.proves_equal(b) == Some(false))
+        });
+        let differ = doubted.fold(Expr::bool(other_type), |any, (a, b)| any.or(a.differs(b)));
+        let stale = differ != 0;
         if stale && fact.is_tensor() {
-            let message =
-                format!("the file says that {} is {declared}, but it is {fact}", self.setup.graph[value].name);
-            self.node.inspect(|&node| self.warn(node, message));
+            self.contradict(value, &fact, declared, differ);
         }
         if stale || fact.kind != declared.kind {
             return (Arc::new(fact), Source::Inferred);

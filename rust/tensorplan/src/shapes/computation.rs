@@ -5,15 +5,16 @@ use std::sync::{Arc, OnceLock};
 use rustc_hash::FxHashMap;
 
 use super::Bindings;
+use super::engine::analyse_part;
 use super::interface::{Input, Interface};
 use super::solve::{Goal, Solution, symbol_in};
-use crate::error::{Hint, Result, ensure};
+use crate::error::{Error, Result};
 use crate::format::Program;
 use crate::ir::{Dims, Fact, Graph, InputRole, OpId, Signature, Table, ValueId};
 use crate::limits::Limits;
-use crate::ops::{Assumption, Operator, Registry};
-use crate::shapes::{Analysis, Described, Facts, Recorded, Setup, Symbols, analyse};
-use crate::sym::{Expr, Range, Symbol};
+use crate::ops::{Operator, Registry};
+use crate::shapes::{Analysis, Condition, Described, Facts, Recorded, Setup, SymbolValues, Symbols};
+use crate::sym::{Range, Symbol};
 
 pub(crate) struct Computation {
     pub graph: Arc<Graph>,
@@ -23,6 +24,8 @@ pub(crate) struct Computation {
     /// The facts that the user has set.
     pub assumed: FxHashMap<ValueId, Fact>,
     pub limits: Limits,
+    /// The top-level nodes that a shape program is for, if not all.
+    pub(super) part: Option<std::ops::Range<usize>>,
     operators: OnceLock<Table<OpId, Arc<Operator>>>,
     symbolic: OnceLock<(Solution, Analysis)>,
 }
@@ -60,6 +63,7 @@ impl Computation {
             registry,
             assumed,
             limits,
+            part: None,
             operators,
             symbolic,
         }
@@ -74,6 +78,7 @@ impl Computation {
             registry: self.registry.clone(),
             assumed: self.assumed.clone(),
             limits: self.limits,
+            part: self.part.clone(),
             operators: OnceLock::new(),
             symbolic: OnceLock::new(),
         }
@@ -84,9 +89,11 @@ impl Computation {
     }
 
     pub(crate) fn analyse(&self, solution: &Solution) -> Result<Analysis> {
-        self.analyse_with(solution, Recorded::Used, &FxHashMap::default())
+        let analysis = self.analyse_with(solution, Recorded::Used, &FxHashMap::default())?;
+        self.check_bounds(&analysis, &solution.bounds).map(|()| analysis)
     }
 
+    /// It passes over a bound that bounds nothing, which a saved plan may have.
     pub(crate) fn analyse_with(
         &self,
         solution: &Solution,
@@ -111,9 +118,16 @@ impl Computation {
             assumed: &assumed,
             copies,
         };
-        let mut analysis = analyse(&setup)?;
-        solution.bounds.iter().try_for_each(|(name, most)| bound(&mut analysis, name, most))?;
+        let mut analysis = analyse_part(&setup, self.part.clone())?;
+        analysis.apply_bounds(&solution.bounds);
+        analysis.settle_disputes(&self.interface.symbols);
         Ok(analysis)
+    }
+
+    /// The error for sizes that break a node's condition.
+    pub(crate) fn refusal(&self, condition: &Condition, sizes: &SymbolValues) -> Error {
+        let needer = condition.node.map_or("the model".into(), |node| self.graph.describe(node).to_string());
+        self.interface.refusal(&condition.holds, sizes, &needer)
     }
 
     /// The analysis with every size a symbol.
@@ -143,8 +157,7 @@ impl Computation {
             let [least, most] = Interface::range_guards(described);
             [Some(least).filter(|_| described.symbol.range().min > 1), Some(most)]
         });
-        let found = analysis.guards.iter().filter(|guard| guard.1.why == Assumption::Required).map(|guard| guard.0);
-        let guards = ranges.flatten().chain(self.interface.guards.iter().chain(found).cloned());
+        let guards = ranges.flatten().chain(self.interface.guards.iter().chain(analysis.required()).cloned());
         let from_one = |symbol: &Symbol| {
             (symbol.range.min == 0 && self.interface.is_size(symbol.name()))
                 .then(|| symbol_in(&symbol.name, Range::new(1, i64::MAX)))
@@ -154,28 +167,4 @@ impl Computation {
             guards.filter(|guard| guard.substitute(&from_one) != 1 && seen.insert(guard.to_string())).collect();
         Ok(Facts::new(analysis, self.interface.symbols.clone(), guards))
     }
-}
-
-/// Applies a user's bound to the data-dependent size of that name, or to those in the shape of the value of that name.
-fn bound(analysis: &mut Analysis, name: &str, most: &Expr) -> Result<()> {
-    ensure!(most.range().max >= 0, Binding, "the bound of {name} is negative");
-    let graph = analysis.graph.clone();
-    let mut found = Vec::new();
-    for (value, fact) in analysis.facts.iter() {
-        let item = (!fact.is_tensor()).then(|| fact.item());
-        for dim in fact.shape().unwrap_or_default().iter().chain(&item).filter(|dim| dim.is_data_dependent()) {
-            let by_value = graph[value].name() == name;
-            found.extend(dim.symbols().into_iter().filter(|symbol| symbol.name() == name).map(Expr::from));
-            found.extend(by_value.then(|| dim.clone()));
-        }
-    }
-    // At some sizes it may have become a number, as the count of nonzeros of an empty tensor does.
-    let is_value = graph.values.iter().any(|(_, value)| value.name() == name);
-    ensure!(
-        is_value || !found.is_empty(),
-        Binding => Hint::ListFacts,
-        "{name:?} is neither a data-dependent size nor a value"
-    );
-    found.iter().for_each(|dim| analysis.learn(&(most - dim).not_negative()));
-    Ok(())
 }

@@ -3,16 +3,18 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::allowance::Allowance;
+use super::disputes::Dispute;
+use super::narrowing::Narrowing;
 use super::record::{Drift, Record, Recorded};
-use super::{Analysis, Guard, Source, SymbolValues};
+use super::{Analysis, Source, SymbolValues};
 use crate::error::{Result, ensure};
 use crate::ir::{Arg, BlockId, Contents, DType, Dims, Fact, Graph, NodeId, OpId, OpName, Table, ValueId, layout};
 use crate::limits::Limits;
-use crate::ops::{Alias, Assumption, Context, Effects, Host, Operand, Operator, Registry, Returned};
+use crate::ops::{Alias, Stake, Context, Effects, Host, Operand, Operator, Registry, Returned};
 use crate::sym::{Counter, Expr, Func, Origin, Range};
 
 /// What an analysis starts from.
@@ -31,6 +33,11 @@ pub(crate) struct Setup<'a> {
 }
 
 pub(crate) fn analyse(setup: &Setup) -> Result<Analysis> {
+    analyse_part(setup, None)
+}
+
+/// With a `part`, only the top-level nodes at those positions require anything of the sizes.
+pub(super) fn analyse_part(setup: &Setup, part: Option<std::ops::Range<usize>>) -> Result<Analysis> {
     let graph = setup.graph;
     let mut engine = Engine {
         setup,
@@ -43,6 +50,11 @@ pub(crate) fn analyse(setup: &Setup) -> Result<Analysis> {
             .min(setup.limits.nodes.saturating_mul(4))
             .max(100_000),
         allowance: Allowance::new(setup.limits),
+        narrowing: Narrowing::default(),
+        after_copies: FxHashSet::default(),
+        stale: FxHashMap::default(),
+        signed: FxHashSet::default(),
+        part,
         node: None,
         symbols_made: 0,
         always: true,
@@ -61,6 +73,14 @@ pub(super) struct Engine<'a> {
     pub drift: Table<ValueId, Drift>,
     visits_left: u64,
     allowance: Allowance,
+    narrowing: Narrowing,
+    /// The results that are a view at only some sizes, and all that follow from them.
+    after_copies: FxHashSet<ValueId>,
+    /// The values whose annotation is contradicted, each with the cause.
+    pub stale: FxHashMap<ValueId, String>,
+    /// The dims that may be negative, for which there is a condition already.
+    signed: FxHashSet<Expr>,
+    part: Option<std::ops::Range<usize>>,
     pub node: Option<NodeId>,
     symbols_made: u32,
     /// Whether the current block runs on every call of the model.
@@ -123,8 +143,9 @@ impl Engine<'_> {
         let drift = node.inputs.iter().map(|&input| self.drift[input]).max().unwrap_or(Drift::None);
         let (results, mut effects) = self.apply_to_cases(id, drift)?;
         self.heed_layouts(id, &mut effects);
-        for ((output, mut inferred), alias) in node.outputs.iter().zip(results).zip(&mut effects.aliases) {
+        for ((output, inferred), alias) in node.outputs.iter().zip(results).zip(&mut effects.aliases) {
             let Some(value) = *output else { continue };
+            let mut inferred = self.simplified(value, inferred);
             self.name_counted_sizes(&mut inferred);
             // The file can only record the case that it was traced with.
             let drift = if inferred.cases.is_some() { Drift::Shape } else { drift };
@@ -138,9 +159,31 @@ impl Engine<'_> {
                 self.note_drift(value, &fact);
             }
             self.store(value, fact, source)?;
+            self.found.data_sizes.note(&self.found.facts[value], id);
+            if matches!(alias, Alias::Sometimes(_)) || node.inputs.iter().any(|&input| self.follows_copy(input)) {
+                self.after_copies.insert(value);
+            }
         }
         self.found.effects[id] = effects;
         self.allowance.check()
+    }
+
+    /// A rule's result under the ranges that the conditions so far leave. One that must match a record keeps its form.
+    fn simplified(&mut self, value: ValueId, fact: Fact) -> Fact {
+        let graph = self.setup.graph;
+        let elements = if let Some(Contents::Listed(all)) = &fact.contents { &all[..] } else { &[] };
+        let mut numbers = fact.shape().unwrap_or_default().iter().chain(elements);
+        let is_recorded =
+            graph.conventions().records_win && self.setup.recorded == Recorded::Used && graph[value].declared.is_some();
+        if is_recorded || !numbers.any(|number| self.narrowing.may_simplify(number)) {
+            return fact;
+        }
+        fact.map(&mut |expr| self.narrowing.simplify(expr))
+    }
+
+    /// Whether fixed sizes may have given some earlier node another result.
+    pub(super) fn is_approximate(&self) -> bool {
+        self.found.conditions.of(Stake::Detail).next().is_some()
     }
 
     /// The node's results and effects, by its rule alone.
@@ -161,7 +204,7 @@ impl Engine<'_> {
         }
         let mut cx = Context::new(graph, id, node, operator, self);
         let outcome = cx.apply_rule();
-        let (is_rough, mut results, mut effects) = (cx.is_rough(), cx.results, cx.effects);
+        let (mut results, mut effects) = (cx.results, cx.effects);
         if let Err(fault) = outcome {
             if !self.record_overrules(id, drift, &fault) {
                 return Err(fault);
@@ -170,7 +213,6 @@ impl Engine<'_> {
             let cx = Context::new(graph, id, node, operator, self);
             (results, effects) = (cx.results, cx.effects);
         }
-        self.found.premises.add(Expr::bool(!is_rough));
         if effects.runs.is_empty() && !effects.idle && !node.subgraphs.is_empty() {
             self.run_blind(id, &mut effects)?;
         }
@@ -193,8 +235,8 @@ impl Engine<'_> {
         for dim in dims {
             ensure!(dim.range().max >= 0, Shape, "its result would have the shape {}", crate::ir::show_dims(dims));
             dim.fault().map_or(Ok(()), Err)?;
-            if dim.range().min < 0 && dim.is_known() && !dim.is_data_dependent() {
-                self.found.premises.add(dim.ge(0));
+            if dim.range().min < 0 && dim.is_known() && !dim.is_data_dependent() && self.signed.insert(dim.clone()) {
+                self.exact_if(dim.ge(0));
             }
             nameless |= dim.is_missing() || dim.is_float() || limits.check_expression_size(dim.size()).is_err();
         }
@@ -269,41 +311,53 @@ impl Host for Engine<'_> {
         self.setup.limits
     }
 
-    fn guard(&mut self, node: NodeId, condition: Expr, why: Assumption) {
+    fn rely_on(&mut self, condition: Expr, stake: Stake) {
         self.allowance.charge(&condition);
-        if !condition.is_known() {
+        if self.narrowing.simplify(&condition) == 1 || (stake == Stake::Run && !condition.is_known()) {
             return;
         }
-        if why == Assumption::Required && !self.always {
-            if !condition.is_data_dependent() {
-                self.found.premises.add(condition);
+        if stake == Stake::Run {
+            let node = self.node.map(|node| &self.setup.graph[node]);
+            let is_inside = |part: &std::ops::Range<usize>| {
+                node.is_some_and(|node| node.block == BlockId::ROOT && part.contains(&node.position()))
+            };
+            match (self.always, condition.is_data_dependent()) {
+                _ if !self.part.as_ref().is_none_or(is_inside) => return,
+                (false, true) => return,
+                // At fixed sizes that break it, the subgraph is known not to run.
+                (false, false) => return self.exact_if(condition),
+                (true, true) => {
+                    self.narrowing.learn(&condition);
+                    return self.found.data_sizes.learn(&condition);
+                }
+                (true, false) => {}
             }
-            return;
         }
-        if condition.is_data_dependent() {
-            return self.found.learn(&condition);
-        }
-        let guard = self.found.guards.entry(condition).or_insert(Guard { node, why });
-        if why == Assumption::Simplifying {
-            guard.why = why;
+        if self.found.conditions.add(condition.clone(), stake, self.node) && matches!(stake, Stake::Run | Stake::Shapes) {
+            self.narrowing.learn(&condition);
         }
     }
 
-    fn is_guarded(&self, condition: &Expr) -> bool {
+    fn proves(&mut self, condition: &Expr) -> bool {
         let side = |condition: &Expr| condition.as_call(Func::NotNegative)?.first().cloned();
-        let implies = |guard: &Expr| {
-            guard == condition || side(guard).zip(side(condition)).is_some_and(|(known, wanted)| wanted.ge(known) == 1)
+        let implies = |known: &Expr| {
+            known == condition || side(known).zip(side(condition)).is_some_and(|(known, wanted)| wanted.ge(known) == 1)
         };
-        self.found.guards.keys().rev().take(16).any(implies)
+        // Ranges say nothing of how one size relates to another.
+        let recent = self.found.conditions.iter().rev().take(16);
+        let mut recent = recent.filter(|known| matches!(known.stake, Stake::Run | Stake::Shapes));
+        self.narrowing.simplify(condition).as_bool().unwrap_or_else(|| recent.any(|known| implies(&known.holds)))
     }
 
-    fn exact_if(&mut self, condition: Expr) {
-        self.found.premises.add(condition);
+    fn follows_copy(&self, value: ValueId) -> bool {
+        // What a subgraph is given, or gives back, is not followed.
+        let is_inner = self.setup.graph[value].block != BlockId::ROOT;
+        let has_inner = || self.setup.graph[value].producer.is_some_and(|node| !self.setup.graph[node].subgraphs.is_empty());
+        !self.after_copies.is_empty() && (is_inner || has_inner() || self.after_copies.contains(&value))
     }
 
-    fn has_exact_layouts(&self, _: &crate::ir::Node) -> bool {
-        let mut aliases = self.found.effects.iter().flat_map(|(_, effects)| &effects.aliases);
-        !aliases.any(|alias| matches!(alias, Alias::Sometimes(_)))
+    fn dispute(&mut self, differ: Expr, cause: String, message: String) {
+        self.found.disputes.extend(self.node.map(|node| Dispute { node, differ, cause, message }));
     }
 
     fn warn(&mut self, node: NodeId, message: String) {
@@ -318,18 +372,16 @@ impl Host for Engine<'_> {
             earlier => format!("data{node}_{earlier}").into(),
         };
         self.symbols_made += 1;
-        let ([least, _], [_, most]) = (self.found.extremes(&least), self.found.extremes(&most));
-        if least == most && least.is_known() {
-            return least;
+        self.narrowing.forget(&name);
+        let size = self.found.data_sizes.make(name, self.node, [least, most], self.always);
+        match self.found.extremes(&size) {
+            _ if !size.is_data_dependent() => {}
+            // Where its ends meet it is a number.
+            [least, most] if least.is_known() && most.is_known() => self.exact_if(least.differs(most)),
+            // The contents of ONNX tensors are followed where their shapes are numbers, and may then give this size.
+            [_, most] => self.exact_if(Expr::bool(most.is_known() || self.setup.graph.conventions().plain_numbers)),
         }
-        // The contents of ONNX tensors are followed where their shapes are numbers, and may then give this size.
-        if !most.is_known() && !self.setup.graph.conventions().plain_numbers {
-            self.found.premises.add(Expr::bool(false));
-        }
-        let range = Range::new(least.range().min, most.range().max.max(least.range().min));
-        let known = |end: Expr| if end.is_known() { end } else { Expr::UNKNOWN };
-        self.found.bounds.insert(name.clone(), [known(least), known(most)]);
-        Expr::ranged(name, range, Origin::Data)
+        size
     }
 
     fn extremes(&self, size: &Expr) -> [Expr; 2] {

@@ -9,7 +9,6 @@ use super::{Analysis, Symbols};
 use crate::error::{Error, Result, ensure, err};
 use crate::ir::{Fact, ValueId};
 use crate::named::NamedList;
-use crate::ops::Assumption;
 use crate::sym::Expr;
 
 /// Where a fact comes from.
@@ -80,12 +79,7 @@ impl Facts {
             entries: entries.into(),
             symbols,
             guards,
-            assumptions: analysis
-                .guards
-                .iter()
-                .filter(|guard| guard.1.why == Assumption::Simplifying)
-                .map(|guard| guard.0.clone())
-                .collect(),
+            assumptions: analysis.assumed().cloned().collect(),
             bounds: bounds.into_iter().collect(),
             warnings: analysis.warnings.iter().cloned().collect(),
         }

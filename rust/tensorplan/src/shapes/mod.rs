@@ -6,10 +6,15 @@ mod annotation;
 mod bindings;
 mod cases;
 pub(crate) mod computation;
+mod conditions;
+mod data_sizes;
+mod disputes;
 mod engine;
 mod facts;
 pub(crate) mod interface;
+mod narrowing;
 pub(crate) mod program;
+mod promises;
 mod record;
 mod single;
 pub(crate) mod solve;
@@ -18,7 +23,8 @@ mod symbols;
 #[cfg(test)]
 pub(crate) mod testing;
 
-pub(crate) use analysis::{Analysis, Guard, Premises};
+pub(crate) use analysis::Analysis;
+pub(crate) use conditions::{Checks, Condition, Conditions, Verdict};
 pub use bindings::{Bindings, Size};
 pub(crate) use engine::{Setup, analyse};
 pub use facts::{Entry, Facts, Source};

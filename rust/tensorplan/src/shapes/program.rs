@@ -12,10 +12,9 @@ use super::interface::{Input, Interface};
 use super::solve::{Goal, Solution};
 use crate::error::{Result, ensure};
 use crate::ir::{Fact, NodeId, ValueId};
-use crate::model::Model;
-use crate::ops::Assumption;
+use crate::ops::Stake;
 use crate::shapes::Bindings;
-use crate::shapes::{Analysis, Described, Guard, Premises, SymbolValues};
+use crate::shapes::{Analysis, Checks, Described, SymbolValues, Verdict};
 use crate::sym::{Expr, Register, Tape, TapeBuilder};
 
 /// Each tensor's dims, with `None` for one that depends on data or is unknown, or no dims if even the rank is.
@@ -25,14 +24,12 @@ pub type Shapes = Vec<(Arc<str>, Option<Vec<Option<i64>>>)>;
 #[derive(Clone)]
 pub struct ShapeProgram {
     computation: Arc<Computation>,
-    nodes: Range<usize>,
     values: Vec<ValueId>,
     fixed: Bindings,
     /// What the symbols stood for when it was built.
     built_for: SymbolValues,
     tape: Tape,
-    guards: Vec<(Register, Expr, Guard)>,
-    premises: Premises,
+    checks: Checks,
     outputs: Vec<Option<Vec<Register>>>,
 }
 
@@ -47,24 +44,12 @@ pub(crate) fn covers(general: &SymbolValues, numbers: &SymbolValues) -> bool {
     })
 }
 
-impl Model {
-    /// The shape program of the whole graph.
-    ///
-    /// # Errors
-    /// If shapes cannot agree.
-    pub fn shape_program(&self) -> Result<ShapeProgram> {
-        let computation = self.computation()?;
-        let root = computation.graph.root();
-        ShapeProgram::build(computation.clone(), 0..root.nodes.len(), root.values.clone(), Bindings::new())
+impl ShapeProgram {
+    pub(crate) fn of_graph(computation: &Arc<Computation>) -> Result<Self> {
+        Self::build(computation.clone(), computation.graph.root().values.clone(), Bindings::new())
     }
 
-    /// The shape program of the nodes at these positions. Its inputs are the values that they take from other nodes and
-    /// from the caller, and it gives the shapes of their results.
-    ///
-    /// # Errors
-    /// If the positions are not the graph's, or shapes cannot agree.
-    pub fn shape_program_of(&self, nodes: Range<usize>) -> Result<ShapeProgram> {
-        let whole = self.computation()?;
+    pub(crate) fn of_nodes(whole: &Computation, nodes: Range<usize>) -> Result<Self> {
         let (graph, analysis) = (&whole.graph, &whole.symbolic()?.1);
         let count = graph.root().nodes.len();
         ensure!(
@@ -115,17 +100,11 @@ impl Model {
         }
         part.interface = Interface::new(inputs, Vec::new(), symbols, whole.interface.guards.clone());
         let results = chosen.iter().flat_map(|&node| graph[node].results()).collect();
-        ShapeProgram::build(Arc::new(part), nodes, results, Bindings::new())
+        part.part = (nodes.len() < count).then_some(nodes);
+        Self::build(Arc::new(part), results, Bindings::new())
     }
-}
 
-impl ShapeProgram {
-    fn build(
-        computation: Arc<Computation>,
-        nodes: Range<usize>,
-        mut values: Vec<ValueId>,
-        fixed: Bindings,
-    ) -> Result<Self> {
+    fn build(computation: Arc<Computation>, mut values: Vec<ValueId>, fixed: Bindings) -> Result<Self> {
         let own: (Solution, Analysis);
         let (solution, analysis) = if fixed == Bindings::new() {
             computation.symbolic()?
@@ -134,19 +113,10 @@ impl ShapeProgram {
             own = (solution.clone(), computation.analyse(&solution)?);
             &own
         };
-        let (graph, mut tape) = (&computation.graph, TapeBuilder::default());
-        let whole = nodes.len() == graph.root().nodes.len();
-        let counts = |guard: &Guard| {
-            whole
-                || guard.why == Assumption::Simplifying
-                || (graph[guard.node].block == crate::BlockId::ROOT && nodes.contains(&graph[guard.node].position()))
-        };
-        let guards = analysis
-            .guards
-            .iter()
-            .filter(|guard| counts(guard.1))
-            .map(|(condition, guard)| (tape.add(condition), condition.clone(), *guard))
-            .collect();
+        let mut tape = TapeBuilder::default();
+        // The nodes outside a part are analysed with it, and what is not known of them does not matter.
+        let counts = |stake: Stake| stake != Stake::Layout && (stake != Stake::Detail || computation.part.is_none());
+        let checks = Checks::new(analysis.conditions.iter().filter(|condition| counts(condition.stake)), &mut tape);
         values.retain(|&value| analysis.facts[value].is_tensor());
         let mut register = |dim: &Expr| {
             tape.add(&if dim.is_known() && !dim.is_data_dependent() { dim.clone() } else { Expr::UNKNOWN })
@@ -156,8 +126,7 @@ impl ShapeProgram {
             .map(|&value| Some(analysis.facts[value].shape()?.iter().map(&mut register).collect()))
             .collect();
         let built_for = solution.values.clone();
-        let premises = if whole { analysis.premises.clone() } else { Premises::default() };
-        Ok(Self { nodes, values, fixed, built_for, tape: tape.finish(), guards, premises, outputs, computation })
+        Ok(Self { values, fixed, built_for, tape: tape.finish(), checks, outputs, computation })
     }
 
     /// Every shape at these sizes.
@@ -168,14 +137,11 @@ impl ShapeProgram {
         let (computation, graph) = (&self.computation, &self.computation.graph);
         let solution = computation.solve(&self.fixed.and(bindings), Goal::Numbers)?;
         let registers = self.tape.run(|name| solution.values.int(name));
-        let broken = self.guards.iter().find(|guard| registers.expr(guard.0) == 0);
         let applies = solution.facts.is_empty() && covers(&self.built_for, &solution.values);
         let names = self.values.iter().map(|&value| graph[value].name.clone());
-        match broken {
-            Some((_, condition, guard)) if applies && guard.why == Assumption::Required => {
-                Err(computation.interface.refusal(condition, &solution.values, &graph.describe(guard.node).to_string()))
-            }
-            None if applies && self.premises.hold_at(&solution.values) => {
+        match if applies { self.checks.verdict(&solution.values, &registers) } else { Verdict::Open } {
+            Verdict::Fails(condition) => Err(computation.refusal(condition, &solution.values)),
+            Verdict::Holds if solution.bounds.is_empty() => {
                 let dim = |&register: &Register| {
                     let size = registers.expr(register);
                     ensure!(size.range().max >= 0, Shape, "at these sizes a dim would be {size}");
@@ -189,7 +155,9 @@ impl ShapeProgram {
                     .collect()
             }
             _ => {
-                let analysis = computation.analyse(&solution)?;
+                let unmet = self.checks.unmet(&registers).filter(|_| applies);
+                let worded = |error| unmet.map_or(error, |condition| computation.refusal(condition, &solution.values));
+                let analysis = computation.analyse(&solution).map_err(worded)?;
                 let shapes = self
                     .values
                     .iter()
@@ -204,7 +172,7 @@ impl ShapeProgram {
     /// # Errors
     /// If the sizes contradict each other or a guard.
     pub fn fix(&self, bindings: &Bindings) -> Result<Self> {
-        Self::build(self.computation.clone(), self.nodes.clone(), self.values.clone(), self.fixed.and(bindings))
+        Self::build(self.computation.clone(), self.values.clone(), self.fixed.and(bindings))
     }
 
     /// The number of its instructions.
@@ -237,7 +205,7 @@ impl fmt::Display for ShapeProgram {
             interface.symbols.0.values().flat_map(Interface::range_guards).filter(|guard| guard.term().is_some());
         ranges.chain(interface.guards.iter().cloned()).try_for_each(|guard| writeln!(f, "given {guard}"))?;
         write!(f, "{}", self.tape)?;
-        self.guards.iter().try_for_each(|(register, condition, _)| writeln!(f, "check {register}  # {condition}"))?;
+        self.checks.iter().try_for_each(|(condition, register)| writeln!(f, "check {register}  # {}", condition.holds))?;
         self.outputs().zip(&self.outputs).try_for_each(|((name, _), dims)| {
             writeln!(f, "give {}: {}", name.escape_debug(), dims.as_deref().map_or("?".into(), crate::ir::show_dims))
         })

@@ -219,8 +219,8 @@ impl Engine<'_> {
             let fact = Fact { kind, dtype, ..inferred };
             if self.setup.graph.conventions().records_win {
                 self.note_drift(value, &fact);
-                // A drift that rests on a premise is none at some sizes, and there the record is used.
-                if self.drift[value] != Drift::None && !self.found.premises.is_empty() {
+                // A drift that rests on a condition is none at some sizes, and there the record is used.
+                if self.drift[value] != Drift::None && self.is_approximate() {
                     self.exact_if(agreement(&fact, &record));
                 }
             }
@@ -293,7 +293,7 @@ impl Engine<'_> {
         for (ours, theirs) in ours.iter().zip(&theirs).filter(|pair| pair.0 != pair.1 && pair.0.is_known()) {
             if let Some(symbol) = theirs.as_symbol().filter(|symbol| symbol.is_data_dependent()) {
                 if inferred.rank() == record.rank() {
-                    self.found.bound(symbol, ours, ours);
+                    self.found.data_sizes.equate(symbol, ours, self.node);
                 }
             } else if !theirs.is_known() {
                 wins = true;

@@ -45,6 +45,11 @@ impl Symbol {
         &self.name
     }
 
+    /// The same symbol in another range, or the one number in it.
+    pub(crate) fn within(&self, range: Range) -> Expr {
+        if range.min >= range.max { range.min.into() } else { Expr::from(&Self { range, ..self.clone() }) }
+    }
+
     /// Whether it depends on the contents of a tensor, not on the sizes of the inputs alone.
     pub fn is_data_dependent(&self) -> bool {
         self.origin == Origin::Data

@@ -2,7 +2,7 @@
 
 use super::number::floor_div;
 use super::real::WHOLE_IN_FLOAT32;
-use super::{Expr, Func, Symbol, Term};
+use super::{Expr, Func, Term};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Range {
@@ -33,13 +33,7 @@ impl Range {
 
     /// The range without the values at either end for which a condition on one symbol is provably false.
     pub(crate) fn without_false_ends(self, condition: &Expr) -> Self {
-        self.trimmed(&mut |part| {
-            let narrowed = |symbol: &Symbol| match part.min == part.max {
-                true => Some(Expr::int(part.min)),
-                false => Some(Expr::from(&Symbol { range: part, ..symbol.clone() })),
-            };
-            condition.substitute(&narrowed) == 0
-        })
+        self.trimmed(&mut |part| condition.substitute(&|symbol| Some(symbol.within(part))) == 0)
     }
 
     /// The range without the longest parts at its ends that `is_excluded` rules out. One value always stays.

@@ -1,18 +1,24 @@
-//! From a dynamic plan to a plan at one size. That is a line of arithmetic wherever the region's analysis is known to be
-//! the one that those sizes would get; anywhere else the verifier has to pass the result.
+//! From a dynamic plan to a plan at one size, by the widest analysis whose conditions hold there: that of the search, that
+//! of the sizes which are 0, 1 or more as these are, or that of these sizes alone. The first two are kept, and then a plan
+//! is a line of arithmetic.
 
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
-use super::corners::ends;
-use super::{DynamicPlan, Region};
-use crate::error::{Result, bail};
-use crate::ops::Assumption;
-use crate::order::{Policy, steps_of};
-use crate::plan::{self, Job, Plan, PlanOptions};
-use crate::shapes::Bindings;
+use rustc_hash::FxHashMap;
+
+use super::{DynamicPlan, Extent, Region, within};
+use crate::error::{Error, ErrorKind, Hint, Result, bail, ensure, err};
+use crate::ir::{Dims, ValueId};
+use crate::ops::Alias;
+use crate::plan::ranged::Source;
+use crate::plan::{BoundSizes, Plan, Ranged};
 use crate::shapes::program::covers;
 use crate::shapes::solve::Solution;
+use crate::shapes::{Analysis, Bindings, Recorded, Verdict};
 use crate::sym::Expr;
+
+/// Each holds an analysis, so only so many are kept.
+const MOST_DERIVED: usize = 64;
 
 impl DynamicPlan {
     /// The plan at these sizes, without any search. Sizes that were fixed when this was made need not be given again.
@@ -20,79 +26,114 @@ impl DynamicPlan {
     /// # Errors
     /// If the sizes are outside the ranges or break a guard, or shapes cannot agree at them.
     pub fn resolve(&self, bindings: &Bindings) -> Result<Plan> {
-        let (region, solution) = self.locate(bindings, &self.regions)?;
-        if region.ranged.analysis().premises.hold_at(&solution.values) && region.corners.allow(&solution.values) {
-            return self.evaluate(region, solution);
+        let solution = self.locate(bindings)?;
+        let covering = self.searched.iter().find(|region| covers(&region.solution.values, &solution.values));
+        let searched = covering.or(self.searched.first()).ok_or_else(|| err!(Plan, "the dynamic plan has no region"))?;
+        // No region was made for a bound that is given only now.
+        if bindings.bounds.is_empty() {
+            if let Some(plan) = covering.and_then(|region| self.evaluate(region, &solution)) {
+                return plan;
+            }
+            if let Some(plan) = self.derived(searched, &solution).and_then(|region| self.evaluate(&region, &solution)) {
+                return plan;
+            }
         }
-        let plan = self.evaluate(region, solution.clone())?;
-        if self.computation.verify(&plan).is_ok() { Ok(plan) } else { self.pack_anew(plan.order(), &solution) }
-    }
-
-    /// The region that holds these sizes, and every symbol's value at them.
-    fn locate<'a>(&self, bindings: &Bindings, regions: &'a [Region]) -> Result<(&'a Region, Solution)> {
-        let computation = &self.computation;
-        let mut solution = computation.interface.solve_from(bindings, &self.whole, &computation.limits)?;
-        let Some(region) = regions.iter().find(|region| covers(&region.solution.values, &solution.values)) else {
-            let outside = |(name, planned): (&Arc<str>, &Expr)| {
-                let (label, value) = (&computation.interface.symbols.0.get(name)?.label, solution.values.int(name)?);
-                let planned = if planned.as_symbol().is_some() {
-                    planned.range()
-                } else {
-                    solution.values.apply(planned).range()
-                };
-                (!planned.contains(value))
-                    .then(|| format!("{label} is {value}, but the plan is for {} to {}", planned.min, planned.max))
-            };
-            let reason = self.whole.values.0.iter().find_map(outside);
-            bail!(Binding, "{}", reason.unwrap_or_else(|| "the model does not run at these sizes".into()));
+        let worded = |error: Error| match covering.map(|region| region.ranged.unmet(&solution.values)) {
+            Some(Some(condition)) => self.computation.refusal(condition, &solution.values),
+            None if error.kind() == ErrorKind::Shape => err!(Binding, "the model does not run at these sizes: {error}"),
+            _ => error,
         };
-        let guards = region.ranged.analysis().guards.iter().map(|(condition, guard)| (condition, Some(guard)));
-        for (condition, guard) in guards.chain(region.solution.conditions.iter().map(|condition| (condition, None))) {
-            if solution.values.apply(condition) != 1 {
-                let node = guard
-                    .filter(|guard| guard.why == Assumption::Required)
-                    .map(|guard| computation.graph.describe(guard.node));
-                return Err(computation.interface.refusal(
-                    condition,
-                    &solution.values,
-                    &node.map_or("this plan".into(), |node| node.to_string()),
-                ));
-            }
+        let analysis = self.computation.analyse_with(&solution, Recorded::Used, &FxHashMap::default()).map_err(worded)?;
+        self.computation.check_bounds(&analysis, &solution.bounds[..bindings.bounds.len()])?;
+        let ranged = self.with_choices_of(searched, analysis)?;
+        ranged.resolve(ranged.run(&solution.values), solution.values.clone(), self.sizes(&solution))
+    }
+
+    /// Every symbol's value at these sizes, if they are in the ranges.
+    fn locate(&self, bindings: &Bindings) -> Result<Solution> {
+        let (interface, whole) = (&self.computation.interface, &self.whole);
+        let mut solution = interface.solve_from(bindings, whole, &self.computation.limits)?;
+        let label = |name: &Arc<str>| interface.symbols.0.get(name).map_or(name.to_string(), |own| own.label.clone());
+        for (name, _) in &self.extent {
+            let hint = || Hint::GiveDims { names: vec![label(name)] };
+            ensure!(solution.values.int(name).is_some(), Binding => hint(), "the variable {} is not bound", label(name));
         }
-        solution.bounds =
-            region.solution.bounds.iter().map(|(name, most)| (name.clone(), solution.values.apply(most))).collect();
-        solution.facts.clone_from(&region.solution.facts);
-        Ok((region, solution))
-    }
-
-    fn evaluate(&self, region: &Region, solution: Solution) -> Result<Plan> {
-        let computation = self.computation.clone();
-        region.ranged.resolve(solution.values.clone(), move || computation.interface.bound_sizes(&solution))
-    }
-
-    fn pack_anew(&self, order: &[u32], solution: &Solution) -> Result<Plan> {
-        let steps = steps_of(order).into_iter().map(f64::from).collect();
-        let options = PlanOptions { order: Policy::Priority(steps), effort: 0.0, ..self.options.clone() };
-        let (computation, analysis) = (&self.computation, self.computation.analyse(solution)?);
-        let job = Job { analysis: &analysis, signature: &computation.signature, options: &options };
-        plan::plan(job, computation.interface.bound_sizes(solution))
-    }
-
-    /// Verifies the region at the corners that [`ends`] reach.
-    pub(super) fn try_corners(&self, region: &mut Region) {
-        let mut tried = Vec::new();
-        for point in ends(&region.extent) {
-            let corner = region.corners.at(&point);
-            if corner.is_empty() || tried.contains(&corner) {
-                continue;
-            }
-            let sizes = point.0.keys().filter_map(|name| Some((name, point.int(name)?)));
-            let bindings = sizes.fold(Bindings::new(), |all, (name, size)| all.dim(name, size));
-            let Ok((_, solution)) = self.locate(&bindings, std::slice::from_ref(region)) else { continue };
-            tried.push(corner.clone());
-            if self.evaluate(region, solution).and_then(|plan| self.computation.verify(&plan)).is_ok() {
-                region.corners.passed.push(corner);
-            }
+        if !covers(&whole.values, &solution.values) {
+            let outside = |(name, planned): (&Arc<str>, &Expr)| {
+                let value = solution.values.int(name)?;
+                let is_open = planned.as_symbol().is_some_and(|symbol| symbol.name == *name);
+                let planned = if is_open { planned.range() } else { solution.values.apply(planned).range() };
+                (!planned.contains(value))
+                    .then(|| format!("{} is {value}, but the plan is for {} to {}", label(name), planned.min, planned.max))
+            };
+            bail!(Binding, "{}", whole.values.0.iter().find_map(outside).unwrap_or_default());
         }
+        if let Some(broken) = whole.conditions.iter().find(|condition| solution.values.apply(condition) != 1) {
+            return Err(interface.refusal(broken, &solution.values, "this plan"));
+        }
+        solution.bounds.extend(whole.bounds.iter().map(|(name, most)| (name.clone(), solution.values.apply(most))));
+        solution.facts.clone_from(&whole.facts);
+        Ok(solution)
+    }
+
+    /// Nothing, if the region's analysis does not speak for these sizes.
+    fn evaluate(&self, region: &Region, solution: &Solution) -> Option<Result<Plan>> {
+        let registers = region.ranged.run(&solution.values);
+        match region.ranged.checks().verdict(&solution.values, &registers) {
+            Verdict::Holds => Some(region.ranged.resolve(registers, solution.values.clone(), self.sizes(solution))),
+            Verdict::Fails(condition) => Some(Err(self.computation.refusal(condition, &solution.values))),
+            Verdict::Open => None,
+        }
+    }
+
+    fn sizes(&self, solution: &Solution) -> impl FnOnce() -> BoundSizes + Send + 'static {
+        let (computation, solution) = (self.computation.clone(), solution.clone());
+        move || computation.interface.bound_sizes(&solution)
+    }
+
+    fn with_choices_of(&self, searched: &Region, analysis: Analysis) -> Result<Arc<Ranged>> {
+        Ranged::new(analysis, self.computation.signature.clone(), &self.options, Source::Saved(searched.ranged.choices()))
+    }
+
+    /// The region in which each symbol is negative, 0, 1 or greater as it is at these sizes.
+    fn derived(&self, searched: &Region, sizes: &Solution) -> Option<Arc<Region>> {
+        let alike = |(name, (min, max)): &(Arc<str>, (i64, i64))| {
+            let range = match sizes.values.int(name)? {
+                ..0 => (*min, (*max).min(-1)),
+                small @ (0 | 1) => (small, small),
+                _ => ((*min).max(2), *max),
+            };
+            Some((name.clone(), range))
+        };
+        let extent = self.extent.iter().map(alike).collect::<Option<Extent>>().filter(|own| *own != searched.extent)?;
+        // A user's rule may wait for a lock of its own, so none is held during the analysis.
+        let kept = || self.derived.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(region) = kept().get(&extent) {
+            return region.clone();
+        }
+        let region = self.derive(searched, &extent).map(Arc::new);
+        let mut kept = kept();
+        if kept.len() >= MOST_DERIVED {
+            kept.clear();
+        }
+        kept.insert(extent, region.clone());
+        region
+    }
+
+    /// The rankings were tuned with the searched region's copies, so those stay copies while their shapes are the same.
+    fn derive(&self, searched: &Region, extent: &Extent) -> Option<Region> {
+        let (solution, old) = (within(&self.whole, extent), searched.ranged.analysis());
+        let here = |dims: &[Expr]| dims.iter().map(|dim| solution.values.apply(dim)).collect::<Dims>();
+        let results = old.graph.nodes.iter().flat_map(|(id, node)| node.outputs.iter().zip(&old.effects[id].aliases));
+        let copied = results.filter_map(|(value, alias)| value.filter(|_| matches!(alias, Alias::Sometimes(_))));
+        let copies: FxHashMap<ValueId, Dims> =
+            copied.filter_map(|value| Some((value, here(old.facts[value].strides()?)))).collect();
+        let analyse = |copies| self.computation.analyse_with(&solution, Recorded::Used, copies).ok();
+        let same_shapes =
+            |new: &Analysis| copies.keys().all(|&value| old.facts[value].shape().map(here) == new.facts[value].shape);
+        let none = FxHashMap::default();
+        let analysis = analyse(&copies).filter(same_shapes).or_else(|| analyse(&none))?;
+        let ranged = self.with_choices_of(searched, analysis).ok()?;
+        Some(Region { extent: extent.clone(), solution, ranged })
     }
 }

@@ -36,9 +36,7 @@ impl<'a> Solver<'a> {
             "{name:?} is neither a dim of the model nor a name for a variable"
         );
         let variable = known.unwrap_or_else(|| Expr::ranged(name, Range::ANY, Origin::Input));
-        if !self.variables.contains(&variable) {
-            self.variables.push(variable.clone());
-        }
+        self.variables.insert(variable.clone());
         Ok(variable)
     }
 
@@ -136,15 +134,23 @@ impl<'a> Solver<'a> {
         }
         let mentioned = |solver: &Self, name: &str| {
             solver.earlier.is_some_and(|earlier| earlier.0.contains_key(name))
-                || solver.variables.iter().any(|variable| variable.to_string() == name)
+                || solver.variables.contains(&Expr::ranged(name, Range::ANY, Origin::Input))
         };
+        // A dim's size may name a variable that nothing mentioned before.
         let mut waiting: Vec<_> = bindings.dims.iter().collect();
-        while let Some(ready) =
-            waiting.iter().position(|dim| self.interface.symbols.find(&dim.0).is_some() || mentioned(self, &dim.0))
-        {
-            let (name, size) = waiting.remove(ready);
-            let variable = self.named(name)?;
-            self.give(variable, size, Given::Name(name), goal)?;
+        loop {
+            let before = waiting.len();
+            for dim @ (name, size) in std::mem::take(&mut waiting) {
+                if self.interface.symbols.find(name).is_some() || mentioned(self, name) {
+                    let variable = self.named(name)?;
+                    self.give(variable, size, Given::Name(name), goal)?;
+                } else {
+                    waiting.push(dim);
+                }
+            }
+            if waiting.len() == before {
+                break;
+            }
         }
         let dims = || {
             listing(self.interface.symbols.0.iter().map(|(name, described)| {

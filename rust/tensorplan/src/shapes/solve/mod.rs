@@ -8,14 +8,14 @@ mod narrow;
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::interface::{Input, Interface};
 use super::{Bindings, Size};
 use crate::error::Result;
 use crate::ir::{Fact, ValueId};
 use crate::limits::Limits;
-use crate::plan::BoundSizes;
 use crate::shapes::SymbolValues;
 use crate::sym::{Expr, Origin, Range};
 
@@ -67,7 +67,7 @@ struct Solver<'a> {
     /// What the model has there, and what the user gave for it.
     equations: Vec<(Expr, Expr, Given<'a>)>,
     ranges: Vec<(Expr, Range, Given<'a>)>,
-    variables: Vec<Expr>,
+    variables: IndexSet<Expr, FxBuildHasher>,
     /// The places of the values found so far that are not numbers.
     open: Vec<usize>,
     work: u64,
@@ -83,31 +83,6 @@ impl Interface {
     /// variables can be named.
     pub(crate) fn solve_from(&self, bindings: &Bindings, ranged: &Solution, limits: &Limits) -> Result<Solution> {
         Solver::new(self, limits, Some(&ranged.values)).run(bindings, Goal::Numbers)
-    }
-
-    /// A solution in numbers, as a plan records it.
-    pub(crate) fn bound_sizes(&self, solution: &Solution) -> BoundSizes {
-        let mut sizes = BoundSizes::default();
-        for input in &self.inputs {
-            let fact = input.fact.map(&mut |expr| solution.values.apply(expr));
-            let given = solution.facts.iter().filter(|given| given.0 == input.value).map(|given| &given.1);
-            let mut facts = given.chain([&fact]);
-            sizes.shapes.extend(
-                facts
-                    .clone()
-                    .filter(|_| fact.is_tensor())
-                    .find_map(Fact::static_shape)
-                    .map(|shape| (input.name.clone(), shape)),
-            );
-            sizes.ints.extend(facts.find_map(|fact| fact.item().as_int()).map(|value| (input.name.clone(), value)));
-        }
-        sizes.dims.extend(solution.values.0.iter().filter_map(|(name, value)| Some((name.clone(), value.as_int()?))));
-        sizes
-            .bounds
-            .extend(solution.bounds.iter().filter_map(|(name, most)| Some((name.as_str().into(), most.as_int()?))));
-        sizes.from_example =
-            solution.from_example.iter().filter_map(|name| Some(self.symbols.0.get(name)?.label.clone())).collect();
-        sizes
     }
 }
 

@@ -35,6 +35,14 @@ impl Solver<'_> {
             on_symbol.get(name).into_iter().flatten().for_each(|condition| range = range.without_false_ends(condition));
             narrowed.0.insert(name.clone(), symbol_in(name, range));
         }
+        // A variable that no input has, such as an open bound.
+        for variable in self.variables.iter().filter_map(Expr::as_symbol).filter(|_| goal == Goal::Ranges) {
+            if !self.solution.values.0.contains_key(&variable.name) && !narrowed.0.contains_key(&variable.name) {
+                let conditions = on_symbol.get(&variable.name).into_iter().flatten();
+                let range = conditions.fold(variable.range, |range, condition| range.without_false_ends(condition));
+                narrowed.0.insert(variable.name.clone(), variable.within(range));
+            }
+        }
         self.solution.values.0.values_mut().for_each(|value| *value = narrowed.apply(value));
         self.solution.values.0.extend(narrowed.0);
     }

@@ -4,15 +4,18 @@
 //! proved largest when a bound that holds for all sizes from some ceiling up is over the budget, and every valid size
 //! between has a lower bound over it too.
 
+mod outlook;
+
 use std::collections::BTreeMap;
 
-use crate::error::{Error, ErrorKind, Hint, Result, bail, ensure, listing};
-use crate::model::Model;
-use crate::plan::{self, Footprint, Job, Plan, PlanOptions};
-use crate::shapes::Analysis;
-use crate::shapes::solve::{Goal, Solution, symbol_in};
+use outlook::Outlook;
+
+use crate::error::{Error, ErrorKind, Hint, Result, bail, ensure, err, listing};
+use crate::plan::{Footprint, Job, Plan, PlanOptions};
+use crate::shapes::computation::Computation;
+use crate::shapes::solve::{Goal, Solution};
 use crate::shapes::{Bindings, Size};
-use crate::sym::{Expr, Range, parse};
+use crate::sym::{Expr, Range, parse_size};
 
 /// How many sizes in a row may be invalid, or be planned in vain, before a search moves on.
 const MOST_INVALID: i64 = 2048;
@@ -51,7 +54,7 @@ impl Counted {
     }
 }
 
-/// The answer of [`Model::fit`].
+/// The answer of [`Model::fit`](crate::Model::fit).
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Fit {
@@ -68,22 +71,23 @@ pub struct Fit {
 }
 
 struct Search<'a> {
-    model: &'a Model,
+    computation: &'a Computation,
+    plan: &'a dyn Fn(&Solution) -> Result<Plan>,
     bindings: &'a Bindings,
     variable: String,
     options: &'a PlanOptions,
     counted: Counted,
     budget: u64,
-    /// What the rules require of the sizes: cheaper to check than to find by planning.
-    required: Vec<Expr>,
+    outlook: Option<Outlook>,
     /// For each size planned: the bytes that count, the least that they could be, and the plan if it fits.
     planned: BTreeMap<i64, (u64, u64, Option<Plan>)>,
     refusal: Option<Error>,
 }
 
 impl Search<'_> {
-    fn solve(&self, size: i64) -> Result<Solution> {
-        self.model.computation()?.solve(&self.bindings.clone().dim(&self.variable, size), Goal::Numbers)
+    fn report(&self) -> Result<()> {
+        let best = self.best().map_or(0, |best| self.planned[&best].0);
+        self.options.watch.report("fit", self.planned.len() as f64 / 64.0, best, self.budget)
     }
 
     /// Plans the first valid size of `sizes`. Gives none if there is none, or says that it gave up looking.
@@ -96,27 +100,26 @@ impl Search<'_> {
             if tried >= MOST_INVALID || failures >= MOST_FAILURES {
                 return Ok(Err(()));
             }
-            let outcome = match self.solve(size) {
-                Ok(solution) if size > 1 && self.required.iter().any(|guard| solution.values.apply(guard) == 0) => {
-                    continue;
+            self.report()?;
+            let solution = self.computation.solve(&self.bindings.clone().dim(&self.variable, size), Goal::Numbers);
+            let outcome = solution.and_then(|solution| {
+                match self.outlook.as_ref().and_then(|outlook| outlook.broken_at(&solution.values)) {
+                    Some(condition) => Err(self.computation.refusal(condition, &solution.values)),
+                    None => (self.plan)(&solution).inspect_err(|_| failures += 1),
                 }
-                Ok(solution) => {
-                    self.model.plan_solved(&solution, self.options, plan::plan).inspect_err(|_| failures += 1)
-                }
-                Err(error) => Err(error),
-            };
+            });
             match outcome {
                 Ok(plan) => {
-                    let unbounded = listing(plan.unbounded());
+                    let names = plan.needs_bounds();
                     ensure!(
-                        plan.unbounded().len() == 0,
-                        Shape => Hint::GiveBounds { names: vec!["NAME".into()] },
-                        "no budget is sure to hold {unbounded}, whose size depends on data"
+                        names.is_empty() && plan.unbounded().len() == 0,
+                        Shape => Hint::GiveBounds { names: names.to_vec() },
+                        "no budget is sure to hold {}, whose size depends on data",
+                        some_of(plan.unbounded().chain(names.iter().map(String::as_str).filter(|_| plan.unbounded().len() == 0)))
                     );
                     let beside = self.counted.beside_arena(plan.footprint());
                     let (bytes, least) =
                         (beside.saturating_add(plan.arena_bytes()), beside.saturating_add(plan.lower_bound_bytes()));
-                    self.options.watch.report("fit", self.planned.len() as f64 / 64.0, bytes, self.budget)?;
                     self.planned.insert(size, (bytes, least, Some(plan).filter(|_| bytes <= self.budget)));
                 }
                 Err(error) if error.kind() == ErrorKind::Overflow => {
@@ -152,6 +155,7 @@ impl Search<'_> {
             match self.first_valid((low..=middle).rev())? {
                 Ok(Some(size)) if self.best() < Some(size) => most = size - 1,
                 Ok(_) => low = middle.saturating_add(1),
+                Err(()) if self.planned.is_empty() => low = middle.saturating_add(1),
                 Err(()) => most = middle - MOST_INVALID.min(middle - low).max(1),
             }
             if middle == i64::MAX {
@@ -175,67 +179,38 @@ impl Search<'_> {
             }
         }
     }
+}
 
-    /// The largest size that a bound for all sizes from there up does not rule out, if there is such a bound.
-    fn ceiling(&self, ranged: &Solution, analysis: &Analysis, range: Range) -> Option<i64> {
-        let floor =
-            plan::floor(Job { analysis, signature: &self.model.computation().ok()?.signature, options: self.options })?;
-        let variable = ranged.values.0.get(
-            self.model
-                .computation()
-                .ok()?
-                .interface
-                .symbols
-                .find(&self.variable)
-                .map_or(self.variable.clone(), |own| own.symbol.to_string())
-                .as_str(),
-        )?;
-        let [symbol] = variable.symbols()[..] else { return None };
-        let ruled_out = |from: i64| {
-            let rest = symbol_in(&symbol.name, Range::new(from, symbol.range.max));
-            let mut known = rustc_hash::FxHashMap::<Expr, Expr>::default();
-            let least = |size: &Expr| match size.substitute(&|other| (other.name == symbol.name).then(|| rest.clone()))
-            {
-                size if size.fault().is_some() => Expr::int(i64::MAX),
-                size => Expr::int(size.range().min.max(0)),
-            };
-            let footprint = floor(&mut |size| known.entry(size.clone()).or_insert_with(|| least(size)).clone());
-            footprint.is_none_or(|footprint| {
-                self.counted.beside_arena(&footprint).saturating_add(footprint.arena) > self.budget
-            })
-        };
-        let (mut open, mut closed) = (symbol.range.min.saturating_sub(1), symbol.range.max);
-        if !ruled_out(closed) {
-            return Some(range.max);
-        }
-        while closed - open > 1 {
-            let middle = open.midpoint(closed).min(open.saturating_mul(256).max(open + 1));
-            *(if ruled_out(middle) { &mut closed } else { &mut open }) = middle;
-        }
-        // The variable's values while the symbol is below that.
-        let below =
-            variable.substitute(&|_| Some(symbol_in(&symbol.name, Range::new(symbol.range.min.min(open), open))));
-        let rises = variable.substitute(&|_| Some(symbol.range.min.into())) == variable.range().min;
-        rises.then(|| below.range().max.min(range.max))
+/// The first of some names, and how many others there are.
+fn some_of<'a>(mut names: impl Iterator<Item = &'a str>) -> String {
+    match (names.next().unwrap_or_default(), names.count()) {
+        (first, 0) => first.into(),
+        (first, others) => format!("{first} and {others} more"),
+    }
+}
+
+/// A byte count in binary units: `1.50 MiB`.
+fn show_bytes(bytes: u64) -> String {
+    let units = [("TiB", 40), ("GiB", 30), ("MiB", 20), ("KiB", 10)];
+    match units.into_iter().find(|unit| bytes >> unit.1 > 0) {
+        Some((unit, bits)) => format!("{:.2} {unit}", bytes as f64 / (1_u64 << bits) as f64),
+        None => format!("{bytes} bytes"),
     }
 }
 
 /// The one name in the sizes that nothing gives a value.
-fn open_variable(model: &Model, bindings: &Bindings) -> Result<String> {
-    let (computation, mut names) = (model.computation()?, indexmap::IndexSet::new());
-    let sizes = bindings
-        .shapes
-        .iter()
-        .flat_map(|shape| &shape.1)
-        .chain(bindings.values.iter().chain(&bindings.dims).map(|pair| &pair.1));
+fn open_variable(computation: &Computation, bindings: &Bindings) -> Result<String> {
+    let mut names = indexmap::IndexSet::new();
+    let named = bindings.values.iter().chain(&bindings.dims).chain(&bindings.bounds).map(|pair| &pair.1);
+    let sizes = bindings.shapes.iter().flat_map(|shape| &shape.1).chain(named);
     for size in sizes {
         match size {
             Size::Text(text) if computation.interface.symbols.find(text).is_some() => _ = names.insert(text.clone()),
             Size::Text(text) => {
-                let parsed = parse(text, &computation.limits, &mut |name| {
+                let parsed = parse_size(text, &computation.limits, &mut |name| {
                     Ok(names.insert(name.to_string())).map(|_| Expr::symbol(name))
                 });
-                parsed.map_err(|error| crate::error::err!(Usage, "{text:?} is not a size: {error}"))?;
+                parsed.map_err(|error| err!(Usage, "{text:?} is not a size: {error}"))?;
             }
             _ => {}
         }
@@ -254,46 +229,48 @@ fn open_variable(model: &Model, bindings: &Bindings) -> Result<String> {
     }
 }
 
-impl Model {
-    /// The largest value of the one open variable in `bindings` at which the arena, with what is `counted` beside it,
-    /// takes at most `budget` bytes.
-    ///
-    /// # Errors
-    /// Of kind [`ErrorKind::NoFit`] if no size fits, saying what the smallest needs; otherwise as [`Self::plan`].
-    pub fn fit(&self, budget: u64, bindings: &Bindings, counted: Counted, options: &PlanOptions) -> Result<Fit> {
-        let (computation, variable) = (self.computation()?, open_variable(self, bindings)?);
-        options.check(&computation.graph)?;
-        let from = |least: i64| computation.solve(&bindings.clone().dim(&variable, least..=i64::MAX), Goal::Ranges);
-        let name = computation.interface.symbols.find(&variable).map_or(variable.clone(), |own| own.symbol.to_string());
-        let range =
-            from(1)?.values.0.get(name.as_str()).map_or(Range::SIZE, Expr::range).intersect(Range::new(1, i64::MAX));
-        // From 2 up, since at 1 views and ranks change.
-        let ranged = from(2).and_then(|solution| Ok((computation.analyse(&solution)?, solution))).ok();
-        let guards = ranged
-            .iter()
-            .flat_map(|ranged| &ranged.0.guards)
-            .take_while(|guard| guard.1.why == crate::ops::Assumption::Required);
-        let (required, planned) = (guards.map(|guard| guard.0.clone()).collect(), BTreeMap::new());
-        let mut search =
-            Search { model: self, bindings, variable, options, counted, budget, required, planned, refusal: None };
-        let ceiling = ranged.and_then(|(analysis, solution)| search.ceiling(&solution, &analysis, range));
-        let most = ceiling.unwrap_or(range.max).max(range.min);
-        search.descend(range.min, most, ceiling.is_some())?;
-        let proved = search.climb(range.min, most)?;
-        if let Some((size, (bytes, _, Some(plan)))) = search.best().and_then(|best| search.planned.remove_entry(&best))
-        {
-            return Ok(Fit { variable: search.variable, size, bytes, proved, plan });
+/// `plan` makes the plan at one size.
+pub(crate) fn fit(
+    computation: &Computation,
+    plan: &dyn Fn(&Solution) -> Result<Plan>,
+    budget: u64,
+    bindings: &Bindings,
+    counted: Counted,
+    options: &PlanOptions,
+) -> Result<Fit> {
+    let variable = open_variable(computation, bindings)?;
+    options.check(&computation.graph)?;
+    let from = |least: i64| computation.solve(&bindings.clone().dim(&variable, least..=i64::MAX), Goal::Ranges);
+    let name = computation.interface.symbols.find(&variable).map_or(variable.clone(), |own| own.symbol.to_string());
+    let given = from(1)?.values.0.get(name.as_str()).map_or(Range::SIZE, Expr::range).intersect(Range::new(1, i64::MAX));
+    // From 2 up, since at 1 views and ranks change.
+    let outlook = from(2).ok().and_then(|solution| Outlook::new(computation.analyse(&solution).ok()?, solution, &name));
+    let valid = outlook.as_ref().map_or(given, |outlook| outlook.valid().intersect(given));
+    let ceiling = outlook.as_ref().and_then(|outlook| {
+        outlook.ceiling(Job { analysis: &outlook.analysis, signature: &computation.signature, options }, counted, budget)
+    });
+    let most = ceiling.map_or(valid.max, |ceiling| ceiling.size.min(valid.max)).max(valid.min);
+    let planned = BTreeMap::new();
+    let mut search =
+        Search { computation, plan, bindings, variable, options, counted, budget, outlook, planned, refusal: None };
+    search.descend(valid.min, most, ceiling.is_some())?;
+    let proved = search.climb(valid.min, most)? && ceiling.is_none_or(|ceiling| ceiling.is_certain);
+    let smallest = match search.best() {
+        Some(_) => None,
+        None => search.first_valid((given.min..valid.min.min(2)).chain(valid.min..=valid.max))?.ok().flatten(),
+    };
+    let variable = search.variable.clone();
+    if let Some((size, (bytes, _, Some(plan)))) = search.best().and_then(|best| search.planned.remove_entry(&best)) {
+        return Ok(Fit { variable, size, bytes, proved, plan });
+    }
+    match (smallest, search.refusal) {
+        (Some(size), _) => {
+            let bytes = search.planned[&size].0;
+            let hint = Hint::SmallestSize { variable: variable.clone(), size, bytes };
+            let (budget, bytes) = (show_bytes(budget), show_bytes(bytes));
+            bail!(NoFit => hint, "nothing fits in {budget}: the smallest valid size, {variable} = {size}, needs {bytes}")
         }
-        match (search.first_valid(range.min..=range.max)?, search.refusal) {
-            (Ok(Some(size)), _) => {
-                let (variable, bytes) = (search.variable, search.planned[&size].0);
-                bail!(
-                    NoFit,
-                    "nothing fits in {budget} bytes: the smallest valid size, {variable} = {size}, needs {bytes} bytes"
-                )
-            }
-            (_, Some(refusal)) => Err(refusal.at(format!("no valid value of {} was found", search.variable))),
-            _ => bail!(Binding, "no valid value of {} was found", search.variable),
-        }
+        (_, Some(refusal)) => Err(refusal.at(format!("no valid value of {variable} was found"))),
+        _ => bail!(Binding, "no valid value of {variable} was found"),
     }
 }

@@ -120,6 +120,15 @@ pub enum Hint {
     },
     /// Look the name up among the model's facts.
     ListFacts,
+    /// Raise the budget to what the smallest valid size needs.
+    SmallestSize {
+        /// The open variable.
+        variable: String,
+        /// Its least valid value.
+        size: i64,
+        /// The bytes that count there.
+        bytes: u64,
+    },
 }
 
 impl Display for Hint {
@@ -133,6 +142,7 @@ impl Display for Hint {
             Self::LeaveSizeOpen => f.write_str("write a variable for the size to find"),
             Self::DescribeOperator => f.write_str("describe the operator, or assume the shapes of its results"),
             Self::AssumeFact { value } => write!(f, "assume a shape for {value}"),
+            Self::SmallestSize { bytes, .. } => write!(f, "raise the budget to {bytes} bytes"),
             Self::ListFacts => f.write_str("the model's facts list them"),
         }
     }

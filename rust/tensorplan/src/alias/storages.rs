@@ -7,7 +7,7 @@ use petgraph::unionfind::UnionFind;
 use rustc_hash::FxHashMap;
 
 use crate::ir::{Block, BlockId, Graph, Node, NodeId, ValueId, ValueKind};
-use crate::ops::{Alias, Aliasing, Assumption, Effects, Registry};
+use crate::ops::{Alias, Aliasing, Effects, Registry};
 use crate::shapes::Analysis;
 
 pub(crate) struct Storages<'a> {
@@ -85,7 +85,7 @@ impl<'a> Storages<'a> {
         let mut this = Self::new(analysis, id);
         let graph = this.graph;
         // Where the analysis does not hold at every size, what it found to be a copy may be a view at the others.
-        let conditional = analysis.guards.values().any(|guard| guard.why == Assumption::Simplifying);
+        let conditional = analysis.assumed().next().is_some();
         let may_view = |op| {
             let operator = registry.resolve(graph.dialect, op);
             operator.results.iter().any(|result| matches!(result, Aliasing::MaybeView(_)))

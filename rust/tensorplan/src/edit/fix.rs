@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::{Edited, Revision, Subject};
 use crate::error::{Result, bail, ensure};
 use crate::ir::{Fact, ValueKind, layout};
-use crate::ops::Assumption;
 use crate::shapes::interface::Interface;
 use crate::shapes::solve::{Goal, Solution};
 use crate::shapes::{Analysis, SymbolValues};
@@ -78,7 +77,7 @@ fn widened(interface: &Interface, expr: &Expr) -> Result<Expr> {
 fn forget_examples(revision: &mut Revision, analysis: &Analysis) {
     let examples = revision.symbols.0.iter().filter_map(|(name, own)| Some((name.clone(), own.example?.into())));
     let examples = SymbolValues(examples.collect());
-    let required = analysis.guards.iter().filter(|guard| guard.1.why == Assumption::Required).map(|guard| guard.0);
+    let required = analysis.required();
     // The solver meets an equality among the model's own guards by itself.
     let own = revision.guards.iter().filter(|guard| guard.as_call(crate::sym::Func::IsZero).is_none());
     for symbol in own.chain(required).filter(|guard| examples.apply(guard) == 0).flat_map(Expr::symbols) {

@@ -9,7 +9,7 @@ use super::{Draft, DraftNode, Edited, Revision, Subject, at_every_size};
 use crate::alias::Uses;
 use crate::error::Result;
 use crate::ir::{Arg, Argument, BlockId, DType, Fact, NodeId, OpName, Tensor, ValueId, ValueKind};
-use crate::ops::{Assumption, Effects};
+use crate::ops::Effects;
 use crate::shapes::Analysis;
 use crate::sym::Expr;
 
@@ -43,8 +43,8 @@ pub(crate) fn fold_shapes(subject: Subject) -> Result<Edited> {
 
 /// The values whose facts may rest on a condition that the model runs without.
 fn doubtful(analysis: &Analysis) -> FxHashSet<ValueId> {
-    let assumed = analysis.guards.iter().filter(|guard| guard.1.why == Assumption::Simplifying);
-    let symbols: FxHashSet<&str> = assumed.flat_map(|guard| guard.0.symbols()).map(|symbol| symbol.name()).collect();
+    let assumed = analysis.assumed();
+    let symbols: FxHashSet<&str> = assumed.flat_map(Expr::symbols).map(|symbol| symbol.name()).collect();
     let mut found = FxHashSet::default();
     if symbols.is_empty() {
         return found;

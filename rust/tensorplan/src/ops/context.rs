@@ -147,6 +147,7 @@ impl<'a> Context<'a> {
             },
             runs: SmallVec::new(),
             idle: false,
+            overwrites: Vec::new(),
             updates: operator.updates_first.then(|| values(0).first().copied()).flatten(),
             random: operator.random,
             assertion: operator.assertion,
@@ -184,7 +185,8 @@ impl<'a> Context<'a> {
         }
         let may_be_small = |dim: &&Expr| dim.term().is_some() && dim.range().min < 2 && !dim.is_data_dependent();
         let operands: SmallVec<[_; 4]> = self.node.inputs.iter().map(|&input| self.host.fact(input)).collect();
-        let mut small = operands.iter().flat_map(|fact| fact.shape().unwrap_or_default()).filter(may_be_small).peekable();
+        let mut small =
+            operands.iter().flat_map(|fact| fact.shape().unwrap_or_default()).filter(may_be_small).peekable();
         if small.peek().is_some() && operands.iter().any(|fact| fact.strides.is_some() && !is_row_major(fact)) {
             small.for_each(|dim| self.host.rely_on(dim.ge(2), Stake::Layout));
         }

@@ -67,6 +67,8 @@ pub(crate) struct Effects {
     pub runs: SmallVec<[BlockId; 2]>,
     /// It is sure to run none of its subgraphs, as a loop of no trips is.
     pub idle: bool,
+    /// Pairs of a result and an input that a description allows it to overwrite.
+    pub overwrites: Vec<(ValueId, ValueId)>,
     /// See the fields of the same names in [`Operator`](super::Operator).
     pub updates: Option<ValueId>,
     pub random: bool,

@@ -3,11 +3,10 @@
 use rustc_hash::FxHashMap;
 
 use super::rooms::{Memory, Room};
-use super::write::{AtSizes, Solved, Timeline, block_plan, document};
-use super::{BlockPlan, BoundSizes, Footprint, Job, Plan, Resident};
+use super::write::{Solved, Timeline, block_plan, document};
+use super::{BlockPlan, BoundSizes, Job, Plan};
 use crate::error::{Hint, Result, ensure, err, listing};
 use crate::ir::BlockId;
-use crate::ops::{Alias, Assumption};
 use crate::order::{self, Policy, Problem, Schedule};
 use crate::pack::{self, Item};
 use crate::sym::Expr;

@@ -33,7 +33,9 @@ impl Growth {
             match start.checked_add(step).map(&footprint_at) {
                 Some(Ok(there)) if step > 0 => return Ok(Self::between(&here, &there, step)),
                 Some(Ok(there)) => return Ok(Self::between(&there, &here, -step)),
-                Some(Err(error)) if !matches!(error.kind(), ErrorKind::Binding | ErrorKind::Shape) => return Err(error),
+                Some(Err(error)) if !matches!(error.kind(), ErrorKind::Binding | ErrorKind::Shape) => {
+                    return Err(error);
+                }
                 _ => {}
             }
         }

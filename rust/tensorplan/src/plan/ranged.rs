@@ -172,7 +172,11 @@ fn choices_for<'a>(job: Job, memory: &Memory, unused: &mut &'a [Choices]) -> Cow
         choices.order.len() == nodes && (ranking.is_empty() || ranking.iter().any(|name| names.contains(name)))
     };
     let Some(place) = unused.iter().take(MOST_SKIPPED).position(suits) else {
-        return Cow::Owned(Choices { order: (0..nodes as u32).collect(), rankings: vec![Vec::new()], subgraphs: Vec::new() });
+        return Cow::Owned(Choices {
+            order: (0..nodes as u32).collect(),
+            rankings: vec![Vec::new()],
+            subgraphs: Vec::new(),
+        });
     };
     let found = &unused[place];
     *unused = &unused[place + 1..];

@@ -135,7 +135,8 @@ pub(super) fn block_plan(job: Job, solved: Solved, at: AtSizes) -> BlockPlan {
 
 pub(super) fn document(job: Job, memory: &Memory, root: BlockPlan, sizes: BoundSizes, at: AtSizes) -> Document {
     let graph = job.graph();
-    let mut warnings: Vec<String> = job.analysis.warnings.iter().cloned().collect();
+    let mut warnings: Vec<String> =
+        job.analysis.warnings.iter().cloned().chain(job.analysis.sized_by_later_checks()).collect();
     let declared_only = graph.root().values.iter().filter(|&&value| {
         graph[value].producer.is_some() && job.analysis.sources[value] == crate::shapes::Source::Declared
     });

@@ -20,7 +20,11 @@ impl Engine<'_> {
             None => format!("{declared} {fact}"),
         });
         self.stale.insert(value, cause.clone());
-        self.dispute(differ, cause, format!("the file says that {} is {declared}, but it is {fact}", graph[value].name));
+        self.dispute(
+            differ,
+            cause,
+            format!("the file says that {} is {declared}, but it is {fact}", graph[value].name),
+        );
     }
 
     pub(super) fn prefer_rule(&mut self, value: ValueId, mut fact: Fact, declared: &Fact) -> (Arc<Fact>, Source) {

@@ -215,7 +215,11 @@ impl DataSizes {
     pub(super) fn late_checks(&self) -> Vec<LateCheck> {
         let late = |size: &DataSize| {
             let ((node, certain), [_, most]) = (size.filled.as_ref()?, self.ends(&size.symbol));
-            (most.is_known() && certain.le(&most) != 1).then(|| LateCheck { symbol: size.symbol.clone(), node: *node, most })
+            (most.is_known() && certain.le(&most) != 1).then(|| LateCheck {
+                symbol: size.symbol.clone(),
+                node: *node,
+                most,
+            })
         };
         self.sizes.values().filter_map(late).collect()
     }
@@ -237,7 +241,9 @@ impl DataSizes {
         let mut dims: IndexSet<&Expr> = by_fact.iter().flatten().collect();
         let wanted: IndexSet<&str> = dims.iter().flat_map(|dim| data_symbols(dim)).map(Symbol::name).collect();
         let mut chosen: Vec<&DataSize> = (self.sizes.values())
-            .filter(|size| (!size.is_renamed || wanted.contains(size.symbol.name())) && is_open(self, &(&size.symbol).into()))
+            .filter(|size| {
+                (!size.is_renamed || wanted.contains(size.symbol.name())) && is_open(self, &(&size.symbol).into())
+            })
             .collect();
         let with = |chosen: &[&DataSize]| {
             let mut trial = self.clone();

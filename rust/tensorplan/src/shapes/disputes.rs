@@ -74,7 +74,9 @@ impl Analysis {
         }
         let witnesses = self.witnesses(symbols);
         let mut by_cause: IndexMap<String, (String, IndexSet<NodeId>)> = IndexMap::new();
-        for (Dispute { node, cause, message, .. }, witness) in std::mem::take(&mut self.disputes).into_iter().zip(witnesses) {
+        for (Dispute { node, cause, message, .. }, witness) in
+            std::mem::take(&mut self.disputes).into_iter().zip(witnesses)
+        {
             let Some(witness) = witness else { continue };
             let first = || (format!("{}: {message}{witness}", self.graph.describe(node)), IndexSet::new());
             by_cause.entry(cause).or_insert_with(first).1.insert(node);

@@ -14,7 +14,7 @@ use super::{Analysis, Source, SymbolValues};
 use crate::error::{Result, ensure};
 use crate::ir::{Arg, BlockId, Contents, DType, Dims, Fact, Graph, NodeId, OpId, OpName, Table, ValueId, layout};
 use crate::limits::Limits;
-use crate::ops::{Alias, Stake, Context, Effects, Host, Operand, Operator, Registry, Returned};
+use crate::ops::{Alias, Context, Effects, Host, Operand, Operator, Registry, Returned, Stake};
 use crate::sym::{Counter, Expr, Func, Origin, Range};
 
 /// What an analysis starts from.
@@ -333,7 +333,8 @@ impl Host for Engine<'_> {
                 (true, false) => {}
             }
         }
-        if self.found.conditions.add(condition.clone(), stake, self.node) && matches!(stake, Stake::Run | Stake::Shapes) {
+        if self.found.conditions.add(condition.clone(), stake, self.node) && matches!(stake, Stake::Run | Stake::Shapes)
+        {
             self.narrowing.learn(&condition);
         }
     }
@@ -352,7 +353,8 @@ impl Host for Engine<'_> {
     fn follows_copy(&self, value: ValueId) -> bool {
         // What a subgraph is given, or gives back, is not followed.
         let is_inner = self.setup.graph[value].block != BlockId::ROOT;
-        let has_inner = || self.setup.graph[value].producer.is_some_and(|node| !self.setup.graph[node].subgraphs.is_empty());
+        let has_inner =
+            || self.setup.graph[value].producer.is_some_and(|node| !self.setup.graph[node].subgraphs.is_empty());
         !self.after_copies.is_empty() && (is_inner || has_inner() || self.after_copies.contains(&value))
     }
 

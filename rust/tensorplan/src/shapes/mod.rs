@@ -24,8 +24,8 @@ mod symbols;
 pub(crate) mod testing;
 
 pub(crate) use analysis::Analysis;
-pub(crate) use conditions::{Checks, Condition, Conditions, Verdict};
 pub use bindings::{Bindings, Size};
+pub(crate) use conditions::{Checks, Condition, Conditions, Verdict};
 pub(crate) use engine::{Setup, analyse};
 pub use facts::{Entry, Facts, Source};
 pub use program::{ShapeProgram, Shapes};

@@ -55,7 +55,8 @@ impl Narrowing {
         let mut simple = expr.clone();
         if symbols.iter().any(|&symbol| self.ranges.contains_key(symbol)) {
             let narrow = expr.substitute(&|symbol| Some(symbol.within(*self.ranges.get(symbol)?)));
-            let same = |narrow: &Symbol| symbols.iter().find(|own| own.name == narrow.name && own.origin == narrow.origin);
+            let same =
+                |narrow: &Symbol| symbols.iter().find(|own| own.name == narrow.name && own.origin == narrow.origin);
             let wide = narrow.substitute(&|narrow| same(narrow).map(|&own| own.into()));
             // Conditions may contradict each other, and the sizes that break an assumption must not be refused for that.
             if wide.size() < expr.size() && !wide.is_missing() && (wide.range().max >= 0 || expr.range().min < 0) {

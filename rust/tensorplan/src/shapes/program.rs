@@ -205,7 +205,9 @@ impl fmt::Display for ShapeProgram {
             interface.symbols.0.values().flat_map(Interface::range_guards).filter(|guard| guard.term().is_some());
         ranges.chain(interface.guards.iter().cloned()).try_for_each(|guard| writeln!(f, "given {guard}"))?;
         write!(f, "{}", self.tape)?;
-        self.checks.iter().try_for_each(|(condition, register)| writeln!(f, "check {register}  # {}", condition.holds))?;
+        self.checks
+            .iter()
+            .try_for_each(|(condition, register)| writeln!(f, "check {register}  # {}", condition.holds))?;
         self.outputs().zip(&self.outputs).try_for_each(|((name, _), dims)| {
             writeln!(f, "give {}: {}", name.escape_debug(), dims.as_deref().map_or("?".into(), crate::ir::show_dims))
         })

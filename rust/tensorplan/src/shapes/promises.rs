@@ -25,9 +25,8 @@ impl Analysis {
         if bounds.is_empty() {
             return;
         }
-        let each_dim = |(name, most): &(String, Expr)| {
-            self.dims_called(name).into_iter().zip(std::iter::repeat(most.clone()))
-        };
+        let each_dim =
+            |(name, most): &(String, Expr)| self.dims_called(name).into_iter().zip(std::iter::repeat(most.clone()));
         let promised: Vec<_> = bounds.iter().flat_map(each_dim).collect();
         self.data_sizes.promise(&promised);
         // What the user vouches for needs no check.
@@ -51,13 +50,16 @@ impl Computation {
             // At some sizes it may have become a number, as the count of nonzeros of an empty tensor does.
             let varies = |symbolic: &Analysis| {
                 let is_open = |fact: &Fact| fact.shape().is_none_or(|dims| !dims.iter().all(Expr::is_known));
-                !symbolic.dims_called(name).is_empty() || symbolic.facts_called(name).any(|fact| fact.is_tensor() && is_open(fact))
+                !symbolic.dims_called(name).is_empty()
+                    || symbolic.facts_called(name).any(|fact| fact.is_tensor() && is_open(fact))
             };
             if !dims.is_empty() || self.symbolic().is_ok_and(|symbolic| varies(&symbolic.1)) {
                 continue;
             }
             match analysis.facts_called(name).next() {
-                Some(fact) => bail!(Binding => Hint::ListFacts, "{name} is {fact}, and has no data-dependent size to bound"),
+                Some(fact) => {
+                    bail!(Binding => Hint::ListFacts, "{name} is {fact}, and has no data-dependent size to bound")
+                }
                 None => bail!(Binding => Hint::ListFacts, "{name:?} is neither a data-dependent size nor a value"),
             }
         }

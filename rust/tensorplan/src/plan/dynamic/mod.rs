@@ -96,7 +96,8 @@ fn samples(extent: &Extent) -> Vec<SymbolValues> {
 impl DynamicPlan {
     fn start(computation: &Arc<Computation>, ranges: &Bindings, options: &PlanOptions) -> Result<Self> {
         let whole = computation.solve(ranges, Goal::Ranges)?;
-        let in_bounds = |name: &str| whole.bounds.iter().flat_map(|bound| bound.1.symbols()).any(|symbol| symbol.name() == name);
+        let in_bounds =
+            |name: &str| whole.bounds.iter().flat_map(|bound| bound.1.symbols()).any(|symbol| symbol.name() == name);
         let open = whole.values.0.iter().filter(|(name, value)| {
             value.as_symbol().is_some_and(|symbol| symbol.name == **name)
                 && (computation.interface.uses(name) || in_bounds(name))

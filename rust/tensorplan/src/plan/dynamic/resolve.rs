@@ -28,7 +28,8 @@ impl DynamicPlan {
     pub fn resolve(&self, bindings: &Bindings) -> Result<Plan> {
         let solution = self.locate(bindings)?;
         let covering = self.searched.iter().find(|region| covers(&region.solution.values, &solution.values));
-        let searched = covering.or(self.searched.first()).ok_or_else(|| err!(Plan, "the dynamic plan has no region"))?;
+        let searched =
+            covering.or(self.searched.first()).ok_or_else(|| err!(Plan, "the dynamic plan has no region"))?;
         // No region was made for a bound that is given only now.
         if bindings.bounds.is_empty() {
             if let Some(plan) = covering.and_then(|region| self.evaluate(region, &solution)) {
@@ -43,7 +44,8 @@ impl DynamicPlan {
             None if error.kind() == ErrorKind::Shape => err!(Binding, "the model does not run at these sizes: {error}"),
             _ => error,
         };
-        let analysis = self.computation.analyse_with(&solution, Recorded::Used, &FxHashMap::default()).map_err(worded)?;
+        let analysis =
+            self.computation.analyse_with(&solution, Recorded::Used, &FxHashMap::default()).map_err(worded)?;
         self.computation.check_bounds(&analysis, &solution.bounds[..bindings.bounds.len()])?;
         let ranged = self.with_choices_of(searched, analysis)?;
         ranged.resolve(ranged.run(&solution.values), solution.values.clone(), self.sizes(&solution))
@@ -63,8 +65,9 @@ impl DynamicPlan {
                 let value = solution.values.int(name)?;
                 let is_open = planned.as_symbol().is_some_and(|symbol| symbol.name == *name);
                 let planned = if is_open { planned.range() } else { solution.values.apply(planned).range() };
-                (!planned.contains(value))
-                    .then(|| format!("{} is {value}, but the plan is for {} to {}", label(name), planned.min, planned.max))
+                (!planned.contains(value)).then(|| {
+                    format!("{} is {value}, but the plan is for {} to {}", label(name), planned.min, planned.max)
+                })
             };
             bail!(Binding, "{}", whole.values.0.iter().find_map(outside).unwrap_or_default());
         }
@@ -92,7 +95,12 @@ impl DynamicPlan {
     }
 
     fn with_choices_of(&self, searched: &Region, analysis: Analysis) -> Result<Arc<Ranged>> {
-        Ranged::new(analysis, self.computation.signature.clone(), &self.options, Source::Saved(searched.ranged.choices()))
+        Ranged::new(
+            analysis,
+            self.computation.signature.clone(),
+            &self.options,
+            Source::Saved(searched.ranged.choices()),
+        )
     }
 
     /// The region in which each symbol is negative, 0, 1 or greater as it is at these sizes.

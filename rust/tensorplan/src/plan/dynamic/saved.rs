@@ -88,7 +88,9 @@ impl DynamicPlan {
         ensure!((1..=MOST_REGIONS).contains(&count), Plan, "the dynamic plan has {count} regions");
         let region = |(extent, choices): &(Extent, Choices)| {
             let inside = |(name, (min, max)): &(Arc<str>, (i64, i64))| {
-                plan.extent.iter().any(|(other, (least, most))| name == other && least <= min && min <= max && max <= most)
+                plan.extent
+                    .iter()
+                    .any(|(other, (least, most))| name == other && least <= min && min <= max && max <= most)
             };
             let names = || listing(extent.iter().map(|range| &range.0));
             ensure!(extent.iter().all(inside), Plan, "a region of {} lies outside its ranges", names());

@@ -242,12 +242,17 @@ pub(crate) fn fit(
     options.check(&computation.graph)?;
     let from = |least: i64| computation.solve(&bindings.clone().dim(&variable, least..=i64::MAX), Goal::Ranges);
     let name = computation.interface.symbols.find(&variable).map_or(variable.clone(), |own| own.symbol.to_string());
-    let given = from(1)?.values.0.get(name.as_str()).map_or(Range::SIZE, Expr::range).intersect(Range::new(1, i64::MAX));
+    let given =
+        from(1)?.values.0.get(name.as_str()).map_or(Range::SIZE, Expr::range).intersect(Range::new(1, i64::MAX));
     // From 2 up, since at 1 views and ranks change.
     let outlook = from(2).ok().and_then(|solution| Outlook::new(computation.analyse(&solution).ok()?, solution, &name));
     let valid = outlook.as_ref().map_or(given, |outlook| outlook.valid().intersect(given));
     let ceiling = outlook.as_ref().and_then(|outlook| {
-        outlook.ceiling(Job { analysis: &outlook.analysis, signature: &computation.signature, options }, counted, budget)
+        outlook.ceiling(
+            Job { analysis: &outlook.analysis, signature: &computation.signature, options },
+            counted,
+            budget,
+        )
     });
     let most = ceiling.map_or(valid.max, |ceiling| ceiling.size.min(valid.max)).max(valid.min);
     let planned = BTreeMap::new();

@@ -136,7 +136,9 @@ fn hopeful_problem(job: Job, memory: &Memory) -> Option<Problem> {
         if !job.options.may_overwrite(graph, node, analysis.effects[node].elementwise) {
             continue;
         }
-        for &input in graph[node].inputs.iter().filter(|&&input| may_coincide(&analysis.facts[input], &analysis.facts[result])) {
+        for &input in
+            graph[node].inputs.iter().filter(|&&input| may_coincide(&analysis.facts[input], &analysis.facts[result]))
+        {
             let fits = |&place: &u32| rooms[place as usize].bytes.proves_equal(&room.bytes) != Some(false);
             let donor = place_of.get(&input).copied().filter(|place| fits(place) && !buffer.donors.contains(place));
             buffer.donors.extend(donor);

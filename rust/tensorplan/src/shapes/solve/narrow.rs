@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Goal, Solver, symbol_in};
 use crate::shapes::SymbolValues;
 use crate::shapes::interface::Interface;
-use crate::sym::{Expr, Range};
+use crate::sym::Expr;
 
 impl Solver<'_> {
     /// Gives each symbol that stays the narrowest range that the conditions on it alone allow.

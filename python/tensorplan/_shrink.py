@@ -1,5 +1,97 @@
 """Rewriting a model so that its peak is computed in pieces."""
 
+import json
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Unpack, cast
+
+from tensorplan._core import shrink as _native
+from tensorplan._errors import UsageError
+from tensorplan._options import Dims, PlanOptions, Shapes, native_options
+from tensorplan._plan import Plan
+from tensorplan._text import format_bytes, parse_bytes
+
+if TYPE_CHECKING:
+    from tensorplan._model import Model
+
+
+@dataclass(frozen=True)
+class Region:
+    """Nodes whose result is now computed in pieces."""
+
+    result: str
+    """The name of the tensor that the pieces make up."""
+    axis: int
+    """Its axis that is split."""
+    pieces: int
+    """How many there are at the given sizes."""
+    rows: int
+    """The most rows of the axis that one of them has."""
+    looped: bool
+    """Whether they are the trips of a loop, so that `rows` stays at other sizes. Otherwise `pieces` does."""
+    nodes: int
+    """How many of the original's nodes it has."""
+    modules: tuple[str, ...]
+    """The modules that those came from, in order."""
+    added_work: float
+    """Without its inner regions', as a share of the whole model's work."""
+    inner: tuple["Region", ...]
+    """The regions within each piece."""
+
+
+@dataclass(frozen=True, repr=False)
+class Shrunk:
+    """The result of `Model.shrink`."""
+
+    model: "Model"
+    """It has the original's inputs, outputs and weights, and gives its results at every size."""
+    plan: Plan
+    """Its plan at the given sizes. Save the model with it, since PyTorch follows the file's order."""
+    before: Plan
+    """The original's plan at those sizes."""
+    regions: tuple[Region, ...]
+    added_work: float
+    """As a share of the original's work. It ranks rewrites, and predicts no time."""
+    unchanged: str | None
+    """Why the model is as it was, if it is."""
+
+    def __repr__(self) -> str:
+        arenas = " to ".join(format_bytes(plan.arena_bytes) for plan in (self.before, self.plan))
+        return f"Shrunk({arenas}, {len(self.regions)} regions)"
+
+
+def _region(fields: dict[str, Any]) -> Region:
+    return Region(**fields | {"modules": tuple(fields["modules"]), "inner": tuple(map(_region, fields["inner"]))})
+
 
 class Shrinking:
-    """A part of `Model`."""
+    """The method of `Model` that lowers its peak."""
+
+    def shrink(
+        self,
+        shapes: Shapes | None = None,
+        budget: int | str | None = None,
+        *,
+        dims: Dims | None = None,
+        bounds: Dims | None = None,
+        extra_work: float | None = None,
+        **options: Unpack[PlanOptions],
+    ) -> Shrunk:
+        """A model that computes its peak in pieces, for the least memory at these sizes. This one is unchanged.
+
+        `extra_work` is the share of work that the pieces may add: 0.05 by default, and 0.1 for `.tflite`. With a `budget`
+        for the arena, the rewrite is the cheapest that fits, and `NoFitError` names the floor if none does.
+        """
+        if not isinstance(extra_work, int | float | None):
+            raise UsageError(f"extra_work is a share such as 0.05, not {extra_work!r}")
+        original = cast("Model", self)
+        native, plan, before, rest = _native.shrink(
+            original._native,
+            (shapes, dims, bounds),
+            native_options(original.graph, options),
+            (None if budget is None else parse_bytes(budget), extra_work),
+            options.get("progress"),
+        )
+        regions, added_work, unchanged = json.loads(rest)
+        model = original if unchanged else type(original)(native)
+        found = tuple(map(_region, regions))
+        return Shrunk(model, Plan(plan, model), Plan(before, original), found, added_work, unchanged)

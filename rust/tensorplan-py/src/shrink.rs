@@ -1,7 +1,29 @@
 //! The `shrink` submodule.
 
 use pyo3::prelude::*;
+use tensorplan::shrink::{ShrinkOptions, Shrunk};
 
-pub fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+use crate::bridge::{usage, watched};
+use crate::model::{Options, PyModel, PyPlan, Sizes};
+
+/// The model, its plan, the original's plan, and the rest of the result as JSON.
+#[pyfunction]
+fn shrink(
+    py: Python<'_>,
+    model: &PyModel,
+    sizes: Sizes,
+    planning: Options,
+    aim: (Option<u64>, Option<f64>),
+    progress: Option<Py<PyAny>>,
+) -> PyResult<(PyModel, PyPlan, PyPlan, String)> {
+    let mut options = ShrinkOptions::default();
+    (options.budget, options.extra_work) = aim;
+    let Shrunk { model, plan, before, regions, added_work, unchanged, .. } =
+        watched(py, progress, |watch| model.0.shrink(&sizes.0, &planning.watched(watch), &options))?;
+    let rest = serde_json::to_string(&(regions, added_work, unchanged)).map_err(usage)?;
+    Ok((PyModel(model), PyPlan(plan), PyPlan(before), rest))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(shrink, module)?)
 }

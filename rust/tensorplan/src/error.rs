@@ -271,3 +271,12 @@ pub(crate) fn listing<T: Display>(items: impl IntoIterator<Item = T>) -> String 
         more => format!("{} and {more} more", shown.join(", ")),
     }
 }
+
+/// A byte count in binary units: `1.50 MiB`.
+pub(crate) fn show_bytes(bytes: u64) -> String {
+    let units = [("TiB", 40), ("GiB", 30), ("MiB", 20), ("KiB", 10)];
+    match units.into_iter().find(|unit| bytes >> unit.1 > 0) {
+        Some((unit, bits)) => format!("{:.2} {unit}", bytes as f64 / (1_u64 << bits) as f64),
+        None => format!("{bytes} bytes"),
+    }
+}

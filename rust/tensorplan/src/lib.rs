@@ -49,6 +49,7 @@ pub mod schedule;
 #[cfg(test)]
 mod seeded;
 mod shapes;
+pub mod shrink;
 mod sym;
 #[cfg(feature = "tflite")]
 pub mod tflite;

@@ -35,7 +35,8 @@ impl Uses {
         self.returned[value]
     }
 
+    /// A value that an edit has added since is not.
     pub(crate) fn is_used(&self, value: ValueId) -> bool {
-        self.returned[value] || !self.readers[value].is_empty()
+        self.readers.get(value).is_some_and(|readers| self.returned[value] || !readers.is_empty())
     }
 }

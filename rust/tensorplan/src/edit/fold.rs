@@ -5,11 +5,11 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::revision::spread;
+use super::sweep::{drop_unused, is_pure};
 use super::{Draft, DraftNode, Edited, Revision, Subject, at_every_size};
 use crate::alias::Uses;
 use crate::error::Result;
-use crate::ir::{Arg, Argument, BlockId, DType, Fact, NodeId, OpName, Tensor, ValueId, ValueKind};
-use crate::ops::Effects;
+use crate::ir::{Arg, Argument, DType, Fact, NodeId, OpName, Tensor, ValueId, ValueKind};
 use crate::shapes::Analysis;
 use crate::sym::Expr;
 
@@ -31,20 +31,13 @@ pub(crate) fn fold_shapes(subject: Subject) -> Result<Edited> {
         }
         false => make_constants(&mut revision.graph, &analysis, &|value| constant(certain(value)?))?,
     }
-    let used_before = Uses::new(graph);
-    let mut sweep = Sweep { analysis: &analysis, used_before: &used_before, used: FxHashSet::default() };
-    sweep.block(&mut revision.graph, BlockId::ROOT);
-    if graph.conventions().weights_are_initializers {
-        let mutated: FxHashSet<_> = computation.signature.buffers_to_mutate().map(|pair| pair.1).collect();
-        revision.drop_weights(&|weight| sweep.became_unused(weight) && !mutated.contains(graph[weight].name()));
-    }
+    drop_unused(&analysis, &Uses::new(graph), &mut revision);
     revision.finish()
 }
 
 /// The values whose facts may rest on a condition that the model runs without.
-fn doubtful(analysis: &Analysis) -> FxHashSet<ValueId> {
-    let assumed = analysis.assumed();
-    let symbols: FxHashSet<&str> = assumed.flat_map(Expr::symbols).map(|symbol| symbol.name()).collect();
+pub(crate) fn doubtful(analysis: &Analysis) -> FxHashSet<ValueId> {
+    let symbols: FxHashSet<&str> = analysis.assumed().flat_map(Expr::symbols).map(|symbol| symbol.name()).collect();
     let mut found = FxHashSet::default();
     if symbols.is_empty() {
         return found;
@@ -93,10 +86,6 @@ fn constant(fact: &Fact) -> Option<Tensor> {
     Tensor::from_bytes(dtype, &shape, bytes).ok()
 }
 
-fn is_pure(effects: &Effects) -> bool {
-    effects.known && effects.writes.is_empty() && !effects.random && !effects.assertion
-}
-
 /// Puts one `Constant` for each result in the place of every node whose results are all constant.
 fn make_constants(draft: &mut Draft, analysis: &Analysis, constant: &dyn Fn(ValueId) -> Option<Tensor>) -> Result<()> {
     let graph = &*analysis.graph;
@@ -126,50 +115,4 @@ fn make_constants(draft: &mut Draft, analysis: &Analysis, constant: &dyn Fn(Valu
         draft.blocks[id].nodes = nodes.copied().collect();
     }
     Ok(())
-}
-
-/// Drops what folding has left without a use. What had none before stays.
-struct Sweep<'a> {
-    analysis: &'a Analysis,
-    used_before: &'a Uses,
-    used: FxHashSet<ValueId>,
-}
-
-impl Sweep<'_> {
-    fn became_unused(&self, value: ValueId) -> bool {
-        self.used_before.is_used(value) && !self.used.contains(&value)
-    }
-
-    fn is_dead(&self, draft: &Draft, id: NodeId) -> bool {
-        let node = &draft[id];
-        if node.results().any(|result| self.used.contains(&result)) {
-            return false;
-        }
-        let holds = node.arguments.first().is_some_and(|condition| condition.arg == Arg::Bool(true));
-        // The new constants are not in the analysis.
-        let pure = self.analysis.effects.get(id).is_none_or(is_pure);
-        (holds && draft.ops[node.op].is_called("aten._assert_scalar"))
-            || (pure && node.results().any(|result| self.became_unused(result)))
-    }
-
-    fn block(&mut self, draft: &mut Draft, id: BlockId) {
-        self.used.extend(draft[id].outputs.iter().flat_map(Arg::values));
-        let mut kept = Vec::new();
-        for node in std::mem::take(&mut draft.blocks[id].nodes).into_iter().rev() {
-            if self.is_dead(draft, node) {
-                continue;
-            }
-            let mut subgraphs = Vec::new();
-            draft[node].for_each_leaf(&mut |leaf| match leaf {
-                Arg::Graph(subgraph) => subgraphs.push(*subgraph),
-                _ => self.used.extend(leaf.as_value()),
-            });
-            subgraphs.into_iter().for_each(|subgraph| self.block(draft, subgraph));
-            kept.push(node);
-        }
-        kept.reverse();
-        let block = &mut draft.blocks[id];
-        block.nodes = kept;
-        block.constants.retain(|&constant| !self.became_unused(constant));
-    }
 }

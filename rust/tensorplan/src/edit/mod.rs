@@ -12,15 +12,17 @@ mod patch;
 mod prune;
 mod revision;
 mod sizes;
+mod sweep;
 mod trial;
 
 pub use builder::{Builder, NodeSpec};
 pub(crate) use draft::{Draft, DraftNode};
 pub(crate) use fix::fix_sizes;
-pub(crate) use fold::fold_shapes;
+pub(crate) use fold::{doubtful, fold_shapes};
 pub(crate) use patch::Batch;
 pub(crate) use prune::prune;
 pub(crate) use revision::{Edited, Revision, Subject, at_every_size};
+pub(crate) use sweep::drop_unused;
 
 use crate::ir::{DType, Fact, Operand, Value, ValueKind};
 pub use crate::model::{Patch, Pruned};

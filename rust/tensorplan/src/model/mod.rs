@@ -7,6 +7,7 @@ mod header;
 mod explain;
 mod planning;
 mod save;
+mod shrinking;
 mod sizing;
 #[cfg(feature = "tflite")]
 mod tflite;
@@ -18,6 +19,7 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 
 pub use self::editing::{Patch, Pruned};
+pub use self::shrinking::Shrunk;
 use crate::alias::Storages;
 use crate::class::Object;
 use crate::edit::{Edited, Subject};

@@ -1,6 +1,7 @@
 //! What each dialect is like, in one table. Other modules ask for the property that they rely on, never for a dialect
 //! by name, so a new dialect is a new row.
 
+use super::axes::{self, Axes};
 use super::{Operator, aten, onnx, tflite};
 use crate::ir::{Dialect, OpName};
 
@@ -28,6 +29,8 @@ pub(crate) struct Conventions {
     pub runtime: RuntimeRules,
     /// The description of an operator, if the table has one.
     pub lookup: fn(&OpName) -> Option<Operator>,
+    /// Its axis rule, if it has one.
+    pub axes: fn(&OpName, &Operator) -> Option<Axes>,
     /// Every operator in the table, as `(name, whether it has a shape rule)`.
     pub catalogue: fn() -> Vec<(String, bool)>,
 }
@@ -52,6 +55,7 @@ const ATEN: Conventions = Conventions {
     weights_are_initializers: false,
     runtime: ANY_RUNTIME,
     lookup: aten::lookup,
+    axes: axes::of_aten,
     catalogue: aten::catalogue,
 };
 
@@ -65,6 +69,7 @@ const ONNX: Conventions = Conventions {
     weights_are_initializers: true,
     runtime: ANY_RUNTIME,
     lookup: onnx::lookup,
+    axes: axes::of_onnx,
     catalogue: onnx::catalogue,
 };
 
@@ -78,6 +83,7 @@ const TFLITE: Conventions = Conventions {
     weights_are_initializers: true,
     runtime: RuntimeRules { alignment: 16, inputs_in_arena: true, in_place: true },
     lookup: tflite::lookup,
+    axes: |_, _| None,
     catalogue: tflite::catalogue,
 };
 

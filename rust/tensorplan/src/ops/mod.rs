@@ -1,6 +1,7 @@
 //! What each operator does: its parameters and their defaults, what it aliases and writes, and its shape rule.
 
 mod aten;
+pub(crate) mod axes;
 mod context;
 mod dialect;
 mod effects;

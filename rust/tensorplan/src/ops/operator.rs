@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::axes::Axes;
 use super::{Context, Outcome};
 use crate::ir::Arg;
 
@@ -56,6 +57,8 @@ pub(crate) struct Operator {
     /// False for [`Self::unknown`], which may also write every input.
     pub known: bool,
     pub rule: Option<Rule>,
+    /// How it runs in pieces. Only the table's operators can.
+    pub axes: Option<Axes>,
 }
 
 impl Operator {
@@ -73,6 +76,7 @@ impl Operator {
             metadata_only: false,
             known: true,
             rule,
+            axes: None,
         }
     }
 

@@ -19,6 +19,8 @@ impl Registry {
     pub(crate) fn resolve(&self, dialect: Dialect, op: &OpName) -> Arc<Operator> {
         let described = || op.spellings().find_map(|name| self.0.get(&name)).cloned();
         let own = if self.0.is_empty() { None } else { described() };
-        own.unwrap_or_else(|| Arc::new((dialect.conventions().lookup)(op).unwrap_or_else(Operator::unknown)))
+        let conventions = dialect.conventions();
+        let with_axes = |operator: Operator| Operator { axes: (conventions.axes)(op, &operator), ..operator };
+        own.unwrap_or_else(|| Arc::new((conventions.lookup)(op).map_or_else(Operator::unknown, with_axes)))
     }
 }

@@ -155,7 +155,7 @@ impl Body {
         let shapes = shapes.collect::<Option<SmallVec<[&[Expr]; 4]>>>()?;
         let result = self[(*step.results.first()?)?].shape.as_deref()?;
         let node = &source.graph[step.node];
-        let (operator, version) = (&source.operators[node.op].0, source.graph.op(step.node).version);
+        let (operator, version) = (source.operator(step.node), source.graph.op(step.node).version);
         ask(&Site { node, operator, version, facts: &source.facts.facts, shapes: &shapes, result })
     }
 
@@ -180,7 +180,8 @@ impl Body {
             let step = &self.steps[member.step];
             let mut inputs = SmallVec::new();
             for (place, (&tensor, cut)) in step.inputs.iter().zip(&member.operands).enumerate() {
-                let or_one = member.split.needs.iter().any(|need| matches!(*need, (at, Need::RowsOrOne(_)) if at == place));
+                let or_one =
+                    member.split.needs.iter().any(|need| matches!(*need, (at, Need::RowsOrOne(_)) if at == place));
                 let feed = Feed { tensor, cut: cut.clone(), or_one };
                 inputs.push(made.get(&tensor).copied().unwrap_or_else(|| {
                     *fed.entry(feed).or_insert_with(|| {

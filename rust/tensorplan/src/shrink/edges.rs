@@ -55,9 +55,11 @@ struct Finder<'a> {
 
 /// By the gap at which they end.
 pub(super) fn edges(search: &Search, body: &Body, most_work: f64, most_depth: usize) -> Result<Vec<Vec<Edge>>> {
-    let largest = |step: &Step| step.inputs.iter().chain(step.results.iter().flatten()).map(|&id| body[id].charge).max();
+    let largest =
+        |step: &Step| step.inputs.iter().chain(step.results.iter().flatten()).map(|&id| body[id].charge).max();
     let unsplit = body.steps.iter().filter(|step| !step.splittable);
-    let floor = unsplit.map(|step| largest(step).unwrap_or(0) + step.workspace).fold(body.between[body.steps.len()], u64::max);
+    let floor =
+        unsplit.map(|step| largest(step).unwrap_or(0) + step.workspace).fold(body.between[body.steps.len()], u64::max);
     let (passed, found) = Default::default();
     let mut finder = Finder { search, body, gaps: gaps(search, body), floor, most_work, most_depth, passed, found };
     let mut edges: Vec<Vec<Edge>> = (0..=body.steps.len()).map(|_| Vec::new()).collect();
@@ -188,7 +190,9 @@ impl Finder<'_> {
             // Below a piece of many units, one more level is all that pays.
             let most_depth = if length == 1 { self.most_depth - 1 } else { 1 };
             let piece = body.piece(region, length, search.habits.slices_copy);
-            for inner in search.outcomes(&piece, (self.most_work - work) / pieces as f64, most_depth)?.into_iter().skip(1) {
+            for inner in
+                search.outcomes(&piece, (self.most_work - work) / pieces as f64, most_depth)?.into_iter().skip(1)
+            {
                 found.push(Edge {
                     peak: peak(&offer, inner.peak),
                     work: work + inner.work * pieces as f64,

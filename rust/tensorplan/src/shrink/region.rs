@@ -157,7 +157,8 @@ impl Region {
         let is_firm = |need: &(usize, Need)| !matches!(need.1, Need::RowsOrOne(_));
         let has_length = split.needs.iter().any(is_firm) || matches!(split.change, Change::Sizes { .. });
         // Runtimes slice and join no elements that are smaller than a byte.
-        let is_packed = |tensor: TensorId| source.facts.facts[body[tensor].value].dtype.is_none_or(|dtype| dtype.bits() < 8);
+        let is_packed =
+            |tensor: TensorId| source.facts.facts[body[tensor].value].dtype.is_none_or(|dtype| dtype.bits() < 8);
         let mut cut_tensors = split.needs.iter().map(|need| step.inputs[need.0]).chain(step.results[0]);
         if !has_length || !(only_first || split.all_results) || cut_tensors.any(is_packed) {
             return None;

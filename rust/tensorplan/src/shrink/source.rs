@@ -24,7 +24,7 @@ pub(crate) struct Source<'a> {
     pub graph: &'a Graph,
     /// With every size a symbol.
     pub facts: &'a Analysis,
-    pub operators: Table<OpId, (Arc<Operator>, Option<Axes>)>,
+    pub operators: Table<OpId, Arc<Operator>>,
     pub inputs: Inputs,
     pub uses: Uses,
     /// The values whose shapes may be others at some sizes.
@@ -39,7 +39,7 @@ impl<'a> Source<'a> {
         Ok(Self {
             graph,
             facts,
-            operators: graph.ops.iter().map(|(_, op)| computation.registry.with_axes(graph.dialect, op)).collect(),
+            operators: graph.ops.iter().map(|(_, op)| computation.registry.resolve(graph.dialect, op)).collect(),
             inputs: Inputs::new(&computation.interface, facts),
             uses: Uses::new(graph),
             // What the framework recorded holds throughout the ranges that it exported for.
@@ -49,11 +49,11 @@ impl<'a> Source<'a> {
     }
 
     pub(crate) fn axes(&self, node: NodeId) -> Option<Axes> {
-        self.operators[self.graph[node].op].1
+        self.operator(node).axes
     }
 
     pub(crate) fn operator(&self, node: NodeId) -> &Operator {
-        &self.operators[self.graph[node].op].0
+        &self.operators[self.graph[node].op]
     }
 
     fn shape(&self, value: ValueId) -> Option<Dims> {
@@ -146,7 +146,8 @@ impl<'a> Source<'a> {
         }
         let mut last_writes = FxHashMap::<usize, usize>::default();
         for (place, &node) in order.iter().enumerate().filter(|(_, node)| !self.writes_privately(**node)) {
-            last_writes.extend(self.facts.effects[node].writes.iter().map(|&value| (self.storages.class(value), place)));
+            last_writes
+                .extend(self.facts.effects[node].writes.iter().map(|&value| (self.storages.class(value), place)));
         }
         for (place, &node) in order.iter().enumerate() {
             let (effects, is_detached) = (&self.facts.effects[node], self.is_detachable(node));

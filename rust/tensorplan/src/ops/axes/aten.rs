@@ -11,7 +11,9 @@ const ROWS: &[AxisRow] = &[
     light("relu relu6 hardtanh leaky_relu silu gelu hardswish hardsigmoid sigmoid tanh elu clamp clamp_min", broadcast),
     light("add sub mul div masked_fill", broadcast),
     light("prelu _native_batch_norm_legit_no_training", |site, axis| same_axis(site, axis).filter(|_| axis != 1)),
-    light("batch_norm", |site, axis| same_axis(site, axis).filter(|_| axis != 1 && site.int_or("training", 1) == Some(0))),
+    light("batch_norm", |site, axis| {
+        same_axis(site, axis).filter(|_| axis != 1 && site.int_or("training", 1) == Some(0))
+    }),
     light("layer_norm native_layer_norm rms_norm", |site, axis| {
         let normalised = site.numbers("normalized_shape")?.len();
         Some(same_axis(site, axis).filter(|_| axis + normalised < site.result.len())?.for_all_results())
@@ -50,7 +52,9 @@ const ROWS: &[AxisRow] = &[
         let end = |place: usize| pads.get(place).map_or(Some(0), Expr::as_int);
         padded(site, axis, [end(place)?, end(place + 1)?], site.text("mode").unwrap_or("constant"))
     }),
-    light("adaptive_avg_pool2d _adaptive_avg_pool2d", |site, axis| batch_only(site, axis).filter(|_| site.result.len() == 4)),
+    light("adaptive_avg_pool2d _adaptive_avg_pool2d", |site, axis| {
+        batch_only(site, axis).filter(|_| site.result.len() == 4)
+    }),
     light("upsample_nearest2d", |site, axis| upsample(site, axis, 0)),
     light("upsample_bilinear2d", |site, axis| upsample(site, axis, 1)),
     light("pixel_shuffle", |site, axis| match site.result.len() - axis {
@@ -58,7 +62,11 @@ const ROWS: &[AxisRow] = &[
         3 => None,
         _ => same_axis(site, axis),
     }),
-    heavy("linear", |site, axis| leading(site, axis).filter(|_| site.rank("bias").unwrap_or(0) <= 1), |site| last_dim(site, 0)),
+    heavy(
+        "linear",
+        |site, axis| leading(site, axis).filter(|_| site.rank("bias").unwrap_or(0) <= 1),
+        |site| last_dim(site, 0),
+    ),
     heavy("matmul mm bmm", |site, axis| product(site, axis, 0, 1), |site| last_dim(site, 0)),
     heavy("addmm baddbmm", added_product, |site| last_dim(site, 1)),
     heavy("einsum", |site, axis| einsum(site, axis, site.text(0)?), |site| einsum_depth(site, site.text(0)?)),
@@ -111,7 +119,8 @@ fn convolution(site: &Site, axis: usize, is_transposed: bool) -> Option<Split> {
     if !is_transposed && site.int_or("transposed", 0)? == 0 {
         return slid(site, axis, extent, stride, before, after);
     }
-    let window = Window::transposed(extent, stride, before, after.checked_sub(site.along("output_padding", place, 0)?)?)?;
+    let window =
+        Window::transposed(extent, stride, before, after.checked_sub(site.along("output_padding", place, 0)?)?)?;
     Some(Split::of([(site.operand(0)?, Need::Window(axis, window))]))
 }
 

@@ -57,11 +57,17 @@ const STANDARD: &[AxisRow] = &[
     light("QuantizeLinear DequantizeLinear", quantized),
     heavy("MatMul", |site, axis| product(site, axis, 0, 1), |site| last_dim(site, 0)),
     heavy("MatMulInteger", |site, axis| integer_product(site, axis, 1, &[2], &[3]), |site| last_dim(site, 0)),
-    heavy("QLinearMatMul", |site, axis| integer_product(site, axis, 3, &[1, 2, 6, 7], &[4, 5]), |site| last_dim(site, 0)),
+    heavy(
+        "QLinearMatMul",
+        |site, axis| integer_product(site, axis, 3, &[1, 2, 6, 7], &[4, 5]),
+        |site| last_dim(site, 0),
+    ),
     heavy("Gemm", gemm, |site| last_dim(site, 0)),
-    heavy("Einsum", |site, axis| einsum(site, axis, site.text("equation")?), |site| {
-        einsum_depth(site, site.text("equation")?)
-    }),
+    heavy(
+        "Einsum",
+        |site, axis| einsum(site, axis, site.text("equation")?),
+        |site| einsum_depth(site, site.text("equation")?),
+    ),
     heavy("Conv ConvInteger", |site, axis| convolution(site, axis, 1), |site| filter_size(site, 1)),
     heavy("QLinearConv", |site, axis| convolution(site, axis, 3), |site| filter_size(site, 3)),
     heavy("ConvTranspose", transposed, |site| filter_size(site, 1)),
@@ -87,9 +93,11 @@ const MICROSOFT: &[AxisRow] = &[
     light("QLinearAdd QLinearMul", |site, axis| broadcast_of(site, axis, &[0, 3])),
     light("QLinearGlobalAveragePool", batch_only),
     heavy("FusedMatMul", fused_product, |site| last_dim(site, 0)),
-    heavy("MatMulIntegerToFloat", |site, axis| integer_product(site, axis, 1, &[2, 4], &[3, 5]), |site| {
-        last_dim(site, 0)
-    }),
+    heavy(
+        "MatMulIntegerToFloat",
+        |site, axis| integer_product(site, axis, 1, &[2, 4], &[3, 5]),
+        |site| last_dim(site, 0),
+    ),
     heavy("MatMulNBits", leading, |site| last_dim(site, 0)),
     heavy("FusedGemm", gemm, |site| last_dim(site, 0)),
     heavy("FusedConv", fused_convolution, |site| filter_size(site, 1)),
@@ -163,7 +171,10 @@ fn spatial(site: &Site, axis: usize, kernel: i64) -> Option<Split> {
         // The padding depends on the length only modulo the stride, which every piece keeps. These are its greatest.
         _ if extent >= stride => {
             let window = Window::sliding(extent, stride, extent / 2, extent / 2)?;
-            return Some(Split::of([(site.operand(0)?, Need::Window(axis, Window { shortfall: stride - 1, ..window }))]));
+            return Some(Split::of([(
+                site.operand(0)?,
+                Need::Window(axis, Window { shortfall: stride - 1, ..window }),
+            )]));
         }
         _ => return None,
     };
@@ -201,7 +212,10 @@ fn transposed(site: &Site, axis: usize) -> Option<Split> {
 fn resize(site: &Site, axis: usize) -> Option<Split> {
     let coordinates = site.text("coordinate_transformation_mode").unwrap_or("half_pixel");
     let is_plain = site.version >= 11 && site.arg("axes").is_none() && site.int_or("antialias", 0)? == 0;
-    if !is_plain || coordinates == "tf_crop_and_resize" || site.text("keep_aspect_ratio_policy").is_some_and(|policy| policy != "stretch") {
+    if !is_plain
+        || coordinates == "tf_crop_and_resize"
+        || site.text("keep_aspect_ratio_policy").is_some_and(|policy| policy != "stretch")
+    {
         return None;
     }
     let by_sizes = site.arg(3).is_some();
@@ -233,7 +247,12 @@ fn scores(site: &Site, keys: &Expr, heads: &str) -> Option<Effort> {
 }
 
 fn has_none_from(site: &Site, first: usize) -> bool {
-    site.node.arguments.iter().enumerate().skip(first).all(|(position, given)| given.keyword || site.arg(position).is_none())
+    site.node
+        .arguments
+        .iter()
+        .enumerate()
+        .skip(first)
+        .all(|(position, given)| given.keyword || site.arg(position).is_none())
 }
 
 fn standard_attention(site: &Site, axis: usize) -> Option<Split> {

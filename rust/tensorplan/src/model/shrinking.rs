@@ -1,0 +1,62 @@
+//! A model rewritten to need less working memory.
+
+use super::Model;
+use crate::error::Result;
+use crate::plan::{Plan, PlanOptions};
+use crate::shapes::Bindings;
+use crate::shapes::solve::Goal;
+use crate::shrink::{Region, ShrinkOptions, Verdict, shrink};
+
+/// The result of [`Model::shrink`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Shrunk {
+    /// It has the original's inputs, outputs and weights, and gives its results at every size that the original takes.
+    pub model: Model,
+    /// Its plan at the given sizes. Save the model with it, since PyTorch follows the file's order.
+    pub plan: Plan,
+    /// The original's plan at those sizes.
+    pub before: Plan,
+    /// What now runs in pieces, in order.
+    pub regions: Vec<Region>,
+    /// The work that the pieces add, as a share of the original's. It ranks rewrites, and predicts no time.
+    pub added_work: f64,
+    /// Why the model is as it was, if it is.
+    pub unchanged: Option<String>,
+}
+
+impl Model {
+    /// Rewrites the model so that its peak is computed in pieces, for the least memory at these sizes.
+    ///
+    /// # Errors
+    /// As [`Self::plan`], and of kind [`NoFit`](crate::ErrorKind::NoFit) if no rewrite is within the budget.
+    pub fn shrink(&self, bindings: &Bindings, planning: &PlanOptions, options: &ShrinkOptions) -> Result<Shrunk> {
+        let solution = self.computation()?.solve(bindings, Goal::Numbers)?;
+        let before = self.plan(bindings, planning)?;
+        let realise = |edited| {
+            let model = self.edited(edited);
+            model.plan(bindings, planning).map(|plan| (model, plan))
+        };
+        Ok(match shrink(self.subject()?, &solution, &before, options, &planning.watch, &realise)? {
+            Verdict::Rewritten(new) => {
+                new.model.verify(&new.plan)?;
+                Shrunk {
+                    model: new.model,
+                    plan: new.plan,
+                    before,
+                    regions: new.regions,
+                    added_work: new.added_work,
+                    unchanged: None,
+                }
+            }
+            Verdict::Unchanged(why) => Shrunk {
+                model: self.clone(),
+                plan: before.clone(),
+                before,
+                regions: Vec::new(),
+                added_work: 0.0,
+                unchanged: Some(why),
+            },
+        })
+    }
+}

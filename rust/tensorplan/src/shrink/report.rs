@@ -1,0 +1,96 @@
+//! What a rewrite did, and why there is none, for people.
+
+use indexmap::IndexSet;
+
+use super::body::Body;
+use super::form::Choice;
+use super::source::Source;
+use crate::error::{Result, listing};
+
+/// Nodes whose result is now computed in pieces.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Region {
+    /// The name of the result that the pieces make up.
+    pub result: String,
+    /// Its axis that is split.
+    pub axis: usize,
+    /// How many pieces there are at the given sizes, and the most rows of that axis that one has.
+    pub pieces: u64,
+    #[allow(missing_docs, reason = "it is described with the field above")]
+    pub rows: u64,
+    /// Whether the pieces are the trips of a loop, so that their length stays and their number follows the size.
+    /// Otherwise their number stays.
+    pub looped: bool,
+    /// How many of the original's nodes it has.
+    pub nodes: usize,
+    /// The modules that those came from, in order.
+    pub modules: Vec<String>,
+    /// The work that it adds, without its inner regions, as a share of the whole model's.
+    pub added_work: f64,
+    /// The regions within each piece.
+    pub inner: Vec<Region>,
+}
+
+/// `share` is that of the whole model's work which one unit of work is, for each time that the body runs.
+pub(super) fn describe(
+    source: &Source,
+    body: &Body,
+    choices: &[Choice],
+    share: f64,
+    slices_copy: bool,
+) -> Result<Vec<Region>> {
+    let describe_one = |choice: &Choice| {
+        let (region, offer) = (choice.region(source, body)?, choice.offer);
+        let nodes = region.members.iter().rev().map(|member| &source.graph[body.steps[member.step].node]);
+        let modules: IndexSet<String> = nodes.map(|node| node.provenance().module_path().into()).collect();
+        let inner = match &*choice.inner {
+            [] => Vec::new(),
+            inner => {
+                let piece = body.piece(&region, offer.length, slices_copy);
+                describe(source, &piece, inner, share * offer.pieces as f64, slices_copy)?
+            }
+        };
+        Ok(Region {
+            result: source.graph[body[region.sink].value].name().into(),
+            axis: region.axis,
+            pieces: offer.pieces as u64,
+            rows: (offer.length * region.grain) as u64,
+            looped: offer.copies == 1,
+            nodes: region.members.len(),
+            modules: modules.into_iter().filter(|module| !module.is_empty()).collect(),
+            added_work: offer.work * share,
+            inner,
+        })
+    };
+    choices.iter().map(describe_one).collect()
+}
+
+/// Why no rewrite within that share of added work lowers the peak.
+pub(super) fn why_unchanged(source: &Source, body: &Body, extra_work: f64) -> String {
+    let (graph, peak) = (source.graph, body.peak());
+    let Some(place) = body.during.iter().position(|&bytes| bytes == peak && peak > 0) else {
+        return "it needs no working memory".into();
+    };
+    let outputs = || body.tensors.iter().filter(|tensor| tensor.returned && body[tensor.storage].charge > 0);
+    if 2 * body.between[body.steps.len()] >= peak {
+        let names = listing(outputs().map(|tensor| graph[tensor.value].name()));
+        return format!("its peak is mostly its outputs, which stay whole: {names}");
+    }
+    let step = &body.steps[place];
+    let node = graph.describe(step.node);
+    let effects = &source.facts.effects[step.node];
+    let is_sized = step.inputs.iter().chain(step.results.iter().flatten()).all(|&tensor| body[tensor].shape.is_some());
+    let obstacle = match step.splittable {
+        _ if !effects.known => "is an unknown operator",
+        _ if !graph[step.node].subgraphs.is_empty() => "runs a subgraph",
+        _ if effects.random => "draws random numbers",
+        _ if source.axes(step.node).is_none() => "has no rule for running in pieces",
+        false => "takes part in a write",
+        true if !is_sized => "has sizes that the inputs' sizes do not decide",
+        true => {
+            return format!("no split that adds under {:.0}% of work lowers its peak, at {node}", extra_work * 100.0);
+        }
+    };
+    format!("its peak is at {node}, which {obstacle}")
+}

@@ -1,0 +1,182 @@
+//! Adds nodes to a draft, in the top level or in the loop bodies that are open.
+
+use rustc_hash::FxHashMap;
+
+use super::form::Offer;
+use super::source::Source;
+use crate::edit::{Draft, DraftNode};
+use crate::error::Result;
+use crate::ir::{Arg, Argument, BlockId, DType, OpName, ValueId};
+use crate::sym::{Expr, Func};
+
+/// The pieces of one region, and the value that they make up.
+pub(super) struct Pieces {
+    pub offer: Offer,
+    pub units: Expr,
+    pub result: ValueId,
+    pub shape: Vec<Expr>,
+    pub dtype: DType,
+    /// The result's axes in memory, outermost first.
+    pub order: Vec<usize>,
+    pub axis: usize,
+    pub grain: i64,
+}
+
+/// The units that one piece yields. `end` may lie past the last, where slices clamp; `length` never does.
+pub(super) struct Extent {
+    pub start: Expr,
+    pub end: Expr,
+    pub length: Expr,
+}
+
+pub(super) type Piece<'a> = &'a mut dyn FnMut(&mut Writer, &Extent) -> Result<ValueId>;
+
+/// How a dialect says the few things that pieces need.
+pub(super) trait Nodes {
+    fn slices_copy(&self) -> bool;
+
+    fn constant(&self, writer: &mut Writer, number: i64) -> Result<Arg>;
+
+    fn dim(&self, writer: &mut Writer, tensor: ValueId, axis: usize) -> Result<ValueId>;
+
+    /// A sum, product, least, greatest, or quotient or remainder by a positive number, rounded down.
+    fn arithmetic(&self, writer: &mut Writer, func: Func, pair: [Arg; 2], is_natural: bool) -> Result<ValueId>;
+
+    /// The operand that lists these sizes.
+    fn sizes(&self, writer: &mut Writer, sizes: &[Expr]) -> Result<Arg>;
+
+    /// Gives a value that held these sizes of a tensor, which is now gone, the same contents.
+    fn restate(&self, writer: &mut Writer, value: ValueId, sizes: &[Expr]) -> Result<()>;
+
+    /// `is_within` says that the rows lie within the axis.
+    fn slice(
+        &self,
+        writer: &mut Writer,
+        tensor: ValueId,
+        axis: usize,
+        rows: [&Expr; 2],
+        is_within: bool,
+    ) -> Result<ValueId>;
+
+    fn reshape(&self, writer: &mut Writer, tensor: ValueId, from: &[Expr], to: &[Expr]) -> Result<ValueId>;
+
+    /// A copy that may be written.
+    fn copy(&self, writer: &mut Writer, tensor: ValueId) -> Result<ValueId>;
+
+    /// Adds each piece's nodes by calling `piece`, and joins what they yield.
+    fn join(&self, writer: &mut Writer, pieces: &Pieces, piece: Piece) -> Result<()>;
+}
+
+pub(super) struct Scope {
+    pub block: BlockId,
+    /// The symbols that only this block knows, each with what it stands for.
+    pub symbols: FxHashMap<String, Expr>,
+    pub numbers: FxHashMap<Expr, Arg>,
+}
+
+pub(super) struct Writer<'a> {
+    pub source: &'a Source<'a>,
+    pub nodes: &'a dyn Nodes,
+    pub draft: &'a mut Draft,
+    /// Outermost first.
+    pub scopes: Vec<Scope>,
+    /// Values that are made once for the whole model, by a key of the dialect's own.
+    pub shared: FxHashMap<String, ValueId>,
+    /// The scope that nodes go to.
+    level: usize,
+    /// No name in the model begins with it.
+    prefix: String,
+    made: usize,
+}
+
+impl Scope {
+    fn new(block: BlockId) -> Self {
+        Self { block, symbols: FxHashMap::default(), numbers: FxHashMap::default() }
+    }
+}
+
+impl<'a> Writer<'a> {
+    pub(super) fn new(source: &'a Source, nodes: &'a dyn Nodes, draft: &'a mut Draft) -> Self {
+        let graph = source.graph;
+        let values = graph.values.iter().map(|(_, value)| value.name());
+        let names = values.chain(graph.nodes.iter().map(|(node, _)| graph.node_name(node)));
+        let underscores = |rest: &str| rest.len() - rest.trim_start_matches('_').len() + 1;
+        let more = names.filter_map(|name| name.strip_prefix("piece")).map(underscores).max().unwrap_or(0);
+        let prefix = format!("piece{}", "_".repeat(more));
+        let scopes = vec![Scope::new(BlockId::ROOT)];
+        Self { source, nodes, draft, scopes, shared: FxHashMap::default(), level: 0, prefix, made: 0 }
+    }
+
+    pub(super) fn block(&self) -> BlockId {
+        self.scopes[self.level].block
+    }
+
+    pub(super) fn at_level<T>(&mut self, level: usize, add: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let before = std::mem::replace(&mut self.level, level);
+        let added = add(self);
+        self.level = before;
+        added
+    }
+
+    /// A subgraph, which `fill` gives its inputs and nodes and whose outputs it returns.
+    pub(super) fn subgraph(&mut self, fill: impl FnOnce(&mut Self) -> Result<Vec<ValueId>>) -> Result<Arg> {
+        let name = self.name();
+        let block = self.draft.add_block(&name)?;
+        self.scopes.push(Scope::new(block));
+        let outputs = self.at_level(self.scopes.len() - 1, fill);
+        self.scopes.pop();
+        self.draft[block].outputs = outputs?.into_iter().map(Arg::Value).collect();
+        Ok(Arg::Graph(block))
+    }
+
+    pub(super) fn name(&mut self) -> String {
+        self.made += 1;
+        format!("{}{}", self.prefix, self.made)
+    }
+
+    pub(super) fn value(&mut self) -> Result<ValueId> {
+        let name = self.name();
+        self.draft.add_value(self.block(), name.into())
+    }
+
+    /// Adds a node whose result is a value that exists already.
+    pub(super) fn define(
+        &mut self,
+        result: ValueId,
+        op: &OpName,
+        operands: Vec<Arg>,
+        keywords: Vec<(&str, Arg)>,
+    ) -> Result<()> {
+        let operands = operands.into_iter().map(|arg| Argument { name: "".into(), arg, keyword: false });
+        let keywords = keywords.into_iter().map(|(name, arg)| Argument { name: name.into(), arg, keyword: true });
+        let mut node = DraftNode::new(self.draft.operator(op)?, operands.chain(keywords).collect::<Vec<_>>());
+        node.outputs.push(Some(result));
+        self.draft.add_node(self.block(), node).map(drop)
+    }
+
+    pub(super) fn call(&mut self, op: &OpName, operands: Vec<Arg>, keywords: Vec<(&str, Arg)>) -> Result<ValueId> {
+        let result = self.value()?;
+        self.define(result, op, operands, keywords).map(|()| result)
+    }
+
+    /// The value under that key, which `make` adds to the top level the first time.
+    pub(super) fn once(&mut self, key: String, make: impl FnOnce(&mut Self) -> Result<ValueId>) -> Result<ValueId> {
+        if let Some(&known) = self.shared.get(&key) {
+            return Ok(known);
+        }
+        let value = self.at_level(0, make)?;
+        self.shared.insert(key, value);
+        Ok(value)
+    }
+}
+
+impl Pieces {
+    /// Equal shares of the units, which may be empty where there are few.
+    pub(super) fn shares(&self) -> impl Iterator<Item = Extent> + '_ {
+        let edge = |piece: i64| (&self.units * piece).floor_div(self.offer.pieces);
+        (0..self.offer.pieces).map(move |piece| {
+            let (start, end) = (edge(piece), edge(piece + 1));
+            Extent { length: &end - &start, start, end }
+        })
+    }
+}

@@ -1,6 +1,7 @@
 """Rewriting a model so that its peak is computed in pieces."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
@@ -83,15 +84,20 @@ class Shrinking:
         """
         if not isinstance(extra_work, int | float | None):
             raise UsageError(f"extra_work is a share such as 0.05, not {extra_work!r}")
-        original = cast("Model", self)
-        native, plan, before, rest = _native.shrink(
-            original._native,
-            (shapes, dims, bounds),
-            native_options(original.graph, options),
-            (None if budget is None else parse_bytes(budget), extra_work),
-            options.get("progress"),
-        )
-        regions, added_work, unchanged = json.loads(rest)
-        model = original if unchanged else type(original)(native)
-        found = tuple(map(_region, regions))
-        return Shrunk(model, Plan(plan, model), Plan(before, original), found, added_work, unchanged)
+        aim = (None if budget is None else parse_bytes(budget), extra_work, ())
+        return shrink(cast("Model", self), (shapes, dims, bounds), aim, options)
+
+
+def shrink(
+    original: "Model",
+    sizes: tuple[Shapes | None, Dims | None, Dims | None],
+    aim: tuple[int | None, float | None, Sequence[tuple[str, int, int, bool]]],
+    options: PlanOptions,
+) -> Shrunk:
+    """`aim` ends in the regions that a test asks for, each within the last: result, axis, pieces, and whether looped."""
+    planning = native_options(original.graph, options)
+    native, plan, before, rest = _native.shrink(original._native, sizes, planning, aim, options.get("progress"))
+    regions, added_work, unchanged = json.loads(rest)
+    model = original if unchanged else type(original)(native)
+    found = tuple(map(_region, regions))
+    return Shrunk(model, Plan(plan, model), Plan(before, original), found, added_work, unchanged)

@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tensorplan._core.model import Model, Plan
@@ -10,6 +10,6 @@ def shrink(
     model: Model,
     sizes: tuple[Shapes | None, Dims | None, Dims | None],
     planning: tuple[str, Any, float],
-    aim: tuple[int | None, float | None],
+    aim: tuple[int | None, float | None, Sequence[tuple[str, int, int, bool]]],
     progress: Callable[[str, float, int, int], object] | None,
 ) -> tuple[Model, Plan, Plan, str]: ...

@@ -1,10 +1,13 @@
 //! The `shrink` submodule.
 
 use pyo3::prelude::*;
-use tensorplan::shrink::{ShrinkOptions, Shrunk};
+use tensorplan::shrink::{Forced, ShrinkOptions, Shrunk};
 
 use crate::bridge::{usage, watched};
 use crate::model::{Options, PyModel, PyPlan, Sizes};
+
+/// The budget, the share of added work, and the regions that a test asks for.
+type Aim = (Option<u64>, Option<f64>, Vec<(String, usize, i64, bool)>);
 
 /// The model, its plan, the original's plan, and the rest of the result as JSON.
 #[pyfunction]
@@ -13,11 +16,14 @@ fn shrink(
     model: &PyModel,
     sizes: Sizes,
     planning: Options,
-    aim: (Option<u64>, Option<f64>),
+    aim: Aim,
     progress: Option<Py<PyAny>>,
 ) -> PyResult<(PyModel, PyPlan, PyPlan, String)> {
+    let (budget, extra_work, forced) = aim;
     let mut options = ShrinkOptions::default();
-    (options.budget, options.extra_work) = aim;
+    (options.budget, options.extra_work) = (budget, extra_work);
+    options.forced =
+        forced.into_iter().map(|(result, axis, pieces, looped)| Forced { result, axis, pieces, looped }).collect();
     let Shrunk { model, plan, before, regions, added_work, unchanged, .. } =
         watched(py, progress, |watch| model.0.shrink(&sizes.0, &planning.watched(watch), &options))?;
     let rest = serde_json::to_string(&(regions, added_work, unchanged)).map_err(usage)?;

@@ -16,8 +16,6 @@ use crate::error::Result;
 /// longest region of its kind goes on, and is tried each time that it doubles, which keeps the time linear.
 const NEAR: usize = 8;
 const FAR: usize = 40;
-/// A unit is at most this many of the sink's rows.
-const COARSEST: i64 = 1024;
 /// Pieces are searched for regions of their own if they are one unit, or between these lengths and a power of two.
 const NESTED_LENGTHS: std::ops::RangeInclusive<i64> = 64..=512;
 /// A tensor of no more bytes is taken to hold sizes.
@@ -112,10 +110,8 @@ impl Finder<'_> {
         while let Some(mut region) = Region::new(self.body, seed) {
             self.grow(seed, &mut region, is_longest, reached)?;
             reached = reached.max(region.members.len());
-            match region.coarser.and_then(|factor| factor.checked_mul(seed.grain)) {
-                Some(grain) if grain > seed.grain && grain <= COARSEST => seed.grain = grain,
-                _ => break,
-            }
+            let Some(coarser) = region.coarser_seed() else { break };
+            seed = coarser;
         }
         Ok(())
     }

@@ -6,6 +6,7 @@
 mod aten;
 mod body;
 mod edges;
+mod forced;
 mod form;
 mod onnx;
 mod prices;
@@ -18,6 +19,8 @@ mod source;
 mod usage;
 mod writer;
 
+#[doc(hidden)]
+pub use forced::Forced;
 pub use report::Region;
 
 use self::body::Body;
@@ -45,6 +48,9 @@ pub struct ShrinkOptions {
     pub budget: Option<u64>,
     /// The most work to add, as a share of the model's. Without a budget the default is 0.05, or 0.1 for `.tflite`.
     pub extra_work: Option<f64>,
+    /// For the project's own tests. No stable API.
+    #[doc(hidden)]
+    pub forced: Vec<Forced>,
 }
 
 /// A rewritten model, in the caller's own type, with its plan.
@@ -101,9 +107,13 @@ pub(crate) fn shrink<T>(
     let extra_work = options.extra_work.unwrap_or(options.budget.map_or(habits.extra_work, |_| MOST_WORK_FOR_A_BUDGET));
     let byte_work = habits.extra_work * work / body.peak().max(1) as f64;
     let search = Search { source: &source, form: &*form, habits, byte_work, watch };
-    let mut outcomes = search.outcomes(&body, extra_work * work, habits.most_depth)?;
-    outcomes.retain(|outcome| outcome.peak + outcome.lasting < body.peak());
     let attempts = Attempts { subject, search, body: &body, before, work, realise };
+    if !options.forced.is_empty() {
+        let choices = forced::choices(&source, &*form, &body, &options.forced)?.into();
+        return attempts.attempt(&Outcome { choices, ..Outcome::default() }).map(Verdict::Rewritten);
+    }
+    let mut outcomes = attempts.search.outcomes(&body, extra_work * work, habits.most_depth)?;
+    outcomes.retain(|outcome| outcome.peak + outcome.lasting < body.peak());
     match options.budget {
         Some(budget) => attempts.within(budget, outcomes),
         None => attempts.least(&outcomes, extra_work),

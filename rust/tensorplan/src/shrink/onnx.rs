@@ -177,9 +177,10 @@ impl Form for Onnx {
                 Offer { style: LOOP, work: offer.work + slowed, ..offer }
             }));
         }
-        // A reshape can make only one of its dims empty.
+        // A loop beats pieces that are spelled out, unless it is slower or a test asks for them, with no usage. A reshape
+        // can make only one of its dims empty.
         let may_be_empty = region.least == 0 && region.units.as_int().is_none();
-        if (!may_loop || slowed > 0.0) && !(may_be_empty && body.depth > 0) {
+        if (!may_loop || slowed > 0.0 || usage.sink == 0) && !(may_be_empty && body.depth > 0) {
             offers.extend(PRICES.unrolled(region, usage));
         }
         offers

@@ -14,6 +14,8 @@ use crate::sym::Expr;
 
 /// Growth ends after this many steps in a row that stay outside.
 const PATIENCE: usize = 256;
+/// A unit is at most this many of the sink's rows.
+const COARSEST: i64 = 1024;
 
 /// Which rows of a tensor belong to a unit. The axis is `outer` runs of units, each with `scale` rows for a unit.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -72,7 +74,7 @@ pub(crate) struct Region {
     /// The fewest units that the kernels take. Without a window, a piece may be empty.
     pub least: i64,
     /// A step failed to join, but would with a grain that many times as coarse.
-    pub coarser: Option<i64>,
+    coarser: Option<i64>,
     wanted: FxHashMap<TensorId, Wanted>,
     /// The steps from here on have been looked at.
     next: usize,
@@ -86,6 +88,11 @@ impl Region {
     /// A region with no members yet.
     pub(crate) fn new(body: &Body, Seed { sink, axis, grain }: Seed) -> Option<Self> {
         let units = body[sink].shape.as_ref()?.get(axis)?.exact_div(&grain.into())?;
+        // A step's other results would be lost.
+        let step = &body.steps[body[sink].producer?];
+        if step.results.iter().flatten().any(|&other| other != sink && body[other].is_used()) {
+            return None;
+        }
         let count = body.evaluate(&units).filter(|count| (2..1 << 40).contains(count))?;
         let cut = Some(Cut { axis, outer: Expr::ONE, scale: grain.into() });
         let wanted = Wanted { cut, margins: Margins::default(), readers: body[sink].readers.len() };
@@ -109,6 +116,13 @@ impl Region {
         let mut region = Self::new(body, seed)?;
         while region.grow(source, body)? > first {}
         Some(region)
+    }
+
+    /// The seed to try next, if a step would have joined with more of the sink's rows to a unit.
+    pub(crate) fn coarser_seed(&self) -> Option<Seed> {
+        let grain =
+            self.coarser?.checked_mul(self.grain).filter(|grain| (self.grain + 1..=COARSEST).contains(grain))?;
+        Some(Seed { sink: self.sink, axis: self.axis, grain })
     }
 
     pub(crate) fn first(&self) -> usize {

@@ -77,6 +77,7 @@ impl<'a> Copier<'a> {
         self.assumed.extend(self.draft_assumed.get(&old).map(|fact| (new, fact.clone())));
         value.declared.clone().map(|fact| self.builder.declare(new, fact)).transpose()?;
         value.weight.clone().map(|tensor| self.builder.set_weight(new, tensor, value.constant)).transpose()?;
+        value.input_type.iter().for_each(|fact| self.builder.allow_override(new, fact.clone()));
         Ok(new)
     }
 

@@ -111,8 +111,17 @@ impl Draft {
 
     /// A new value, which must become an input or a constant of that block, or a result of one of its nodes.
     pub(crate) fn add_value(&mut self, block: BlockId, name: Arc<str>) -> Result<ValueId> {
-        let value =
-            Value { name, block, slot: 0, producer: None, declared: None, weight: None, constant: false, origin: None };
+        let value = Value {
+            name,
+            block,
+            slot: 0,
+            producer: None,
+            declared: None,
+            weight: None,
+            constant: false,
+            input_type: None,
+            origin: None,
+        };
         self.values.push(value)
     }
 

@@ -109,6 +109,7 @@ impl GraphBuilder {
             declared: None,
             weight: None,
             constant: false,
+            input_type: None,
             origin,
         };
         let id = self.graph.values.push(value)?;
@@ -158,6 +159,11 @@ impl GraphBuilder {
         self.limits.check_rank(tensor.shape().len()).map_err(|error| error.at_value(&entry.name))?;
         (entry.weight, entry.constant) = (Some(tensor), constant);
         Ok(())
+    }
+
+    /// Makes a weight a mere default, in whose place the caller may pass a tensor of that type.
+    pub(crate) fn allow_override(&mut self, value: ValueId, input_type: Arc<Fact>) {
+        self.graph.values[value].input_type = Some(input_type);
     }
 
     /// Values and nodes are their own origins, unless they are copies.

@@ -85,6 +85,8 @@ pub struct Value {
     pub(crate) weight: Option<Arc<Tensor>>,
     /// Whether rules may rely on the contents of its weight.
     pub(crate) constant: bool,
+    /// If its weight is only a default, the type of what the caller may pass in its place.
+    pub(crate) input_type: Option<Arc<Fact>>,
     /// The value that it was, or is a piece of, in the graph as the file gave it. One that an edit made has none.
     pub(crate) origin: Option<ValueId>,
 }

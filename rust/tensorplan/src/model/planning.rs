@@ -14,7 +14,8 @@ impl Model {
     /// # Errors
     /// If the sizes are incomplete or outside the model's ranges and guards, or a shape cannot be worked out at them.
     pub fn plan(&self, bindings: &Bindings, options: &PlanOptions) -> Result<Plan> {
-        self.plan_solved(&self.computation()?.solve(bindings, Goal::Numbers)?, options, plan::plan)
+        let model = self.passing(bindings.inputs());
+        model.plan_solved(&model.computation()?.solve(bindings, Goal::Numbers)?, options, plan::plan)
     }
 
     pub(crate) fn plan_solved(
@@ -46,8 +47,9 @@ impl Model {
         order: &[u32],
         offsets: &[(String, u64)],
     ) -> Result<Plan> {
-        let solution = self.computation()?.solve(bindings, Goal::Numbers)?;
-        self.plan_solved(&solution, options, |job, sizes| plan::from_offsets(job, sizes, order, offsets))
+        let model = self.passing(bindings.inputs());
+        let solution = model.computation()?.solve(bindings, Goal::Numbers)?;
+        model.plan_solved(&solution, options, |job, sizes| plan::from_offsets(job, sizes, order, offsets))
     }
 
     /// Replays a plan against the graph, with none of the planner's logic.
@@ -56,7 +58,7 @@ impl Model {
     /// Of kind [`ErrorKind::Plan`], naming the nodes or buffers at fault, unless a runtime that follows the plan computes
     /// what the file's order does.
     pub fn verify(&self, plan: &Plan) -> Result<()> {
-        self.computation()?.verify(plan)
+        self.passing(plan.sizes().shapes().map(|shape| shape.0)).computation()?.verify(plan)
     }
 }
 

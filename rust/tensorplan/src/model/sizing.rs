@@ -1,6 +1,7 @@
 //! Questions about ranges of sizes: the shape program, dynamic plans and `fit`.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::Model;
 use crate::error::Result;
@@ -8,6 +9,12 @@ use crate::plan::{self, Counted, DynamicPlan, Fit, PlanOptions, SavedDynamicPlan
 use crate::shapes::{Bindings, ShapeProgram};
 
 impl Model {
+    /// The model in which the caller passes these inputs, whether or not they have a default.
+    pub(crate) fn passing<'a>(&self, inputs: impl Iterator<Item = &'a str>) -> Self {
+        let changed = self.computation.as_ref().and_then(|computation| computation.passing(inputs));
+        Self { computation: changed.map(Arc::new).or_else(|| self.computation.clone()), ..self.clone() }
+    }
+
     /// The shape program of the whole graph.
     ///
     /// # Errors
@@ -30,7 +37,7 @@ impl Model {
     /// # Errors
     /// As [`Self::plan`], and where a result that is written later is a view at only some sizes from 2 up.
     pub fn dynamic_plan(&self, ranges: &Bindings, options: &PlanOptions) -> Result<DynamicPlan> {
-        DynamicPlan::search(self.computation()?, ranges, options)
+        DynamicPlan::search(self.passing(ranges.inputs()).computation()?, ranges, options)
     }
 
     /// Reads what [`DynamicPlan::to_json`] of any release wrote, without any search.
@@ -39,7 +46,7 @@ impl Model {
     /// If the text is not a dynamic plan, or the plan was made for another model.
     pub fn load_dynamic_plan(&self, text: &str) -> Result<DynamicPlan> {
         let saved = SavedDynamicPlan::read(text)?;
-        DynamicPlan::load(self.computation()?, &saved)
+        DynamicPlan::load(self.passing(saved.ranges.inputs()).computation()?, &saved)
     }
 
     /// The largest value of the one open variable in `bindings` at which the arena, with what is `counted` beside it,
@@ -49,7 +56,8 @@ impl Model {
     /// Of kind [`ErrorKind::NoFit`](crate::ErrorKind::NoFit) if no size fits, saying what the smallest needs; otherwise as
     /// [`Self::plan`].
     pub fn fit(&self, budget: u64, bindings: &Bindings, counted: Counted, options: &PlanOptions) -> Result<Fit> {
-        let plan = |solution: &_| self.plan_solved(solution, options, plan::plan);
-        plan::fit(self.computation()?, &plan, budget, bindings, counted, options)
+        let model = self.passing(bindings.inputs());
+        let plan = |solution: &_| model.plan_solved(solution, options, plan::plan);
+        plan::fit(model.computation()?, &plan, budget, bindings, counted, options)
     }
 }

@@ -95,6 +95,11 @@ impl Bindings {
         self
     }
 
+    /// The names and patterns of the inputs that are given a shape or a value.
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = &str> {
+        self.shapes.iter().map(|shape| &*shape.0).chain(self.values.iter().map(|value| &*value.0))
+    }
+
     /// These and those together.
     pub(crate) fn and(&self, other: &Self) -> Self {
         Self {

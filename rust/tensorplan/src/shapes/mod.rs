@@ -8,6 +8,7 @@ mod cases;
 pub(crate) mod computation;
 mod conditions;
 mod data_sizes;
+mod defaults;
 mod disputes;
 mod engine;
 mod facts;

@@ -135,6 +135,9 @@ impl ShapeProgram {
     /// If the sizes are incomplete, break a guard or overflow.
     pub fn run(&self, bindings: &Bindings) -> Result<Shapes> {
         let (computation, graph) = (&self.computation, &self.computation.graph);
+        if let Some(passing) = computation.passing(bindings.inputs()) {
+            return Self::build(Arc::new(passing), self.values.clone(), self.fixed.clone())?.run(bindings);
+        }
         let solution = computation.solve(&self.fixed.and(bindings), Goal::Numbers)?;
         let registers = self.tape.run(|name| solution.values.int(name));
         let applies = solution.facts.is_empty() && covers(&self.built_for, &solution.values);
@@ -172,7 +175,9 @@ impl ShapeProgram {
     /// # Errors
     /// If the sizes contradict each other or a guard.
     pub fn fix(&self, bindings: &Bindings) -> Result<Self> {
-        Self::build(self.computation.clone(), self.values.clone(), self.fixed.and(bindings))
+        let computation =
+            self.computation.passing(bindings.inputs()).map_or_else(|| self.computation.clone(), Arc::new);
+        Self::build(computation, self.values.clone(), self.fixed.and(bindings))
     }
 
     /// The number of its instructions.

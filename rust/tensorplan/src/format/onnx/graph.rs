@@ -80,6 +80,9 @@ pub(super) fn read(
         expanded,
     };
     let inputs = reader.model_inputs(graph, &initializers, facts)?;
+    if model.ir_version >= 4 {
+        reader.allow_overrides(graph)?;
+    }
     let scope = Scope { function: None, opsets, absent: FxHashSet::default(), attributes: Bindings::default() };
     let outputs = reader.body(graph, &scope)?;
     reader.finish(inputs, outputs)
@@ -135,6 +138,17 @@ impl<'a> Reader<'a> {
             specs.push(Spec { role, operand: Operand::Tensor(self.name_of(value)) });
         }
         Ok(specs)
+    }
+
+    /// An initializer that is listed as an input is only its default.
+    fn allow_overrides(&mut self, graph: &proto::Graph) -> Result<()> {
+        for input in &graph.input {
+            let value = self.builder.find(text(&input.name)?);
+            if let Some(value) = value.filter(|&value| self.builder.graph()[value].weight.is_some()) {
+                self.builder.allow_override(value, self.types.fact(&input.type_proto, false)?);
+            }
+        }
+        Ok(())
     }
 
     fn finish(self, inputs: Vec<Spec<InputRole>>, outputs: Vec<Arg>) -> Result<Loaded> {

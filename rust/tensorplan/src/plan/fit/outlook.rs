@@ -133,7 +133,8 @@ fn hopeful_problem(job: Job, memory: &Memory) -> Option<Problem> {
         let Some((result, node)) = room.values.first().and_then(|&value| Some((value, graph[value].producer?))) else {
             continue;
         };
-        if !job.options.may_overwrite(graph, node, analysis.effects[node].elementwise) {
+        let effects = &analysis.effects[node];
+        if !job.options.may_overwrite(graph, node, effects.elementwise || !effects.overwrites.is_empty()) {
             continue;
         }
         for &input in

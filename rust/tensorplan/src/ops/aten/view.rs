@@ -7,6 +7,9 @@ use crate::ir::{Arg, DType, Dims, Fact, show_dims};
 use crate::ops::{Alias, Context, Outcome, Stop, shared};
 use crate::sym::Expr;
 
+/// A squeeze that has more possible results than this leaves the rank unknown.
+const MOST_CASES: usize = 8;
+
 rules! {
     alias detach data lift lift_fresh positive conj _conj _neg_view => itself;
     permute => |cx| change(cx, |cx, view| view.permute(&cx.ints(1)?));
@@ -16,7 +19,7 @@ rules! {
     mT mH adjoint => |cx| change(cx, |_, view| if view.shape.is_empty() { Ok(()) } else { view.transpose(-2, -1) });
     movedim moveaxis => |cx| change(cx, move_axes);
     unsqueeze => |cx| change(cx, |cx, view| view.unsqueeze(cx.int(1)?));
-    squeeze => |cx| change(cx, squeeze);
+    squeeze => squeeze;
     select => |cx| change(cx, select);
     slice => |cx| change(cx, |cx, view| slice(cx, view, 1));
     narrow => |cx| change(cx, narrow);
@@ -192,16 +195,24 @@ fn move_axes(cx: &mut Context, view: &mut View) -> Outcome {
     view.permute(&order.into_iter().filter_map(|source| source.or_else(|| rest.next())).collect::<Vec<_>>())
 }
 
-fn squeeze(cx: &mut Context, view: &mut View) -> Outcome {
-    let rank = view.shape.len();
+/// A size that depends on data and may be 1 gives the result two cases, with that dim and without.
+fn squeeze(cx: &mut Context) -> Outcome {
+    let input = cx.fact(0)?;
+    let shape = dims(&input)?;
     let chosen = cx.has("dim").then(|| cx.ints("dim")).transpose()?;
-    let chosen = chosen.map(|axes| shared::axis_set(&axes, rank.max(1))).transpose()?;
-    for axis in (0..rank).rev().filter(|&axis| chosen.as_ref().is_none_or(|chosen| chosen[axis])) {
-        if cx.decide(view.shape[axis].equals(1), false)? {
-            view.pick(axis, &Expr::ZERO);
-        }
+    let chosen = chosen.map(|axes| shared::axis_set(&axes, shape.len().max(1))).transpose()?;
+    let mut cases = vec![View::of(&input)?];
+    for axis in (0..shape.len()).rev().filter(|&axis| chosen.as_ref().is_none_or(|chosen| chosen[axis])) {
+        let is_one = shape[axis].equals(1);
+        let unsqueezed = match is_one.is_data_dependent() && is_one.is_known() && cases.len() <= MOST_CASES {
+            true => cases.clone(),
+            false if cx.decide(is_one, false)? => Vec::new(),
+            false => continue,
+        };
+        cases.iter_mut().for_each(|view| view.pick(axis, &Expr::ZERO));
+        cases.splice(..0, unsqueezed);
     }
-    Ok(())
+    give(cx, [Fact::one_of(cases.into_iter().map(View::finish).collect())])
 }
 
 fn select(cx: &mut Context, view: &mut View) -> Outcome {

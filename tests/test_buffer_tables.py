@@ -23,6 +23,7 @@ def read(text):
         "Buffers of the encoder\n\n" + CSV,
         '\ufeffsize,,,\r\n"Exported on 3 May, 2025",,,\r\n' + CSV,
         CSV.replace("00\n", "00.0\n"),
+        CSV.replace("size\n", "size,Remarks\n").replace("3200", "3200,the mask"),
         CSV + "Total,,,16000\n",
         CSV + "\n,,,16000\n",
         CSV.replace("id,lower", '"ID","Lower"'),

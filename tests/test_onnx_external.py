@@ -188,6 +188,7 @@ print(tensorplan.load("m.onnx").plan().values["y"].shape)"""
     assert subprocess.check_output([sys.executable, "-c", script], cwd=folder, text=True) == "(2, 16)\n"
 
 
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
 def test_a_pipe_is_not_opened(folder):
     os.mkfifo(folder / "pipe")
     with pytest.raises(tp.FormatError, match="not a regular file"):

@@ -31,7 +31,9 @@ def _descriptor(path: StrPath) -> int | None:
         return int(name)
     for descriptor in (1, 2):
         with contextlib.suppress(OSError):
-            if os.path.samestat(os.stat(path), os.fstat(descriptor)):
+            stream = os.fstat(descriptor)
+            # On Windows, every pipe and device has the inode 0.
+            if stream.st_ino and os.path.samestat(os.stat(path), stream):
                 return descriptor
     return None
 

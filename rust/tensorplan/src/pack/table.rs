@@ -11,8 +11,9 @@ use super::Item;
 use crate::error::{Result, bail, ensure, err};
 
 const COLUMNS: [&str; 4] = ["id", "lower", "upper", "size"];
-/// The column of results. It may be present, so that a packed file can be packed again.
 const OFFSET: &str = "offset";
+/// The column of results, so that a packed file can be packed again, and those that hold only words for people.
+const IGNORED: [&str; 9] = [OFFSET, "comment", "comments", "description", "name", "note", "notes", "remark", "remarks"];
 const EXPECTED: &str = "the header must be id,lower,upper,size, separated by commas, semicolons or tabs";
 const NOT_UTF8: &str = "this is not UTF-8 text: save the file as CSV in UTF-8";
 /// What spreadsheets put between fields.
@@ -20,8 +21,8 @@ const SEPARATORS: [u8; 3] = *b",;\t";
 
 /// Reads the ids and items of a CSV file with the columns `id`, `lower`, `upper` and `size`, in any order and case.
 ///
-/// Fields are separated as in the header, by commas, semicolons or tabs. An `offset` column is ignored, as are a title
-/// above the header, blank rows, a byte-order mark, spaces around a field, and a row with only the total of the sizes.
+/// Fields are separated as in the header, by commas, semicolons or tabs. A column of offsets or notes is ignored, as are a
+/// title above the header, blank rows, a byte-order mark, spaces around a field, and a row with only the total size.
 ///
 /// # Errors
 /// `Format`, with the line and the cause, for anything else.
@@ -169,7 +170,7 @@ impl Header {
         for (position, name) in row.iter().enumerate() {
             if let Some(column) = COLUMNS.iter().position(|column| name.eq_ignore_ascii_case(column)) {
                 ensure!(found[column].replace(position).is_none(), Format, "the column {name:?} appears twice");
-            } else if !name.is_empty() && !name.eq_ignore_ascii_case(OFFSET) {
+            } else if !name.is_empty() && !IGNORED.iter().any(|ignored| name.eq_ignore_ascii_case(ignored)) {
                 bail!(Format, "unknown column {}: {EXPECTED}", quoted(name));
             }
         }

@@ -36,7 +36,8 @@ class Placement(NamedTuple):
     """Where one tensor lies, and how. A size that depends on data is None, and `max_shape` then has its bound."""
 
     dtype: str
-    shape: tuple[int | None, ...]
+    shape: tuple[int | None, ...] | None
+    """None if even the rank depends on data."""
     strides: tuple[int | None, ...] | None
     place: str | None
     storage: str | None

@@ -68,13 +68,13 @@ impl PyPlan {
         let sizes = |sizes: &[i64]| PyTuple::new(py, sizes.iter().map(|&size| (size != -1).then_some(size)));
         let fields = (
             placed.dtype().name(),
-            sizes(placed.shape())?,
+            placed.has_rank().then(|| sizes(placed.shape())).transpose()?,
             placed.strides().map(sizes).transpose()?,
             placed.place().name(),
             placed.storage(),
             placed.byte_offset(),
             self.0.offset_of(name),
-            placed.shape().contains(&-1).then(|| sizes(placed.max_shape())).transpose()?,
+            (placed.has_rank() && placed.shape().contains(&-1)).then(|| sizes(placed.max_shape())).transpose()?,
             placed.is_copy(),
             placed.may_alias(),
         );

@@ -8,7 +8,7 @@ out=$(mktemp -d)
 trap 'rm -rf "$out"' EXIT
 prefix=$out/prefix
 
-cargo cinstall --quiet --locked --release -p tensorplan-c --no-default-features --prefix "$prefix" --libdir lib
+cargo cinstall --locked --release -p tensorplan-c --no-default-features --prefix "$prefix" --libdir lib
 strip -o "$out/stripped.so" "$prefix/lib/libtensorplan.so"
 bytes=$(wc -c <"$out/stripped.so")
 echo "the stripped shared library takes $bytes bytes"

@@ -51,6 +51,7 @@ mod seeded;
 mod shapes;
 pub mod shrink;
 mod sym;
+mod table;
 #[cfg(feature = "tflite")]
 pub mod tflite;
 mod watch;

@@ -119,7 +119,7 @@ impl Scope<'_> {
     }
 
     pub(crate) fn size(self, text: &str) -> Result<Expr> {
-        sym::parse(text, &self.limits, &mut |reference| self.reference(reference))
+        sym::parse_size(text, &self.limits, &mut |reference| self.reference(reference))
     }
 
     /// What follows the star of `*x.shape[1:]` or `*sizes`.

@@ -9,23 +9,23 @@ use petgraph::graph::EdgeIndex;
 use super::bound::Cutter;
 use super::budget::Budget;
 use super::dag::Dag;
-use super::problem::{lifetimes, steps_of};
+use super::problem::{Rank, lifetimes, steps_of};
 use crate::error::Result;
 
 struct Branch {
     /// How many edges the graph had where this branch forked.
     edge_count: usize,
     /// The edge that it adds, and the end of it to repair first. `order` need not follow that edge.
-    fork: Option<((u32, u32), u32)>,
-    order: Vec<u32>,
+    fork: Option<((Rank, Rank), Rank)>,
+    order: Vec<Rank>,
 }
 
 /// Tells `found` of orders with ever lower peaks, and keeps the budget's peak and bound up to date.
 pub(super) fn repair(
     dag: &Dag,
-    order: Vec<u32>,
+    order: Vec<Rank>,
     budget: &mut Budget,
-    mut found: impl FnMut(Vec<u32>, &mut Budget) -> Result<()>,
+    mut found: impl FnMut(Vec<Rank>, &mut Budget) -> Result<()>,
 ) -> Result<()> {
     let mut graph = dag.graph.clone();
     let mut open = vec![Branch { edge_count: graph.edge_count(), fork: None, order }];
@@ -33,7 +33,7 @@ pub(super) fn repair(
         for edge in (edge_count..graph.edge_count()).rev() {
             graph.remove_edge(EdgeIndex::new(edge));
         }
-        graph.extend_with_edges(fork.map(|(edge, _)| edge));
+        graph.extend_with_edges(fork.map(|((from, to), _)| (from.0, to.0)));
         let cutter = Cutter { graph: &graph, ..Cutter::new(dag) };
         let mut forced = fork.map(|(_, node)| node);
         let mut live = lifetimes(dag.problem, &order).live;
@@ -41,9 +41,10 @@ pub(super) fn repair(
             if budget.is_optimal() || budget.is_spent() {
                 return Ok(());
             }
-            let (steps, highest) = (steps_of(&order), live.iter().max());
+            let steps = steps_of(&order);
+            let highest = live.iter().max();
             let is_forced = forced.is_some();
-            let step = forced.take().map(|node| steps[node as usize] as usize);
+            let step = forced.take().map(|node| steps[node].index());
             let step = step.or_else(|| live.iter().position(|bytes| Some(bytes) == highest)).unwrap_or(0);
             let node = order[step];
             budget.spend(order.len())?;
@@ -59,13 +60,14 @@ pub(super) fn repair(
             order = repaired;
             budget.spend(dag.size())?;
             let at_peak = |live: &[u64]| live.iter().filter(|&&bytes| bytes >= budget.peak).count();
-            let (was_high, is_high) = (at_peak(&before), at_peak(&live));
+            let was_high = at_peak(&before);
+            let is_high = at_peak(&live);
             if is_high == 0 {
                 found(order.clone(), budget)?;
                 continue;
             }
             let lifted = order.iter().zip(&live).filter(|&(&other, &bytes)| {
-                bytes >= budget.peak && bytes > before[steps[other as usize] as usize] && cut.is_unordered(other)
+                bytes >= budget.peak && bytes > before[steps[other].index()] && cut.is_unordered(other)
             });
             if let Some((&rival, _)) = lifted.max_by_key(|&(_, &bytes)| bytes) {
                 let edge_count = graph.edge_count();

@@ -4,13 +4,14 @@ use arbitrary::Unstructured;
 
 use super::budget::Budget;
 use super::dag::Dag;
-use super::problem::steps_of;
+use super::problem::{BufferId, Rank, steps_of};
 use super::search::{self, Outcome};
 use super::window::Window;
 use super::{
-    Buffer, Policy, Problem, Schedule, branch, greedy, lifetimes, lower_bound, memory, schedule, toposort_edges,
+    Buffer, Policy, Problem, Schedule, branch, greedy, lifetimes, lower_bound, memory, relax, schedule, toposort_edges,
 };
 use crate::error::Result;
+use crate::table::Id;
 use crate::watch::Watch;
 
 fn below(input: &mut Unstructured, count: u32) -> u32 {
@@ -48,58 +49,62 @@ pub(crate) fn sorter(data: &[u8]) {
 
 /// A problem with views, ordering edges, scratch, several results per node and, at times, donors.
 pub(super) fn problem(input: &mut Unstructured, nodes: u32) -> Problem {
-    let (sizes, in_place, reach) = (2 + below(input, 12), below(input, 2) == 0, 2 + below(input, 12));
-    let mut problem = Problem { nodes: nodes as usize, ..Problem::default() };
+    let sizes = 2 + below(input, 12);
+    let in_place = below(input, 2) == 0;
+    let reach = 2 + below(input, 12);
+    let mut edges = Vec::new();
+    let mut buffers: Vec<Buffer> = Vec::new();
     // Each is a node's result, and the buffer that holds it.
-    let mut values: Vec<(u32, u32)> = Vec::new();
-    for node in 0..nodes {
+    let mut values: Vec<(Rank, BufferId)> = Vec::new();
+    for node in Rank::first(nodes as usize) {
         let mut read = Vec::new();
         for _ in 0..[1, 1, 1, 2, 2, 3, 0][below(input, 7) as usize] {
             if let Some(&(from, id)) = values.iter().nth_back(below(input, reach) as usize) {
-                problem.edges.push((from, node));
-                problem.buffers[id as usize].readers.push(node);
+                edges.push((from, node));
+                buffers[id.index()].readers.push(node);
                 read.push(id);
             }
         }
-        if node > 0 && below(input, 10) == 0 {
-            problem.edges.push((node - 1 - below(input, node.min(reach)), node));
+        if node.0 > 0 && below(input, 10) == 0 {
+            edges.push((Rank(node.0 - 1 - below(input, node.0.min(reach))), node));
         }
         let results = [1, 1, 1, 1, 1, 2, 0][below(input, 7) as usize];
         if results == 0 {
             values.extend(read.first().map(|&id| (node, id)));
         }
         for _ in 0..results {
-            let size_of = |id: &u32| problem.buffers[*id as usize].bytes;
+            let size_of = |id: &BufferId| buffers[id.index()].bytes;
             let like = read.first().map(size_of).filter(|_| below(input, 3) == 0);
             let bytes = like.unwrap_or_else(|| u64::from(below(input, sizes)).pow(2));
             let donors = read.iter().filter(|id| in_place && size_of(id) == bytes).copied().collect();
             let output = below(input, 12) == 0;
-            values.push((node, problem.buffers.len() as u32));
-            problem.buffers.push(Buffer {
+            values.push((node, BufferId(buffers.len() as u32)));
+            buffers.push(Buffer {
                 bytes,
                 least_bytes: bytes,
-                producer: node,
+                producer: Some(node),
                 output,
                 donors,
                 ..Buffer::default()
             });
         }
     }
-    problem
+    Problem { nodes: nodes as usize, edges, buffers: buffers.into_iter().collect() }
 }
 
 /// The bytes live while `node` runs after the nodes for which `done` holds.
-fn step_bytes(problem: &Problem, done: impl Fn(u32) -> bool, node: u32) -> u64 {
-    let (mut bytes, mut taken) = (0, Vec::new());
-    for buffer in &problem.buffers {
-        if buffer.producer() == Some(node) {
+fn step_bytes(problem: &Problem, done: impl Fn(Rank) -> bool, node: Rank) -> u64 {
+    let mut bytes = 0;
+    let mut taken = Vec::new();
+    for buffer in problem.buffers.values() {
+        if buffer.producer == Some(node) {
             let donor = buffer.donors.iter().find(|&&id| {
-                let donor = &problem.buffers[id as usize];
+                let donor = &problem.buffers[id];
                 !donor.output && !taken.contains(&id) && donor.readers.iter().all(|&other| other == node || done(other))
             });
             bytes += if donor.is_some() { 0 } else { buffer.bytes };
             taken.extend(donor);
-        } else if buffer.producer().is_none_or(&done)
+        } else if buffer.producer.is_none_or(&done)
             && (buffer.output || !buffer.readers.iter().all(|&reader| done(reader)))
         {
             bytes += buffer.bytes;
@@ -108,15 +113,15 @@ fn step_bytes(problem: &Problem, done: impl Fn(u32) -> bool, node: u32) -> u64 {
     bytes
 }
 
-/// The lowest peak of any way to run the nodes `start..end` after those before them.
+/// The lowest peak of any way to run the ranks `start..end` after those before them.
 fn optimum(problem: &Problem, start: u32, end: u32) -> u64 {
     let mut peaks = vec![u64::MAX; 1 << (end - start)];
     peaks[0] = 0;
     for set in 0..peaks.len() {
-        let done = |node: u32| node < start || (node < end && set >> (node - start) & 1 == 1);
-        for node in (start..end).filter(|&node| !done(node)) {
+        let done = |Rank(node)| node < start || (node < end && set >> (node - start) & 1 == 1);
+        for node in (start..end).map(Rank).filter(|&node| !done(node)) {
             if peaks[set] < u64::MAX && problem.edges.iter().all(|&(from, to)| to != node || done(from)) {
-                let next = set | 1 << (node - start);
+                let next = set | 1 << (node.0 - start);
                 peaks[next] = peaks[next].min(peaks[set].max(step_bytes(problem, done, node)));
             }
         }
@@ -125,19 +130,19 @@ fn optimum(problem: &Problem, start: u32, end: u32) -> u64 {
 }
 
 /// The bytes at each step of an order, which must be a permutation that respects every edge.
-pub(super) fn profile(problem: &Problem, order: &[u32]) -> Vec<u64> {
+pub(super) fn profile(problem: &Problem, order: &[Rank]) -> Vec<u64> {
     let mut sorted = order.to_vec();
     sorted.sort_unstable();
-    assert!(sorted.into_iter().eq(0..problem.nodes as u32), "{order:?} is not a permutation");
+    assert!(sorted == problem.file_order(), "{order:?} is not a permutation");
     let steps = steps_of(order);
-    assert!(problem.edges.iter().all(|&(from, to)| steps[from as usize] < steps[to as usize]));
-    let step = |&node: &u32| step_bytes(problem, |other| steps[other as usize] < steps[node as usize], node);
+    assert!(problem.edges.iter().all(|&(from, to)| steps[from] < steps[to]));
+    let step = |&node: &Rank| step_bytes(problem, |other| steps[other] < steps[node], node);
     let live: Vec<u64> = order.iter().map(step).collect();
     assert_eq!(live, lifetimes(problem, order).live);
     live
 }
 
-pub(super) fn peak(problem: &Problem, order: &[u32]) -> u64 {
+pub(super) fn peak(problem: &Problem, order: &[Rank]) -> u64 {
     profile(problem, order).into_iter().max().unwrap_or(0)
 }
 
@@ -151,7 +156,8 @@ pub(crate) fn scheduler(data: &[u8]) {
 }
 
 fn check_policies(problem: &Problem, input: &mut Unstructured) -> Result<()> {
-    let (watch, file) = (Watch::default(), (0..problem.nodes as u32).collect::<Vec<_>>());
+    let watch = Watch::default();
+    let file = problem.file_order();
     let least = optimum(problem, 0, problem.nodes as u32);
     let priority = Policy::Priority(file.iter().map(|_| f64::from(below(input, 5)) - 2.0).collect());
     for policy in [Policy::File, Policy::DepthFirst, Policy::LargestFirst, priority, Policy::Memory] {
@@ -167,27 +173,36 @@ fn check_policies(problem: &Problem, input: &mut Unstructured) -> Result<()> {
     assert!(best.alternatives.iter().all(|other| *other != best.order && peak(problem, other) == least));
 
     let mut smaller = problem.clone();
-    for buffer in smaller.buffers.iter_mut().filter(|buffer| buffer.readers.is_empty() && buffer.donors.is_empty()) {
+    for (_, buffer) in
+        smaller.buffers.iter_mut().filter(|(_, buffer)| buffer.readers.is_empty() && buffer.donors.is_empty())
+    {
         buffer.least_bytes /= 2;
     }
     let found = schedule(&smaller, &Policy::Memory, 1.0, &watch)?;
-    smaller.buffers.iter_mut().for_each(|buffer| buffer.bytes = buffer.least_bytes);
+    smaller.buffers.iter_mut().for_each(|(_, buffer)| buffer.bytes = buffer.least_bytes);
     assert!(found.peak == least && found.lower_bound <= optimum(&smaller, 0, smaller.nodes as u32));
     Ok(())
 }
 
 /// In `schedule`, whichever method ends first hides the other, so each is also checked alone.
 fn check_exact_methods(problem: &Problem, input: &mut Unstructured) -> Result<()> {
-    let (watch, dag, nodes) = (Watch::default(), Dag::new(problem), problem.nodes as u32);
-    let (file, least) = (dag.nodes().collect::<Vec<_>>(), optimum(problem, 0, nodes));
-    let (life, budget) = (lifetimes(problem, &file), &mut Budget::for_search(&dag, 1.0, &watch));
+    let watch = Watch::default();
+    let dag = Dag::new(problem);
+    let nodes = problem.nodes as u32;
+    let file = problem.file_order();
+    let least = optimum(problem, 0, nodes);
+    let life = lifetimes(problem, &file);
+    let budget = &mut Budget::for_search(&dag, 1.0, &watch);
     budget.peak = life.peak();
+    relax::prove_peak(&dag, &file, &life, below(input, 40).into(), budget)?;
+    assert!(budget.bound <= least, "{problem:?}");
+    budget.bound = 0;
     branch::repair(&dag, file.clone(), budget, |order, budget| {
         budget.peak = peak(problem, &order);
         Ok(())
     })?;
     assert!(budget.bound <= least, "{problem:?}");
-    assert!(budget.is_optimal() || problem.buffers.iter().any(|buffer| !buffer.donors.is_empty()), "{problem:?}");
+    assert!(budget.is_optimal() || dag.buffers().any(|buffer| !buffer.donors.is_empty()), "{problem:?}");
     if nodes == 0 {
         return Ok(());
     }
@@ -196,13 +211,14 @@ fn check_exact_methods(problem: &Problem, input: &mut Unstructured) -> Result<()
     assert_eq!(firm.windows(2).map(|ends| optimum(problem, ends[0] as u32, ends[1] as u32)).max(), Some(least));
     let start = below(input, nodes);
     for (start, end) in [(0, nodes), (start, start + 1 + below(input, nodes - start))] {
-        let (range, least) = (start as usize..end as usize, optimum(problem, start, end));
-        let window = Window::new(&dag, &file, &file, &life, range.clone());
+        let range = start as usize..end as usize;
+        let least = optimum(problem, start, end);
+        let window = Window::new(&dag, &file, &steps_of(&file), &life, range.clone());
         for ceiling in [least, least.saturating_sub(1), least / 2] {
             match search::within(&window, ceiling, budget)? {
                 Outcome::Found(found) => {
                     let mut order = file.clone();
-                    order.splice(range.clone(), found.iter().map(|node| start + node));
+                    order[range.clone()].copy_from_slice(&found);
                     assert!(
                         profile(problem, &order)[range.clone()].iter().all(|&bytes| bytes <= ceiling),
                         "{problem:?}"
@@ -224,11 +240,12 @@ pub(crate) fn proofs(data: &[u8]) {
 }
 
 fn check_proof(problem: &Problem) -> Result<()> {
-    let (watch, dag) = (Watch::default(), Dag::new(problem));
+    let watch = Watch::default();
+    let dag = Dag::new(problem);
     let best = schedule(problem, &Policy::Memory, 0.05, &watch)?;
     assert!(best.lower_bound <= best.peak && best.peak == peak(problem, &best.order), "{problem:?}");
-    let file: Vec<u32> = dag.nodes().collect();
-    let window = Window::new(&dag, &file, &file, &lifetimes(problem, &file), 0..file.len());
+    let file = problem.file_order();
+    let window = Window::new(&dag, &file, &steps_of(&file), &lifetimes(problem, &file), 0..file.len());
     let within = |ceiling| search::within(&window, ceiling, &mut Budget::for_search(&dag, 0.01, &watch));
     assert!(!matches!(within(best.peak)?, Outcome::AtLeast(_)), "{problem:?}");
     if let Some(ceiling) = best.lower_bound.checked_sub(1) {

@@ -6,11 +6,12 @@ use std::ops::Range;
 use super::bound::{CutLimits, Cutter, by_operands};
 use super::budget::Budget;
 use super::dag::Dag;
-use super::problem::{Lifetimes, Schedule, lifetimes, steps_of};
+use super::problem::{Lifetimes, Rank, Schedule, lifetimes, steps_of};
 use super::search::{self, Outcome};
 use super::window::{MAX_STEPS, Window};
 use super::{branch, greedy, policy, relax};
 use crate::error::{Error, Result};
+use crate::table::Table;
 
 const MAX_ALTERNATIVES: usize = 3;
 /// What each method gets in the first round, besides a few passes over the graph.
@@ -19,24 +20,25 @@ const WINDOW_STEPS: [usize; 3] = [64, 512, MAX_STEPS];
 
 struct Minimiser<'a> {
     dag: &'a Dag<'a>,
-    order: Vec<u32>,
+    order: Vec<Rank>,
     life: Lifetimes,
-    alternatives: Vec<Vec<u32>>,
+    alternatives: Vec<Vec<Rank>>,
     cut_limits: CutLimits,
 }
 
 pub(super) fn minimise(dag: &Dag, budget: &mut Budget) -> Result<Schedule> {
-    let order = policy::file(dag);
+    let order = dag.problem.file_order();
     let life = lifetimes(dag.problem, &order);
     let file_peak = life.peak();
     let cut_limits = CutLimits::new(&order, &life.live);
     let mut best = Minimiser { dag, order, cut_limits, life, alternatives: Vec::new() };
-    (budget.peak, budget.bound) = (file_peak, by_operands(Cutter::new(dag)));
+    budget.peak = file_peak;
+    budget.bound = by_operands(Cutter::new(dag));
     best.improve(budget)?;
 
     let Minimiser { mut order, mut alternatives, .. } = best;
     if budget.peak == file_peak {
-        alternatives.insert(0, std::mem::replace(&mut order, policy::file(dag)));
+        alternatives.insert(0, std::mem::replace(&mut order, dag.problem.file_order()));
         alternatives.retain(|other| *other != order);
         alternatives.truncate(MAX_ALTERNATIVES);
     }
@@ -64,7 +66,9 @@ impl Minimiser<'_> {
             budget.at_most(allowance.min(left.div_ceil(3)), |budget| self.repair(budget))?;
             budget.at_most(allowance / 2, |budget| budget.share(2, |budget| self.raise_bound(usize::MAX, budget)))?;
             budget.at_most(allowance.saturating_mul(3), |budget| self.search(budget))?;
-            budget.at_most(allowance, |budget| relax::prove_peak(self.dag, &self.order, &self.life, budget))?;
+            budget.at_most(allowance, |budget| {
+                relax::prove_peak(self.dag, &self.order, &self.life, budget.peak / relax::SMALL, budget)
+            })?;
             if left - budget.left() < allowance {
                 break;
             }
@@ -74,17 +78,19 @@ impl Minimiser<'_> {
     }
 
     /// Takes `order` if its peak is lower, or as low and reached at fewer steps.
-    fn offer(&mut self, mut order: Vec<u32>, budget: &mut Budget) -> Result<()> {
+    fn offer(&mut self, mut order: Vec<Rank>, budget: &mut Budget) -> Result<()> {
         let life = lifetimes(self.dag.problem, &order);
         self.cut_limits.lower_to(&order, &life.live);
         let height = |life: &Lifetimes| {
             let peak = life.peak();
             (peak, life.live.iter().filter(|&&bytes| bytes == peak).count())
         };
-        let (new, old) = (height(&life), height(&self.life));
+        let new = height(&life);
+        let old = height(&self.life);
         if new < old {
             std::mem::swap(&mut self.order, &mut order);
-            (self.life, budget.peak) = (life, new.0);
+            self.life = life;
+            budget.peak = new.0;
         }
         if new.0 < old.0 {
             self.alternatives.clear();
@@ -140,27 +146,25 @@ impl Minimiser<'_> {
 
     /// Reorders a window around each step that is above the ceiling, until one fails. Says whether any was lowered.
     fn sweep(&mut self, ceiling: u64, firm: &[usize], budget: &mut Budget) -> Result<bool> {
-        let (steps, mut order) = (steps_of(&self.order), self.order.clone());
+        let steps = steps_of(&self.order);
+        let mut order = self.order.clone();
         budget.spend(steps.len())?;
         // Windows do not overlap, so `steps` and the lifetimes stay true of each.
         let mut start = 0;
         'steps: while let Some(step) = (start..order.len()).find(|&step| self.life.live[step] > ceiling) {
-            let next = firm.partition_point(|&boundary| boundary <= step);
-            let segment = firm[next - 1]..firm[next];
-            let room = start.max(segment.start)..segment.end;
+            let segment = segment_around(firm, step);
+            let movable = start.max(segment.start)..segment.end;
             for length in WINDOW_STEPS {
                 if budget.is_spent() || budget.bound > ceiling {
                     break 'steps;
                 }
-                let range = self.window_around(step, length, &room);
+                let range = self.window_around(step, length, &movable);
                 let window = Window::new(self.dag, &self.order, &steps, &self.life, range.clone());
                 budget.spend(window.work)?;
-                let is_last = range == room || length == MAX_STEPS;
+                let is_last = range == movable || length == MAX_STEPS;
                 match budget.share(if is_last { 1 } else { 8 }, |budget| search::within(&window, ceiling, budget))? {
                     Outcome::Found(found) => {
-                        for (slot, local) in order[range.clone()].iter_mut().zip(found) {
-                            *slot = self.order[range.start + local as usize];
-                        }
+                        order[range.clone()].copy_from_slice(&found);
                         start = range.end;
                         continue 'steps;
                     }
@@ -179,26 +183,34 @@ impl Minimiser<'_> {
     }
 
     /// Takes an order with fewer steps above a ceiling, even if its peak is elsewhere and has not changed.
-    fn offer_lowered(&mut self, order: Vec<u32>, budget: &mut Budget) -> Result<()> {
+    fn offer_lowered(&mut self, order: Vec<Rank>, budget: &mut Budget) -> Result<()> {
         self.offer(order.clone(), budget)?;
         if self.order != order {
             self.alternatives.retain(|other| *other != order);
-            (self.life, self.order) = (lifetimes(self.dag.problem, &order), order);
+            self.life = lifetimes(self.dag.problem, &order);
+            self.order = order;
         }
         Ok(())
     }
 
-    /// At most `length` steps of `room` around `step`. Its ends cannot be reordered across, so they go where it is low.
-    fn window_around(&self, step: usize, length: usize, room: &Range<usize>) -> Range<usize> {
-        if room.len() <= length {
-            return room.clone();
+    /// At most `length` steps of `movable` around `step`. Its ends cannot be reordered across, so they go where it is low.
+    fn window_around(&self, step: usize, length: usize, movable: &Range<usize>) -> Range<usize> {
+        if movable.len() <= length {
+            return movable.clone();
         }
         let lowest = |range: Range<usize>| range.min_by_key(|&step| self.life.live[step]).unwrap_or(step);
-        let (near, far) = (length / 4, length / 2);
-        let start = if step - room.start <= far { room.start } else { lowest(step - far..step - near) };
-        let end = if room.end - step <= far { room.end } else { lowest(step + near..step + far) + 1 };
+        let near = length / 4;
+        let far = length / 2;
+        let start = if step - movable.start <= far { movable.start } else { lowest(step - far..step - near) };
+        let end = if movable.end - step <= far { movable.end } else { lowest(step + near..step + far) + 1 };
         start..end
     }
+}
+
+/// The steps between the two boundaries that are nearest to `step`.
+pub(super) fn segment_around(firm: &[usize], step: usize) -> Range<usize> {
+    let next = firm.partition_point(|&boundary| boundary <= step);
+    firm[next - 1]..firm[next]
 }
 
 /// The places that have the same nodes before them in every order: both ends, and both sides of each node that is an
@@ -206,17 +218,19 @@ impl Minimiser<'_> {
 pub(super) fn firm_boundaries(dag: &Dag) -> Vec<usize> {
     let count = dag.problem.nodes;
     // A node leads to all later ones if each of those has a predecessor that is no earlier than it.
-    let (mut leads_to_all, mut earliest) = (vec![false; count], Some(u32::MAX));
+    let mut leads_to_all = Table::filled(false, count);
+    let mut earliest = Some(Rank(u32::MAX));
     for node in dag.nodes().rev() {
-        leads_to_all[node as usize] = earliest >= Some(node);
+        leads_to_all[node] = earliest >= Some(node);
         earliest = earliest.min(dag.predecessors(node).max());
     }
-    let (mut boundaries, mut latest) = (vec![0], 0);
+    let mut boundaries = vec![0];
+    let mut latest = Rank(0);
     for node in dag.nodes() {
-        if latest <= node && leads_to_all[node as usize] {
-            boundaries.extend([node as usize, node as usize + 1]);
+        if latest <= node && leads_to_all[node] {
+            boundaries.extend([node.index(), node.index() + 1]);
         }
-        latest = latest.max(dag.successors(node).min().unwrap_or(u32::MAX));
+        latest = latest.max(dag.successors(node).min().unwrap_or(Rank(u32::MAX)));
     }
     boundaries.push(count);
     boundaries.dedup();

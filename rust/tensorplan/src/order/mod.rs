@@ -9,6 +9,7 @@ mod flow;
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) mod fuzz;
 mod greedy;
+mod lists;
 mod memory;
 mod policy;
 mod problem;
@@ -21,7 +22,7 @@ mod window;
 
 pub use policy::Policy;
 pub(crate) use policy::check_priorities;
-pub(crate) use problem::{Buffer, Lifetimes, Problem, Schedule, lifetimes, steps_of};
+pub(crate) use problem::{Buffer, BufferId, Lifetimes, Problem, Rank, Schedule, Step, lifetimes};
 pub(crate) use sort::sort_edges;
 pub use sort::{Cycle, toposort, toposort_edges};
 
@@ -39,14 +40,14 @@ pub(crate) fn schedule(problem: &Problem, policy: &Policy, effort: f64, watch: &
     );
     let dag = Dag::new(problem);
     let order = match policy {
-        Policy::File => policy::file(&dag),
+        Policy::File => problem.file_order(),
         Policy::DepthFirst => policy::depth_first(&dag),
         Policy::LargestFirst => policy::largest_first(&dag)?,
         Policy::Priority(priorities) => policy::by_priority(&dag, priorities)?,
         Policy::Memory => {
             let mut found = memory::minimise(&dag, &mut Budget::for_search(&dag, effort, watch))?;
             // The search proves its bound on buffers at their full size.
-            let slack: u64 = problem.buffers.iter().map(|buffer| buffer.bytes.saturating_sub(buffer.least_bytes)).sum();
+            let slack: u64 = dag.buffers().map(|buffer| buffer.bytes.saturating_sub(buffer.least_bytes)).sum();
             if slack > 0 {
                 let by_cuts = bound::by_cuts(&dag, &found.order, effort, watch)?;
                 found.lower_bound = found.lower_bound.saturating_sub(slack).max(by_cuts);
@@ -59,7 +60,7 @@ pub(crate) fn schedule(problem: &Problem, policy: &Policy, effort: f64, watch: &
 }
 
 /// A number of bytes that no order's peak is below. `order` only shows where to look: a good one saves time.
-pub(crate) fn lower_bound(problem: &Problem, order: &[u32], effort: f64) -> u64 {
+pub(crate) fn lower_bound(problem: &Problem, order: &[Rank], effort: f64) -> u64 {
     // Only a watch can stop it, and this one never does.
     bound::by_cuts(&Dag::new(problem), order, effort, &Watch::default()).unwrap_or(0)
 }

@@ -3,9 +3,12 @@
 use std::cmp::Reverse;
 use std::str::FromStr;
 
-use super::dag::{Dag, Lists};
-use super::sort::sort_graph;
+use super::dag::Dag;
+use super::lists::Lists;
+use super::problem::Rank;
+use super::sort::sort_dag;
 use crate::error::{Error, Result, bail, ensure, err, listing};
+use crate::table::Table;
 
 /// How to choose among the valid orders of a graph.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -48,30 +51,28 @@ impl FromStr for Policy {
     }
 }
 
-pub(super) fn file(dag: &Dag) -> Vec<u32> {
-    dag.nodes().collect()
-}
-
-pub(super) fn depth_first(dag: &Dag) -> Vec<u32> {
+pub(super) fn depth_first(dag: &Dag) -> Vec<Rank> {
     let count = dag.problem.nodes;
-    let mut depths = vec![0_u32; count];
+    let mut depths = Table::filled(0_u32, count);
     for node in dag.nodes() {
-        depths[node as usize] = dag.predecessors(node).map(|input| depths[input as usize] + 1).max().unwrap_or(0);
+        depths[node] = dag.predecessors(node).map(|input| depths[input] + 1).max().unwrap_or(0);
     }
-    let mut deepest_first = file(dag);
-    deepest_first.sort_by_key(|&node| Reverse(depths[node as usize]));
+    let mut deepest_first = dag.problem.file_order();
+    deepest_first.sort_by_key(|&node| Reverse(depths[node]));
     let edges = deepest_first.iter().flat_map(|&input| dag.successors(input).map(move |node| (node, input)));
     let inputs = Lists::new(count, edges);
 
-    let outputs = dag.problem.buffers.iter().filter(|buffer| buffer.output).filter_map(|buffer| buffer.producer());
+    let outputs = dag.buffers().filter(|buffer| buffer.output).filter_map(|buffer| buffer.producer);
     let sinks = dag.nodes().filter(|&node| dag.successors(node).next().is_none());
-    let (mut order, mut seen, mut stack) = (Vec::with_capacity(count), vec![false; count], Vec::new());
+    let mut order = Vec::with_capacity(count);
+    let mut seen = Table::filled(false, count);
+    let mut stack = Vec::new();
     for root in outputs.chain(sinks) {
-        if !std::mem::replace(&mut seen[root as usize], true) {
+        if !std::mem::replace(&mut seen[root], true) {
             stack.push((root, inputs[root].iter()));
         }
         while let Some((node, untried)) = stack.last_mut() {
-            if let Some(&input) = untried.find(|&&input| !std::mem::replace(&mut seen[input as usize], true)) {
+            if let Some(&input) = untried.find(|&&input| !std::mem::replace(&mut seen[input], true)) {
                 stack.push((input, inputs[input].iter()));
             } else {
                 order.push(*node);
@@ -82,9 +83,9 @@ pub(super) fn depth_first(dag: &Dag) -> Vec<u32> {
     order
 }
 
-pub(super) fn largest_first(dag: &Dag) -> Result<Vec<u32>> {
+pub(super) fn largest_first(dag: &Dag) -> Result<Vec<Rank>> {
     // Sources have no priority, which sorts first.
-    Ok(sort_graph(&dag.graph, |node| dag.predecessors(node).next().map(|_| Reverse(dag.made_bytes(node))))?)
+    Ok(sort_dag(dag, |node| dag.predecessors(node).next().map(|_| Reverse(dag.made_bytes(node))))?)
 }
 
 pub(crate) fn check_priorities(priorities: &[f64], count: usize) -> Result<()> {
@@ -96,11 +97,11 @@ pub(crate) fn check_priorities(priorities: &[f64], count: usize) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn by_priority(dag: &Dag, priorities: &[f64]) -> Result<Vec<u32>> {
+pub(super) fn by_priority(dag: &Dag, priorities: &[f64]) -> Result<Vec<Rank>> {
     check_priorities(priorities, dag.problem.nodes)?;
-    Ok(sort_graph(&dag.graph, |node| {
+    Ok(sort_dag(dag, |node| {
         // An integer that orders as the float does. Adding zero makes the two zeros equal.
-        let bits = (priorities[node as usize] + 0.0).to_bits().cast_signed();
+        let bits = (priorities[node.index()] + 0.0).to_bits().cast_signed();
         if bits < 0 { bits ^ i64::MAX } else { bits }
     })?)
 }

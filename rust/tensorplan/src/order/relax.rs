@@ -3,26 +3,30 @@
 
 use super::budget::Budget;
 use super::dag::Dag;
-use super::memory::firm_boundaries;
-use super::problem::{Lifetimes, Problem, lifetimes, steps_of};
+use super::memory::{firm_boundaries, segment_around};
+use super::problem::{BufferId, Lifetimes, Problem, Rank, lifetimes, steps_of};
 use super::search::{self, Outcome};
 use super::window::{MAX_STEPS, Window};
 use crate::error::Result;
 
 /// At first, a buffer is small if the peak is more than this many times its size.
-const SMALL: u64 = 64;
+pub(super) const SMALL: u64 = 64;
 
-/// Tries to raise the budget's bound to the peak of `order`, whose lifetimes are `life`.
-pub(super) fn prove_peak(dag: &Dag, order: &[u32], life: &Lifetimes, budget: &mut Budget) -> Result<()> {
+/// Tries to raise the budget's bound to the peak of `order`, whose lifetimes are `life`. Buffers below
+/// `least_charged` bytes are waived at first.
+pub(super) fn prove_peak(
+    dag: &Dag,
+    order: &[Rank],
+    life: &Lifetimes,
+    mut least_charged: u64,
+    budget: &mut Budget,
+) -> Result<()> {
     let Some(step) = life.highest_step().filter(|_| !budget.is_optimal()) else { return Ok(()) };
-    let firm = firm_boundaries(dag);
-    let next = firm.partition_point(|&boundary| boundary <= step);
-    let segment = firm[next - 1]..firm[next];
-    let buffers = 0..dag.problem.buffers.len() as u32;
-    let mut least_charged = budget.peak / SMALL;
+    let segment = segment_around(&firm_boundaries(dag), step);
+    let buffers = dag.problem.buffers.keys();
     while segment.len() <= MAX_STEPS && !budget.is_spent() {
         // Without all that is live at the peak, the relaxed peak would be lower.
-        let is_waived = |id: u32| (1..least_charged).contains(&dag.buffer(id).bytes) && !life.is_live(id, step);
+        let is_waived = |id: BufferId| (1..least_charged).contains(&dag.buffer(id).bytes) && !life.is_live(id, step);
         if !buffers.clone().any(is_waived) {
             break;
         }
@@ -40,7 +44,7 @@ pub(super) fn prove_peak(dag: &Dag, order: &[u32], life: &Lifetimes, budget: &mu
         };
         // That order is lower only by what was waived, so try again with the largest of that charged for.
         let mut other = order.to_vec();
-        other.splice(segment.clone(), found.iter().map(|&local| order[segment.start + local as usize]));
+        other[segment.clone()].copy_from_slice(&found);
         let other = lifetimes(dag.problem, &other);
         let highest = segment.clone().max_by_key(|&step| other.live[step]).unwrap_or(step);
         let blamed = buffers.clone().filter(|&id| is_waived(id) && other.is_live(id, highest));
@@ -49,9 +53,9 @@ pub(super) fn prove_peak(dag: &Dag, order: &[u32], life: &Lifetimes, budget: &mu
     Ok(())
 }
 
-fn waive(problem: &Problem, is_waived: impl Fn(u32) -> bool) -> Problem {
+fn waive(problem: &Problem, is_waived: impl Fn(BufferId) -> bool) -> Problem {
     let mut relaxed = problem.clone();
-    for (id, buffer) in (0..).zip(&mut relaxed.buffers) {
+    for (id, buffer) in relaxed.buffers.iter_mut() {
         buffer.donors.retain(|donor| !is_waived(id) && !is_waived(*donor));
         if is_waived(id) {
             buffer.bytes = 0;

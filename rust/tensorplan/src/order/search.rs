@@ -10,15 +10,16 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use super::budget::Budget;
-use super::window::{Window, contains};
+use super::problem::Rank;
+use super::window::{Member, Window, contains};
 use crate::error::Result;
 
 /// A search gives up when its states take this much memory, whatever its budget.
 const MAX_STATE_BYTES: usize = 1 << 29;
 
 pub(super) enum Outcome {
-    /// The window's steps in their new order.
-    Found(Vec<u32>),
+    /// The window's nodes in their new order.
+    Found(Vec<Rank>),
     /// No order of the window has a peak below this, which is above the ceiling.
     AtLeast(u64),
     GaveUp,
@@ -28,11 +29,11 @@ pub(super) enum Outcome {
 struct State {
     parent: Option<usize>,
     /// The choices made since the parent.
-    moves: Vec<u32>,
+    moves: Vec<Member>,
     /// The choices made since the start.
     depth: usize,
     live: u64,
-    ready: Vec<u32>,
+    ready: Vec<Member>,
 }
 
 struct Search<'a, 'b> {
@@ -50,7 +51,9 @@ struct Search<'a, 'b> {
 }
 
 pub(super) fn within(window: &Window, ceiling: u64, budget: &mut Budget) -> Result<Outcome> {
-    let (states, queues, trial) = (IndexMap::default(), BTreeMap::new(), window.empty_set());
+    let states = IndexMap::default();
+    let queues = BTreeMap::new();
+    let trial = window.empty_set();
     Search { window, budget, ceiling, least_refused: u64::MAX, states, state_bytes: 0, queues, trial }.run()
 }
 
@@ -80,7 +83,8 @@ impl Search<'_, '_> {
 
     fn expand(&mut self, number: usize) -> Result<()> {
         let Some((done, state)) = self.states.get_index_mut(number) else { return Ok(()) };
-        let (done, ready) = (done.clone(), std::mem::take(&mut state.ready));
+        let done = done.clone();
+        let ready = std::mem::take(&mut state.ready);
         let base = State { parent: Some(number), moves: Vec::new(), depth: state.depth, live: state.live, ready };
         for (place, &choice) in base.ready.iter().enumerate() {
             if self.budget.is_spent() {
@@ -96,7 +100,7 @@ impl Search<'_, '_> {
     }
 
     /// The bytes live after a choice, if its step is within the ceiling.
-    fn attempt(&mut self, choice: u32, done: &[u64], live: u64) -> Result<Option<u64>> {
+    fn attempt(&mut self, choice: Member, done: &[u64], live: u64) -> Result<Option<u64>> {
         self.trial.copy_from_slice(done);
         let mut work = 2 + done.len() / 4;
         let (step, after) = self.window.run(choice, &mut self.trial, live, |_| work += 2);
@@ -111,16 +115,18 @@ impl Search<'_, '_> {
     /// Records the last attempt, which was that of `state.ready[place]`.
     fn advance(&self, state: &mut State, place: usize, live: u64) {
         let choice = state.ready.swap_remove(place);
-        let is_ready = |&&next: &&u32| self.window.waits_for[next].iter().all(|&other| contains(&self.trial, other));
+        let is_ready = |&&next: &&Member| self.window.waits_for[next].iter().all(|&other| contains(&self.trial, other));
         state.ready.extend(self.window.enables[choice].iter().filter(is_ready));
         state.moves.push(choice);
-        (state.depth, state.live) = (state.depth + 1, live);
+        state.depth += 1;
+        state.live = live;
     }
 
     /// Makes every choice that fits and leaves no more bytes live, and then queues the state if it is new. Live bytes
     /// are submodular in the set of finished nodes, so making such a choice now raises no later step.
     fn settle(&mut self, mut done: Vec<u64>, mut state: State) -> Result<()> {
-        let (mut place, mut passed) = (0, 0);
+        let mut place = 0;
+        let mut passed = 0;
         while passed < state.ready.len() && !self.budget.is_spent() {
             place %= state.ready.len();
             match self.attempt(state.ready[place], &done, state.live)? {
@@ -129,7 +135,10 @@ impl Search<'_, '_> {
                     std::mem::swap(&mut done, &mut self.trial);
                     passed = 0;
                 }
-                _ => (place, passed) = (place + 1, passed + 1),
+                _ => {
+                    place += 1;
+                    passed += 1;
+                }
             }
         }
         self.budget.spend(40 + done.len())?;
@@ -142,14 +151,14 @@ impl Search<'_, '_> {
         Ok(())
     }
 
-    fn order_to(&self, last: usize) -> Vec<u32> {
+    fn order_to(&self, last: usize) -> Vec<Rank> {
         let path: Vec<usize> = std::iter::successors(Some(last), |&number| self.states[number].parent).collect();
-        let (mut done, mut live, mut order) = (self.window.empty_set(), self.window.entry_bytes, Vec::new());
+        let mut done = self.window.empty_set();
+        let mut live = self.window.entry_bytes;
+        let mut order = Vec::new();
         for &choice in path.iter().rev().flat_map(|&number| &self.states[number].moves) {
-            live = self.window.run(choice, &mut done, live, |node| order.push(node)).1;
+            live = self.window.run(choice, &mut done, live, |node| order.extend(self.window.ranks.get(node))).1;
         }
-        // The last node only marks the end.
-        order.pop();
         order
     }
 }

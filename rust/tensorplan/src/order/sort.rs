@@ -1,14 +1,16 @@
 //! Kahn's algorithm with a binary heap, over any graph that petgraph can visit.
 //! The result depends on the priorities and the set of edges, never on the order in which edges are stored.
 
-use std::cmp::Reverse;
+use std::cmp::Ordering;
 use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
 use std::fmt;
 
-use petgraph::csr::Csr;
-use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::{IntoNeighbors, IntoNodeIdentifiers, NodeIndexable};
 
+use super::dag::Dag;
+use super::lists::Lists;
+use super::problem::Rank;
 use crate::error::{Error, Result, ensure, err};
 
 /// A cycle that keeps a graph from being sorted.
@@ -63,50 +65,131 @@ where
     G: IntoNeighbors + IntoNodeIdentifiers + NodeIndexable,
     P: Ord,
 {
-    let mut waiting = vec![0_usize; graph.node_bound()];
-    let mut count = 0;
-    for node in graph.node_identifiers() {
-        count += 1;
-        graph.neighbors(node).for_each(|next| waiting[graph.to_index(next)] += 1);
+    let nodes = graph.node_identifiers().map(|node| graph.to_index(node));
+    let successors = |index| graph.neighbors(graph.from_index(index)).map(|next| graph.to_index(next));
+    let named = |indices: Vec<usize>| indices.into_iter().map(|index| graph.from_index(index)).collect();
+    let sorted = sort(graph.node_bound(), nodes, successors, |index| priority(graph.from_index(index)));
+    sorted.map(named).map_err(|cycle| Cycle { members: named(cycle.members) })
+}
+
+/// What the sorter counts nodes and edges in. Half the width is half the cache misses.
+trait Count: Copy + Ord {
+    fn new(count: usize) -> Self;
+    fn get(self) -> usize;
+}
+
+impl Count for u32 {
+    fn new(count: usize) -> Self {
+        count as Self
     }
-    // Nodes are numbered as they become ready, and that number breaks ties.
-    let mut arrivals = Vec::with_capacity(count);
-    let mut arrive = |index: usize, arrivals: &mut Vec<_>| {
-        let node = graph.from_index(index);
-        arrivals.push((node, graph.neighbors(node)));
-        Reverse((priority(node), arrivals.len() - 1))
-    };
-    let mut fresh: Vec<usize> = graph.node_identifiers().map(|node| graph.to_index(node)).collect();
-    fresh.retain(|&index| waiting[index] == 0);
+
+    fn get(self) -> usize {
+        self as usize
+    }
+}
+
+impl Count for usize {
+    fn new(count: usize) -> Self {
+        count
+    }
+
+    fn get(self) -> usize {
+        self
+    }
+}
+
+/// Sorts `nodes`, which are below `bound`.
+fn sort<N: Count, P: Ord, I: Iterator<Item = N>>(
+    bound: usize,
+    nodes: impl Iterator<Item = N>,
+    successors: impl Fn(N) -> I,
+    mut priority: impl FnMut(N) -> P,
+) -> Result<Vec<N>, Cycle<N>> {
+    let mut waiting = vec![N::new(0); bound];
+    let mut fresh: Vec<N> = nodes.collect();
+    for next in fresh.iter().flat_map(|&node| successors(node)) {
+        waiting[next.get()] = N::new(waiting[next.get()].get() + 1);
+    }
+    let count = fresh.len();
+    fresh.retain(|node| waiting[node.get()].get() == 0);
     fresh.sort_unstable();
+    // Nodes are numbered as they become ready, and that number breaks ties.
+    let mut arrivals = 0;
+    let mut arrive = |node: N| {
+        arrivals += 1;
+        Ready { priority: priority(node), arrival: N::new(arrivals), node }
+    };
     // Sources are known from the start, and sorting them once keeps the heap small.
-    let mut sources: Vec<_> = fresh.drain(..).map(|index| arrive(index, &mut arrivals)).collect();
+    let mut sources: Vec<_> = fresh.drain(..).map(&mut arrive).collect();
     sources.sort_unstable();
-    let (mut ready, mut order) = (BinaryHeap::new(), Vec::with_capacity(count));
-    while let Some(Reverse((_, number))) = if sources.last() > ready.peek() { sources.pop() } else { ready.pop() } {
-        let (node, successors) = &mut arrivals[number];
-        order.push(*node);
-        for index in successors.map(|next| graph.to_index(next)) {
-            waiting[index] -= 1;
-            if waiting[index] == 0 {
-                fresh.push(index);
+    let mut ready = BinaryHeap::new();
+    let mut order = Vec::with_capacity(count);
+    // The best of the nodes that have just become ready often goes next, and then never enters the heap.
+    let mut newest = None;
+    loop {
+        let next = match ready.peek_mut() {
+            Some(top) if sources.last() > Some(&*top).max(newest.as_ref()) => sources.pop(),
+            Some(mut top) => match newest.take() {
+                Some(newest) if newest > *top => Some(newest),
+                Some(newest) => Some(std::mem::replace(&mut *top, newest)),
+                None => Some(PeekMut::pop(top)),
+            },
+            None if sources.last() > newest.as_ref() => sources.pop(),
+            None => newest.take(),
+        };
+        let Some(Ready { node, .. }) = next else { break };
+        order.push(node);
+        for next in successors(node) {
+            waiting[next.get()] = N::new(waiting[next.get()].get() - 1);
+            if waiting[next.get()].get() == 0 {
+                fresh.push(next);
             }
         }
         fresh.sort_unstable();
-        fresh.drain(..).for_each(|index| ready.push(arrive(index, &mut arrivals)));
+        for entry in fresh.drain(..).map(&mut arrive) {
+            match &mut newest {
+                Some(newest) if entry > *newest => ready.push(std::mem::replace(newest, entry)),
+                Some(_) => ready.push(entry),
+                None => newest = Some(entry),
+            }
+        }
     }
-    if order.len() == count { Ok(order) } else { Err(find_cycle(graph, &waiting)) }
+    if order.len() == count { Ok(order) } else { Err(find_cycle(successors, &waiting)) }
 }
 
+/// A node that can run. The greatest goes next.
+struct Ready<P, N> {
+    priority: P,
+    arrival: N,
+    node: N,
+}
+
+impl<P: Ord, N: Ord> Ord for Ready<P, N> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        other.priority.cmp(&self.priority).then(other.arrival.cmp(&self.arrival))
+    }
+}
+
+impl<P: Ord, N: Ord> PartialOrd for Ready<P, N> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl<P, N: Ord> PartialEq for Ready<P, N> {
+    fn eq(&self, other: &Self) -> bool {
+        self.arrival == other.arrival
+    }
+}
+
+impl<P, N: Ord> Eq for Ready<P, N> {}
+
 /// Every node that still waits has a predecessor that does too, so a walk backwards must meet itself.
-fn find_cycle<G>(graph: G, waiting: &[usize]) -> Cycle<G::NodeId>
-where
-    G: IntoNeighbors + NodeIndexable,
-{
+fn find_cycle<N: Count, I: Iterator<Item = N>>(successors: impl Fn(N) -> I, waiting: &[N]) -> Cycle<N> {
     let mut previous = vec![0; waiting.len()];
     let mut at = 0;
-    for index in (0..waiting.len()).rev().filter(|&index| waiting[index] > 0) {
-        graph.neighbors(graph.from_index(index)).for_each(|next| previous[graph.to_index(next)] = index);
+    for index in (0..waiting.len()).rev().filter(|&index| waiting[index].get() > 0) {
+        successors(N::new(index)).for_each(|next| previous[next.get()] = index);
         at = index;
     }
     let mut seen = vec![false; waiting.len()];
@@ -114,11 +197,11 @@ where
         at = previous[at];
     }
     let walk = std::iter::successors(Some(at), |&index| Some(previous[index]).filter(|&before| before != at));
-    let mut members: Vec<usize> = walk.collect();
+    let mut members: Vec<N> = walk.map(N::new).collect();
     members.reverse();
     let lowest = (0..members.len()).min_by_key(|&place| members[place]).unwrap_or(0);
     members.rotate_left(lowest);
-    Cycle { members: members.into_iter().map(|index| graph.from_index(index)).collect() }
+    Cycle { members }
 }
 
 /// [`toposort`] for a graph that is given as edges between the nodes `0..node_count`.
@@ -147,7 +230,7 @@ pub fn toposort_edges<P: Ord>(
         let known = (from.max(to) as usize) < node_count;
         ensure!(known, Usage, "edge {index} is ({from}, {to}), but there are {node_count} nodes");
     }
-    Ok(toposort(&compressed(node_count, edges), priority))
+    Ok(sort_listed(node_count, edges, priority))
 }
 
 /// Of the ready nodes, the lowest index first. Every edge must lie within `0..node_count`.
@@ -155,40 +238,20 @@ pub(crate) fn sort_edges(node_count: usize, edges: &[(u32, u32)]) -> Result<Vec<
     if edges.iter().all(|(from, to)| from < to) {
         return Ok((0..node_count as u32).collect());
     }
-    toposort(&compressed(node_count, edges), |node| node)
+    sort_listed(node_count, edges, |node| node)
 }
 
-/// A graph with each node's successors side by side. On a large graph that saves most of the cache misses.
-fn compressed(node_count: usize, edges: &[(u32, u32)]) -> Csr {
-    let mut keys: Vec<u64> = edges.iter().map(|&(from, to)| u64::from(from) << 32 | u64::from(to)).collect();
-    keys.sort_unstable();
-    keys.dedup();
-    let sorted: Vec<(u32, u32)> = keys.into_iter().map(|key| ((key >> 32) as u32, key as u32)).collect();
-    // It refuses only edges that are out of order or repeated.
-    let mut graph = Csr::from_sorted_edges(&sorted).unwrap_or_default();
-    for _ in graph.node_count()..node_count {
-        graph.add_node(());
-    }
-    graph
-}
-
-pub(super) fn graph_of(node_count: usize, edges: &[(u32, u32)]) -> DiGraph<(), ()> {
-    let mut graph = DiGraph::with_capacity(node_count, edges.len());
-    for _ in 0..node_count {
-        graph.add_node(());
-    }
-    for &(from, to) in edges {
-        graph.add_edge(from.into(), to.into(), ());
-    }
-    graph
-}
-
-pub(super) fn sort_graph<P: Ord>(
-    graph: &DiGraph<(), ()>,
-    mut priority: impl FnMut(u32) -> P,
+fn sort_listed<P: Ord>(
+    node_count: usize,
+    edges: &[(u32, u32)],
+    priority: impl FnMut(u32) -> P,
 ) -> Result<Vec<u32>, Cycle> {
-    let numbers = |nodes: Vec<NodeIndex>| nodes.into_iter().map(|node| node.index() as u32).collect();
-    toposort(graph, |node| priority(node.index() as u32))
-        .map(numbers)
-        .map_err(|cycle| Cycle { members: numbers(cycle.members) })
+    let successors = Lists::new(node_count, edges.iter().copied());
+    sort(node_count, 0..node_count as u32, |node| successors[node].iter().copied(), priority)
+}
+
+pub(super) fn sort_dag<P: Ord>(dag: &Dag, mut priority: impl FnMut(Rank) -> P) -> Result<Vec<Rank>, Cycle> {
+    let successors = |node| dag.successors(Rank(node)).map(|next| next.0);
+    let sorted = sort(dag.problem.nodes, dag.nodes().map(|node| node.0), successors, |node| priority(Rank(node)))?;
+    Ok(sorted.into_iter().map(Rank).collect())
 }

@@ -4,7 +4,7 @@ use arbitrary::Unstructured;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::NodeFiltered;
 
-use super::flow::{Network, SINK, SOURCE};
+use super::flow::{Network, SINK, SOURCE, Vertex};
 use super::*;
 use crate::{ErrorKind, seeded};
 
@@ -20,13 +20,16 @@ fn noise(seed: u64, length: usize) -> Vec<u8> {
 /// Each node is the bytes of its result, and the nodes that it reads. The last result is the output.
 fn graph(nodes: &[(u64, &[u32])]) -> Problem {
     let mut problem = Problem { nodes: nodes.len(), ..Problem::default() };
-    for (producer, &(bytes, inputs)) in (0..).zip(nodes) {
+    for (node, &(bytes, inputs)) in (0..).map(Rank).zip(nodes) {
         for &input in inputs {
-            problem.edges.push((input, producer));
-            problem.buffers[input as usize].readers.push(producer);
+            problem.edges.push((Rank(input), node));
+            problem.buffers[BufferId(input)].readers.push(node);
         }
-        let output = producer as usize + 1 == nodes.len();
-        problem.buffers.push(Buffer { bytes, least_bytes: bytes, producer, output, ..Buffer::default() });
+        let output = node.index() + 1 == nodes.len();
+        problem
+            .buffers
+            .push(Buffer { bytes, least_bytes: bytes, producer: Some(node), output, ..Buffer::default() })
+            .unwrap();
     }
     problem
 }
@@ -70,10 +73,13 @@ fn a_cycle_is_named_without_what_hangs_on_it() {
 #[test]
 fn each_policy_has_its_own_order() {
     let problem = graph(&[(1, &[]), (2, &[0]), (9, &[0]), (1, &[2]), (1, &[]), (1, &[1, 3, 4])]);
-    assert_eq!(run(&problem, &Policy::File).order, [0, 1, 2, 3, 4, 5]);
-    assert_eq!(run(&problem, &Policy::DepthFirst).order, [0, 2, 3, 1, 4, 5]);
-    assert_eq!(run(&problem, &Policy::LargestFirst).order, [0, 4, 2, 1, 3, 5]);
-    assert_eq!(run(&problem, &Policy::Priority(vec![0.0, -1.0, -2.0, 7.0, -0.0, 0.0])).order, [0, 2, 1, 4, 3, 5]);
+    assert_eq!(run(&problem, &Policy::File).order, [0, 1, 2, 3, 4, 5].map(Rank));
+    assert_eq!(run(&problem, &Policy::DepthFirst).order, [0, 2, 3, 1, 4, 5].map(Rank));
+    assert_eq!(run(&problem, &Policy::LargestFirst).order, [0, 4, 2, 1, 3, 5].map(Rank));
+    assert_eq!(
+        run(&problem, &Policy::Priority(vec![0.0, -1.0, -2.0, 7.0, -0.0, 0.0])).order,
+        [0, 2, 1, 4, 3, 5].map(Rank)
+    );
 }
 
 #[test]
@@ -90,11 +96,11 @@ fn wrong_calls_are_refused() {
 #[test]
 fn a_result_overwrites_an_input_only_where_that_dies() {
     let mut problem = graph(&[(8, &[]), (8, &[0]), (1, &[0]), (1, &[1, 2])]);
-    problem.buffers[1].donors.push(0);
-    assert_eq!(lifetimes(&problem, &[0, 1, 2, 3]).reuses[1], None);
+    problem.buffers[BufferId(1)].donors.push(BufferId(0));
+    assert_eq!(lifetimes(&problem, &problem.file_order()).reuses[BufferId(1)], None);
     let life = lifetimes(&problem, &run(&problem, &Policy::Memory).order);
-    assert_eq!((life.reuses[1], life.live), (Some(0), vec![8, 9, 9, 10]));
-    assert_eq!(life.spans, [(0, 2), (2, 3), (1, 3), (3, 3)]);
+    assert_eq!((life.reuses[BufferId(1)], life.live), (Some(BufferId(0)), vec![8, 9, 9, 10]));
+    assert_eq!(life.spans.values(), [(0, 2), (2, 3), (1, 3), (3, 3)].map(|(first, last)| (Step(first), Step(last))));
 }
 
 #[test]
@@ -115,6 +121,21 @@ fn the_search_proves_more_than_any_cut() {
 }
 
 #[test]
+fn small_side_chains_do_not_keep_the_peak_from_being_proved() {
+    // Each chain can run before, between or after the towers, which gives the plain search 2^40 states.
+    let mut nodes = vec![(10_000, vec![]), (2000, vec![0]), (10_000, vec![]), (2000, vec![2]), (1000, vec![1, 3])];
+    for last in (0..40).map(|chain| 4 + 3 * chain) {
+        nodes.extend([(2, vec![]), (1, vec![last + 1]), (0, vec![last, last + 2])]);
+    }
+    let problem = graph(&nodes.iter().map(|(bytes, inputs)| (*bytes, &inputs[..])).collect::<Vec<_>>());
+    let (dag, watch, order) = (Dag::new(&problem), Watch::default(), problem.file_order());
+    let budget = &mut Budget::for_search(&dag, 0.01, &watch);
+    budget.peak = 14_000;
+    relax::prove_peak(&dag, &order, &lifetimes(&problem, &order), budget.peak / relax::SMALL, budget).unwrap();
+    assert_eq!(budget.bound, 14_000);
+}
+
+#[test]
 fn graphs_longer_than_a_window_get_valid_orders_and_bounds() {
     for seed in 0..2 {
         let problem = tangle(seed, 4500);
@@ -132,9 +153,8 @@ fn every_layer_of_a_long_model_is_repaired() {
         nodes.extend([(9, vec![x]), (9, vec![x]), (1, vec![x + 1]), (1, vec![x + 2]), (1, vec![x + 3, x + 4])]);
     }
     let problem = graph(&nodes.iter().map(|(bytes, inputs)| (*bytes, &inputs[..])).collect::<Vec<_>>());
-    let dag = Dag::new(&problem);
     let best = run(&problem, &Policy::Memory);
-    assert_eq!((lifetimes(&problem, &policy::file(&dag)).peak(), best.peak, best.lower_bound), (19, 11, 11));
+    assert_eq!((lifetimes(&problem, &problem.file_order()).peak(), best.peak, best.lower_bound), (19, 11, 11));
 }
 
 #[test]
@@ -149,14 +169,14 @@ fn the_flow_equals_that_of_petgraph() {
     for seed in 0..300 {
         let arcs = noise(seed, 120);
         let (mut ours, mut theirs) = (Network::new(), DiGraph::<(), u64>::new());
-        (2..12).for_each(|vertex| assert_eq!(ours.add_vertex(), vertex));
+        (2..12).for_each(|vertex| assert_eq!(ours.add_vertex(), Vertex(vertex)));
         (0..12).for_each(|vertex| assert_eq!(theirs.add_node(()).index(), vertex));
         for &[from, to, capacity] in arcs.as_chunks().0 {
             let (from, to) = (u32::from(from % 12), u32::from(to % 12));
-            ours.add_arc(from, to, capacity.into());
+            ours.add_arc(Vertex(from), Vertex(to), capacity.into());
             theirs.add_edge(from.into(), to.into(), capacity.into());
         }
-        let expected = petgraph::algo::ford_fulkerson(&theirs, SOURCE.into(), SINK.into()).0;
+        let expected = petgraph::algo::ford_fulkerson(&theirs, SOURCE.0.into(), SINK.0.into()).0;
         let budget = &mut Budget::for_bound(&Dag::new(&problem), 1.0, &watch);
         assert_eq!(ours.maximise(u64::MAX, budget), Ok((expected, true)));
     }

@@ -8,24 +8,33 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::dag::{Dag, Lists};
-use super::problem::Lifetimes;
+use super::dag::Dag;
+use super::lists::Lists;
+use super::problem::{Lifetimes, Rank, Step};
+use crate::table::{Id, Table, ids};
+
+ids! {
+    /// A node of a window, by its step in it. One more, which does nothing, comes after all of them.
+    pub(super) Member;
+    /// A buffer that dies inside a window.
+    DyingId;
+}
 
 /// The longest window. It bounds the table of ancestors at 2 MiB.
 pub(super) const MAX_STEPS: usize = 4096;
 
-pub(super) fn contains(set: &[u64], node: u32) -> bool {
-    set[node as usize / 64] >> (node % 64) & 1 == 1
+pub(super) fn contains(set: &[u64], node: Member) -> bool {
+    set[node.index() / 64] >> (node.0 % 64) & 1 == 1
 }
 
-fn insert(set: &mut [u64], node: u32) {
-    set[node as usize / 64] |= 1 << (node % 64);
+fn insert(set: &mut [u64], node: Member) {
+    set[node.index() / 64] |= 1 << (node.0 % 64);
 }
 
 /// The nodes that word number `index` of a set holds, in rising order.
-fn members(index: usize, mut word: u64) -> impl Iterator<Item = u32> {
+fn members(index: usize, mut word: u64) -> impl Iterator<Item = Member> {
     std::iter::from_fn(move || {
-        let node = (word != 0).then(|| index as u32 * 64 + word.trailing_zeros());
+        let node = (word != 0).then(|| Member(index as u32 * 64 + word.trailing_zeros()));
         word &= word.wrapping_sub(1);
         node
     })
@@ -38,12 +47,12 @@ struct Ancestors {
 }
 
 impl Ancestors {
-    fn of(&self, node: u32) -> &[u64] {
-        &self.table[node as usize * self.words..][..node as usize / 64 + 1]
+    fn of(&self, node: Member) -> &[u64] {
+        &self.table[node.index() * self.words..][..node.index() / 64 + 1]
     }
 
     /// Drops the nodes that are ancestors of others in the list. Gives the set of all of them with their ancestors.
-    fn keep_latest(&self, nodes: &mut Vec<u32>) -> Vec<u64> {
+    fn keep_latest(&self, nodes: &mut Vec<Member>) -> Vec<u64> {
         let mut covered = vec![0; self.words];
         nodes.sort_unstable_by(|a, b| b.cmp(a));
         nodes.retain(|&node| {
@@ -63,28 +72,28 @@ struct Node {
     /// The part of `made` that outlives the step.
     kept: u64,
     /// The buffers that it may be the last to read.
-    frees: SmallVec<[u32; 2]>,
+    frees: SmallVec<[DyingId; 2]>,
     /// For each result that may overwrite one of `frees`, those that it may.
-    donors: Vec<SmallVec<[u32; 2]>>,
+    donors: Vec<SmallVec<[DyingId; 2]>>,
 }
 
-/// A buffer that dies inside the window.
 struct Dying {
     bytes: u64,
-    last_readers: SmallVec<[u32; 4]>,
+    last_readers: SmallVec<[Member; 4]>,
 }
 
-/// Nodes are numbered by their step in the window. One more, which does nothing, comes after all of them.
 pub(super) struct Window {
-    nodes: Vec<Node>,
-    buffers: Vec<Dying>,
+    /// The last member has none.
+    pub ranks: Table<Member, Rank>,
+    nodes: Table<Member, Node>,
+    buffers: Table<DyingId, Dying>,
     ancestors: Ancestors,
     /// For each choice, the choices that it waits for directly or through lazy nodes.
-    pub waits_for: Lists,
+    pub waits_for: Lists<Member, Member>,
     /// The reverse of `waits_for`.
-    pub enables: Lists,
+    pub enables: Lists<Member, Member>,
     /// The nodes that are not lazy, in order.
-    pub choices: Vec<u32>,
+    pub choices: Vec<Member>,
     /// What is live before the first step.
     pub entry_bytes: u64,
     /// What it cost to build.
@@ -93,18 +102,20 @@ pub(super) struct Window {
 
 impl Window {
     /// `steps` gives each node's step in `order`, and `life` its lifetimes. `range` is not empty.
-    pub fn new(dag: &Dag, order: &[u32], steps: &[u32], life: &Lifetimes, range: Range<usize>) -> Self {
-        let (inside, start) = (&order[range.clone()], range.start as u32);
+    pub fn new(dag: &Dag, order: &[Rank], steps: &Table<Rank, Step>, life: &Lifetimes, range: Range<usize>) -> Self {
+        let inside = &order[range.clone()];
+        let ranks: Table<Member, Rank> = inside.iter().copied().collect();
         let words = inside.len() / 64 + 1;
         let mut ancestors = Ancestors { words, table: Vec::with_capacity(words * (inside.len() + 1)) };
-        let (mut edges, mut visits) = (Vec::new(), 0);
-        for node in 0..=inside.len() as u32 {
-            let mut before: Vec<u32> = match inside.get(node as usize) {
+        let mut edges = Vec::new();
+        let mut visits = 0;
+        for node in Member::first(inside.len() + 1) {
+            let mut before: Vec<Member> = match ranks.get(node) {
                 Some(&outer) => {
                     let all = dag.predecessors(outer).inspect(|_| visits += 1);
-                    all.filter_map(|other| steps[other as usize].checked_sub(start)).collect()
+                    all.filter_map(|other| steps[other].0.checked_sub(range.start as u32)).map(Member).collect()
                 }
-                None => (0..node).collect(),
+                None => ranks.keys().collect(),
             };
             let mut set = ancestors.keep_latest(&mut before);
             insert(&mut set, node);
@@ -113,26 +124,27 @@ impl Window {
         }
 
         let mut numbers = FxHashMap::default();
-        let mut dying: Vec<(u64, Vec<u32>)> = Vec::new();
-        for (node, &outer) in (0..).zip(inside) {
+        let mut dying: Vec<(u64, Vec<Member>)> = Vec::new();
+        for (node, &outer) in ranks.iter() {
             visits += dag.reads[outer].len();
-            for &id in dag.reads[outer].iter().filter(|&&id| (life.spans[id as usize].1 as usize) < range.end) {
+            for &id in dag.reads[outer].iter().filter(|&&id| life.spans[id].1.index() < range.end) {
                 let number = *numbers.entry(id).or_insert_with(|| {
                     dying.push((dag.buffer(id).bytes, Vec::new()));
-                    dying.len() as u32 - 1
+                    DyingId(dying.len() as u32 - 1)
                 });
-                dying[number as usize].1.push(node);
+                dying[number.index()].1.push(node);
             }
         }
-        let sized = |&outer: &u32| Node { made: dag.made_bytes(outer), kept: dag.kept_bytes(outer), ..Node::default() };
-        let mut nodes: Vec<Node> = inside.iter().map(sized).chain([Node::default()]).collect();
-        let mut buffers = Vec::with_capacity(dying.len());
-        for (number, (bytes, mut readers)) in (0..).zip(dying) {
+        let sized =
+            |&outer: &Rank| Node { made: dag.made_bytes(outer), kept: dag.kept_bytes(outer), ..Node::default() };
+        let mut nodes: Table<Member, Node> = inside.iter().map(sized).chain([Node::default()]).collect();
+        let with_last_readers = |(number, (bytes, mut readers)): (DyingId, (u64, Vec<Member>))| {
             ancestors.keep_latest(&mut readers);
-            readers.iter().for_each(|&reader| nodes[reader as usize].frees.push(number));
-            buffers.push(Dying { bytes, last_readers: readers.into() });
-        }
-        for (node, &outer) in nodes.iter_mut().zip(inside) {
+            readers.iter().for_each(|&reader| nodes[reader].frees.push(number));
+            Dying { bytes, last_readers: readers.into() }
+        };
+        let buffers: Table<DyingId, Dying> = DyingId::first(dying.len()).zip(dying).map(with_last_readers).collect();
+        for ((_, node), &outer) in nodes.iter_mut().zip(inside) {
             for &id in &dag.makes[outer] {
                 let local = dag.buffer(id).donors.iter().filter_map(|donor| numbers.get(donor).copied());
                 let donors: SmallVec<_> = local.filter(|donor| node.frees.contains(donor)).collect();
@@ -142,12 +154,13 @@ impl Window {
 
         let choices = find_choices(&nodes, &buffers, &Lists::new(nodes.len(), edges.iter().copied()));
         let waits = nearest_choices(&choices, &ancestors);
-        let fresh = dag.makes[inside[0]].iter().filter(|&&id| life.reuses[id as usize].is_none());
+        let fresh = dag.makes[inside[0]].iter().filter(|&&id| life.reuses[id].is_none());
         Self {
             entry_bytes: life.live[range.start] - fresh.map(|&id| dag.buffer(id).bytes).sum::<u64>(),
             work: visits + (edges.len() + waits.len() + buffers.len()) * (24 + words / 2),
             waits_for: Lists::new(nodes.len(), waits.iter().copied()),
             enables: Lists::new(nodes.len(), waits.iter().map(|&(later, earlier)| (earlier, later))),
+            ranks,
             nodes,
             buffers,
             ancestors,
@@ -161,22 +174,22 @@ impl Window {
 
     /// Runs a choice after the lazy nodes that it needs, and tells `ran` of each. Gives the bytes at its step, which
     /// is the highest of them, and the bytes after it.
-    pub fn run(&self, choice: u32, done: &mut [u64], mut live: u64, mut ran: impl FnMut(u32)) -> (u64, u64) {
+    pub fn run(&self, choice: Member, done: &mut [u64], mut live: u64, mut ran: impl FnMut(Member)) -> (u64, u64) {
         for (index, &needed) in self.ancestors.of(choice).iter().enumerate() {
             for id in members(index, needed & !done[index]) {
                 insert(done, id);
                 ran(id);
-                let node = &self.nodes[id as usize];
+                let node = &self.nodes[id];
                 let is_dead = |buffer: &Dying| buffer.last_readers.iter().all(|&reader| contains(done, reader));
-                let dead = node.frees.iter().map(|&id| &self.buffers[id as usize]).filter(|buffer| is_dead(buffer));
+                let dead = node.frees.iter().map(|&id| &self.buffers[id]).filter(|buffer| is_dead(buffer));
                 let after = live + node.kept - dead.map(|buffer| buffer.bytes).sum::<u64>();
                 if id == choice {
-                    let mut taken = SmallVec::<[u32; 2]>::new();
+                    let mut taken = SmallVec::<[DyingId; 2]>::new();
                     for donors in &node.donors {
-                        let is_free = |id: &&u32| !taken.contains(id) && is_dead(&self.buffers[**id as usize]);
+                        let is_free = |id: &&DyingId| !taken.contains(id) && is_dead(&self.buffers[**id]);
                         taken.extend(donors.iter().find(is_free).copied());
                     }
-                    let saved: u64 = taken.iter().map(|&id| self.buffers[id as usize].bytes).sum();
+                    let saved: u64 = taken.iter().map(|&id| self.buffers[id].bytes).sum();
                     return (live + node.made - saved, after);
                 }
                 live = after;
@@ -186,20 +199,24 @@ impl Window {
     }
 }
 
-fn find_choices(nodes: &[Node], buffers: &[Dying], successors: &Lists) -> Vec<u32> {
+fn find_choices(
+    nodes: &Table<Member, Node>,
+    buffers: &Table<DyingId, Dying>,
+    successors: &Lists<Member, Member>,
+) -> Vec<Member> {
     // How far above the bytes live before a node some step is sure to rise, up to and with the next choice.
-    let mut rises = vec![0; nodes.len()];
+    let mut rises = Table::filled(0, nodes.len());
     let mut choices = Vec::new();
-    for (id, node) in nodes.iter().enumerate().rev() {
-        let bytes = |&id: &u32| buffers[id as usize].bytes;
+    for (id, node) in nodes.iter().rev() {
+        let bytes = |&id: &DyingId| buffers[id].bytes;
         let freed: u64 = node.frees.iter().map(bytes).sum();
         let saved: u64 = node.donors.iter().map(|donors| bytes(&donors[0])).sum();
-        let next_rise = successors[id as u32].iter().map(|&next| rises[next as usize]).min();
+        let next_rise = successors[id].iter().map(|&next| rises[next]).min();
         let lazy_rise = node.kept.checked_sub(freed).zip(next_rise).map(|(growth, next)| growth + next);
         // If its one input is its donor, the node either frees that and overwrites it, or does neither.
         let highest = if node.frees.len() == 1 && node.donors.len() == 1 { node.made - saved } else { node.made };
         rises[id] = lazy_rise.filter(|&rise| rise >= highest).unwrap_or_else(|| {
-            choices.push(id as u32);
+            choices.push(id);
             node.made - saved
         });
     }
@@ -208,13 +225,14 @@ fn find_choices(nodes: &[Node], buffers: &[Dying], successors: &Lists) -> Vec<u3
 }
 
 /// Pairs of a choice and an earlier one that it needs, with no third between them.
-fn nearest_choices(choices: &[u32], ancestors: &Ancestors) -> Vec<(u32, u32)> {
-    let (mut earlier, mut pairs) = (vec![0; ancestors.words], Vec::new());
+fn nearest_choices(choices: &[Member], ancestors: &Ancestors) -> Vec<(Member, Member)> {
+    let mut earlier = vec![0; ancestors.words];
+    let mut pairs = Vec::new();
     for &choice in choices {
         let mut open: Vec<u64> = ancestors.of(choice).iter().zip(&earlier).map(|(a, b)| a & b).collect();
         for index in (0..open.len()).rev() {
             while let Some(bit) = open[index].checked_ilog2() {
-                let nearest = index as u32 * 64 + bit;
+                let nearest = Member(index as u32 * 64 + bit);
                 pairs.push((choice, nearest));
                 open.iter_mut().zip(ancestors.of(nearest)).for_each(|(word, covered)| *word &= !covered);
             }

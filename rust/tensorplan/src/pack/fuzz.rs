@@ -6,7 +6,7 @@ use arbitrary::Unstructured;
 use super::problem::Problem;
 use super::restarts::{ROUND, Restarts};
 use super::search::{Outcome, Search, Tactic};
-use super::{Item, Options, Stacking, Status, pack, read_csv, stackings, write_csv};
+use super::{Item, Options, PlacementOrder, Status, pack, placement_orders, read_csv, write_csv};
 
 fn conflict(a: &Item, b: &Item) -> bool {
     a.lower.max(b.lower) < a.upper.min(b.upper) && a.size > 0 && b.size > 0
@@ -149,7 +149,7 @@ pub(crate) fn pruning(data: &[u8]) {
         offsets.extend((0..).find(|&at| is_free(item, at, &items, &offsets)));
     }
     let (height, problem) = (checked_height(&items, &offsets), Problem::new(&items, 1).unwrap());
-    let offsets: Vec<_> = problem.blocks.iter().map(|block| offsets[block.item as usize]).collect();
+    let offsets: Vec<_> = problem.blocks.iter().map(|block| offsets[block.item.index()]).collect();
     let mut search = Search::new(&problem, None);
     for tactic in [Tactic::Ranked, Tactic::Fewest, Tactic::Tightest] {
         search.restart(height, height, tactic, offsets.iter().map(|&offset| offset as u32).collect());
@@ -157,8 +157,8 @@ pub(crate) fn pruning(data: &[u8]) {
     }
 }
 
-/// A stacking keeps buffers apart at sizes that it was not made for, and is the same when rebuilt from its ranking.
-pub(crate) fn stacking(data: &[u8]) {
+/// A placement order keeps buffers apart at sizes that it was not made for, and is the same when rebuilt from its ranking.
+pub(crate) fn placement_order(data: &[u8]) {
     let mut input = Unstructured::new(data);
     let mut items = loose_items(&mut input, 12);
     let lifetimes: Vec<_> = items.iter().map(|item| (item.lower as u32, item.upper as u32)).collect();
@@ -167,11 +167,11 @@ pub(crate) fn stacking(data: &[u8]) {
     let (unseen, samples): (Vec<u64>, Vec<Vec<u64>>) = (sizes(), (0..count).map(|_| sizes()).collect());
     items.iter_mut().zip(&unseen).for_each(|(item, &size)| item.size = size);
 
-    let found = stackings(&lifetimes, &samples, &Options { effort: 0.002, ..Options::default() }).unwrap();
+    let found = placement_orders(&lifetimes, &samples, &Options { effort: 0.002, ..Options::default() }).unwrap();
     assert!((1..=4).contains(&found.len()));
-    for stacking in found {
-        checked_height(&items, &stacking.offsets(&unseen).unwrap());
-        assert_eq!(Stacking::from_ranking(&lifetimes, stacking.ranking.clone()).unwrap(), stacking);
+    for placement_order in found {
+        checked_height(&items, &placement_order.offsets(&unseen).unwrap());
+        assert_eq!(PlacementOrder::from_ranking(&lifetimes, placement_order.ranking.clone()).unwrap(), placement_order);
     }
 }
 

@@ -1,7 +1,7 @@
 //! Packing buffers that each have an alignment of their own. The search knows one alignment, so it only chooses which
 //! buffer lies above which, and each then drops to the lowest offset that its own alignment allows.
 
-use super::{MAX_BYTES, Options, Stacking, pack};
+use super::{MAX_BYTES, Options, PlacementOrder, pack};
 use crate::error::{Result, ensure};
 
 /// The offsets and their height. Lifetimes are half-open, and each size is a multiple of its alignment, a power of two.
@@ -19,7 +19,8 @@ pub(crate) fn pack_aligned(
         return Ok((packing.offsets, packing.height));
     }
     let settle = |offsets: &[u64]| -> Result<(Vec<u64>, u64)> {
-        let offsets = Stacking::from_offsets(lifetimes, offsets)?.aligned_offsets(sizes, |index| alignments[index])?;
+        let offsets =
+            PlacementOrder::from_offsets(lifetimes, offsets)?.aligned_offsets(sizes, |index| alignments[index])?;
         let height = offsets.iter().zip(sizes).map(|(offset, size)| offset + size).max().unwrap_or(0);
         Ok((offsets, height))
     };

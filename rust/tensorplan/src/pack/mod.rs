@@ -5,22 +5,22 @@
 pub(crate) mod fuzz;
 mod greedy;
 mod mixed;
+mod placement_order;
 mod problem;
 mod restarts;
 mod search;
 mod shadows;
 mod skyline;
 mod solve;
-mod stacking;
 mod table;
 #[cfg(test)]
 mod tests;
 mod tune;
 
 pub(crate) use mixed::pack_aligned;
-pub(crate) use stacking::Stacking;
+pub(crate) use placement_order::PlacementOrder;
 pub use table::{read_csv, write_csv, write_packed_csv};
-pub(crate) use tune::stackings;
+pub(crate) use tune::placement_orders;
 
 use crate::Watch;
 use crate::error::{Result, ensure};

@@ -5,6 +5,14 @@ use std::ops::Range;
 
 use super::Item;
 use crate::error::{Result, ensure, err};
+use crate::table::ids;
+
+ids! {
+    /// A position among the caller's items.
+    pub(super) ItemIndex;
+    /// A position among a problem's blocks, which leave out the items that take no room.
+    pub(super) BlockIndex;
+}
 
 /// The most that is live at once, and the highest packing. The sum of two such numbers cannot overflow.
 pub(super) const MAX_BYTES: u64 = i64::MAX as u64;
@@ -12,8 +20,8 @@ pub(super) const MAX_BYTES: u64 = i64::MAX as u64;
 /// An item that takes room.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Block {
-    /// Its position among the caller's items.
-    pub item: u32,
+    pub item: ItemIndex,
+    /// Its first section, and the first after it.
     pub start: u32,
     pub end: u32,
     /// Rounded up to the alignment.
@@ -60,14 +68,22 @@ impl Problem {
             starts.iter().zip(0u32..).map(|(start, at)| (items[start.1 as usize].upper, at)).collect();
         ends.sort_unstable();
 
-        let (mut blocks, mut load, mut live) = (Vec::with_capacity(starts.len()), Vec::new(), 0u64);
+        let mut blocks = Vec::with_capacity(starts.len());
+        let mut load = Vec::new();
+        let mut live = 0_u64;
         for (upper, ending) in ends {
             let before = blocks.len();
             while let Some(&(_, item)) = starts.get(blocks.len()).filter(|start| start.0 < upper) {
                 let bytes = items[item as usize].size;
                 let size = bytes.checked_next_multiple_of(alignment).ok_or_else(too_large)?;
                 live = live.checked_add(size).filter(|&live| live <= MAX_BYTES).ok_or_else(too_large)?;
-                blocks.push(Block { item, start: load.len() as u32, end: 0, size, padding: size - bytes });
+                blocks.push(Block {
+                    item: ItemIndex(item),
+                    start: load.len() as u32,
+                    end: 0,
+                    size,
+                    padding: size - bytes,
+                });
             }
             // A section is the moment at which an end follows a start: at any other, a subset of that is live.
             if blocks.len() > before {
@@ -104,7 +120,7 @@ impl Problem {
     /// Offsets per block, as offsets for each of the caller's items.
     pub fn by_item(&self, offsets: &[u64], items: usize) -> Vec<u64> {
         let mut by_item = vec![0; items];
-        self.blocks.iter().zip(offsets).for_each(|(block, &offset)| by_item[block.item as usize] = offset);
+        self.blocks.iter().zip(offsets).for_each(|(block, &offset)| by_item[block.item.index()] = offset);
         by_item
     }
 

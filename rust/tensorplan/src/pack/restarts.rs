@@ -75,8 +75,8 @@ impl<'a> Restarts<'a> {
     /// work is `limit`. `report` hears of the total work now and then.
     pub fn run(&mut self, run: u64, capacity: u64, limit: u64, report: impl Fn(u64) -> Result<()>) -> Result<Outcome> {
         let (tactic, preference) = RUNS[(run % ROUND) as usize];
-        let rank = self.rank(preference, run >= ROUND);
-        self.search.restart(capacity, (capacity + self.most_padding) / self.unit * self.unit, tactic, rank);
+        let priority = self.priority(preference, run >= ROUND);
+        self.search.restart(capacity, (capacity + self.most_padding) / self.unit * self.unit, tactic, priority);
         let patience = PATIENCE.saturating_mul(luby(run / ROUND + 1));
         loop {
             if self.work() >= self.next_report {
@@ -91,7 +91,7 @@ impl<'a> Restarts<'a> {
     }
 
     /// Ties fall by chance: taken from left to right, they would make a long model's valleys shrink slowly.
-    fn rank(&mut self, preference: Preference, shaken: bool) -> Vec<u32> {
+    fn priority(&mut self, preference: Preference, shaken: bool) -> Vec<u32> {
         let mut keys = Vec::with_capacity(self.loads.len());
         for ((block, &load), index) in self.problem.blocks.iter().zip(&self.loads).zip(0u32..) {
             self.random = self.random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
@@ -109,9 +109,9 @@ impl<'a> Restarts<'a> {
         }
         keys.sort_unstable();
         self.search.skyline.work += 16 * keys.len() as u64;
-        let mut rank = vec![0; keys.len()];
-        keys.iter().zip(0..).for_each(|(key, turn)| rank[key.2 as usize] = turn);
-        rank
+        let mut priority = vec![0; keys.len()];
+        keys.iter().zip(0..).for_each(|(key, turn)| priority[key.2 as usize] = turn);
+        priority
     }
 }
 

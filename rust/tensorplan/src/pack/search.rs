@@ -5,9 +5,9 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::problem::Problem;
+use super::problem::{BlockIndex, Problem};
 use super::shadows::Shadows;
-use super::skyline::{Skyline, Step, Valley};
+use super::skyline::{Move, Skyline, Valley};
 
 /// How many sections past the first valley are searched for a more pressing one.
 const REACH: usize = 256;
@@ -40,11 +40,11 @@ struct Pivot {
 }
 
 struct Choice {
-    step: Step,
+    action: Move,
     floor: u64,
-    /// Its other steps are `Search::untried` from here on.
+    /// Its other moves are `Search::untried` from here on.
     untried: usize,
-    /// The sections that prove that the steps tried so far fail, and that there are no others.
+    /// The sections that prove that the moves tried so far fail, and that there are no others.
     proof: Range<usize>,
     cursor: usize,
 }
@@ -53,19 +53,19 @@ pub(super) struct Search<'a> {
     pub skyline: Skyline<'a>,
     pub shadows: Option<Shadows>,
     /// Per block, its turn among those that could take the same place. It must not change during a run.
-    rank: Vec<u32>,
+    priority: Vec<u32>,
     tactic: Tactic,
     /// Per section, one more than the dead ends found there. It outlives restarts.
     blame: Vec<u64>,
     choices: Vec<Choice>,
-    untried: Vec<Step>,
+    untried: Vec<Move>,
     /// No valley ends before this section.
     cursor: usize,
     fewest_unplaced: usize,
     dead_ends: u64,
     /// Scratch space: how the count of candidates and the bytes inside a valley change at each section.
     changes: Vec<(u64, u64)>,
-    candidates: Vec<u32>,
+    candidates: Vec<BlockIndex>,
 }
 
 impl<'a> Search<'a> {
@@ -73,7 +73,7 @@ impl<'a> Search<'a> {
         Self {
             skyline: Skyline::new(problem),
             shadows,
-            rank: Vec::new(),
+            priority: Vec::new(),
             tactic: Tactic::Ranked,
             blame: vec![1; problem.load.len()],
             choices: Vec::new(),
@@ -87,11 +87,11 @@ impl<'a> Search<'a> {
     }
 
     /// Empties the arena. `ceiling` is the capacity with padding, and no section's load is above it.
-    pub fn restart(&mut self, capacity: u64, ceiling: u64, tactic: Tactic, rank: Vec<u32>) {
+    pub fn restart(&mut self, capacity: u64, ceiling: u64, tactic: Tactic, priority: Vec<u32>) {
         while self.retract().is_some() {}
         self.untried.clear();
         (self.skyline.capacity, self.skyline.ceiling) = (capacity, ceiling);
-        (self.tactic, self.rank) = (tactic, rank);
+        (self.tactic, self.priority) = (tactic, priority);
         (self.cursor, self.fewest_unplaced, self.dead_ends) = (0, usize::MAX, 0);
     }
 
@@ -116,10 +116,10 @@ impl<'a> Search<'a> {
         Outcome::Packed
     }
 
-    /// Takes the next step of the latest choice that has one and bears on the failure.
+    /// Takes the next move of the latest choice that has one and bears on the failure.
     fn backjump(&mut self, mut proof: Range<usize>) -> bool {
         while let Some(choice) = self.retract() {
-            let span = self.skyline.span(&choice.step);
+            let span = self.skyline.span(&choice.action);
             if span.start < proof.end && proof.start < span.end {
                 proof = proof.start.min(choice.proof.start)..proof.end.max(choice.proof.end);
                 if self.advance(choice.floor, choice.untried, proof.clone()) {
@@ -133,28 +133,28 @@ impl<'a> Search<'a> {
 
     fn retract(&mut self) -> Option<Choice> {
         let choice = self.choices.pop()?;
-        self.skyline.undo(&choice.step, choice.floor);
-        if let (Some(shadows), &Step::Place(index)) = (&mut self.shadows, &choice.step) {
-            shadows.remove(index, self.skyline.span(&choice.step));
+        self.skyline.undo(&choice.action, choice.floor);
+        if let (Some(shadows), &Move::Place(id)) = (&mut self.shadows, &choice.action) {
+            shadows.remove(id, self.skyline.span(&choice.action));
         }
         self.cursor = choice.cursor;
         Some(choice)
     }
 
-    /// Takes one of the steps from `untried` on, if any is left.
+    /// Takes one of the moves from `untried` on, if any is left.
     fn advance(&mut self, floor: u64, untried: usize, proof: Range<usize>) -> bool {
         while self.untried.len() > untried {
-            let Some(step) = self.untried.pop() else { break };
-            if let (Some(shadows), &Step::Place(index)) = (&mut self.shadows, &step) {
-                let span = self.skyline.span(&step);
+            let Some(action) = self.untried.pop() else { break };
+            if let (Some(shadows), &Move::Place(id)) = (&mut self.shadows, &action) {
+                let span = self.skyline.span(&action);
                 self.skyline.work += shadows.cost(span.len() as u64);
-                if let Err(section) = shadows.place(index, span) {
+                if let Err(section) = shadows.place(id, span) {
                     self.blame[section] += 1;
                     continue;
                 }
             }
-            self.skyline.apply(&step, floor);
-            self.choices.push(Choice { step, floor, untried, proof, cursor: self.cursor });
+            self.skyline.apply(&action, floor);
+            self.choices.push(Choice { action, floor, untried, proof, cursor: self.cursor });
             return true;
         }
         false
@@ -165,7 +165,7 @@ impl<'a> Search<'a> {
         let (mut best, mut from, mut last) = (None, self.cursor, usize::MAX);
         while let Some(valley) = self.skyline.next_valley(from, last) {
             if last == usize::MAX {
-                // A step can make a valley of the run before its own, and of none before that.
+                // A move can make a valley of the run before its own, and of none before that.
                 self.cursor = valley.start.saturating_sub(1);
                 last = if self.tactic == Tactic::Ranked { valley.start } else { valley.end + REACH };
             }
@@ -181,14 +181,14 @@ impl<'a> Search<'a> {
 
     /// Offers the valley's sections as pivots, or gives those that cannot be filled.
     fn survey(&mut self, valley: &Valley, best: &mut Option<Pivot>) -> Result<(), Range<usize>> {
-        let (changes, rank) = (&mut self.changes, &self.rank);
+        let (changes, priority) = (&mut self.changes, &self.priority);
         changes[valley.start..=valley.end].fill((0, 0));
         let (mut smallest, mut smallest_candidate, mut favourite) = (u64::MAX, u64::MAX, (u32::MAX, 0, 0));
-        self.skyline.visit_inside(valley, rank, |index, block, is_candidate| {
+        self.skyline.visit_inside(valley, priority, |id, block, is_candidate| {
             smallest = smallest.min(block.size);
             if is_candidate {
                 smallest_candidate = smallest_candidate.min(block.size);
-                favourite = favourite.min((rank[index as usize], block.start as usize, block.end as usize));
+                favourite = favourite.min((priority[id.index()], block.start as usize, block.end as usize));
             }
             let (count, bytes) = &mut changes[block.start as usize];
             (*count, *bytes) = (count.wrapping_add(is_candidate.into()), bytes.wrapping_add(block.size));
@@ -230,19 +230,19 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    /// Lists what can happen at the pivot, and takes the most promising step.
+    /// Lists what can happen at the pivot, and takes the most promising move.
     fn branch(&mut self, &Pivot { valley, section, .. }: &Pivot) -> Result<(), Range<usize>> {
         // If the pivot's floor stays empty, so does that of every section that no other candidate covers, up to the
         // first thing that a block could rest on.
         let (mut empty, mut raised) = (valley.start..valley.end, valley.rim());
         let candidates = &mut self.candidates;
         candidates.clear();
-        self.skyline.visit_inside(&valley, &self.rank, |index, block, is_candidate| {
+        self.skyline.visit_inside(&valley, &self.priority, |id, block, is_candidate| {
             if !is_candidate {
                 return;
             }
             if block.span().contains(&section) {
-                return candidates.push(index);
+                return candidates.push(id);
             }
             raised = raised.min(valley.floor + block.size);
             if block.end as usize <= section {
@@ -253,20 +253,20 @@ impl<'a> Search<'a> {
         });
 
         let (skyline, untried) = (&self.skyline, self.untried.len());
-        let would_sink = candidates.iter().map(|&index| &skyline.blocks[index as usize]).any(|block| {
+        let would_sink = candidates.iter().map(|&id| &skyline.blocks[id.index()]).any(|block| {
             empty.start <= block.span().start && block.span().end <= empty.end && valley.floor + block.size <= raised
         });
         if !would_sink && empty.clone().all(|section| raised <= skyline.ceiling - skyline.rest(section)) {
-            self.untried.push(Step::Raise(empty, raised));
+            self.untried.push(Move::Raise(empty, raised));
         }
-        candidates.sort_unstable_by_key(|&index| {
-            let block = &skyline.blocks[index as usize];
+        candidates.sort_unstable_by_key(|&id| {
+            let block = &skyline.blocks[id.index()];
             let touches = [block.span().start == valley.start, block.span().end == valley.end];
             let snug =
                 |side: usize| u8::from(touches[side]) << u8::from(valley.floor + block.size == valley.rims[side]);
-            (if self.tactic == Tactic::Ranked { snug(0) + snug(1) } else { 0 }, Reverse(self.rank[index as usize]))
+            (if self.tactic == Tactic::Ranked { snug(0) + snug(1) } else { 0 }, Reverse(self.priority[id.index()]))
         });
-        self.untried.extend(candidates.iter().copied().map(Step::Place));
+        self.untried.extend(candidates.iter().copied().map(Move::Place));
         self.skyline.work += 20 + 4 * candidates.len() as u64;
         if self.advance(valley.floor, untried, valley.extent()) { Ok(()) } else { Err(valley.extent()) }
     }
@@ -274,16 +274,16 @@ impl<'a> Search<'a> {
 
 #[cfg(any(test, feature = "fuzzing"))]
 impl Search<'_> {
-    /// Whether some step of every choice agrees with this packing, until all of it is placed.
+    /// Whether some move of every choice agrees with this packing, until all of it is placed.
     pub fn can_reach(&mut self, offsets: &[u64]) -> bool {
         while self.skyline.unplaced > 0 {
             if self.pick().and_then(|pivot| self.branch(&pivot)).is_err() {
                 return false;
             }
             let blocks = self.skyline.blocks;
-            let disagrees = |choice: &Choice| match &choice.step {
-                Step::Place(index) => offsets[*index as usize] != choice.floor,
-                Step::Raise(span, to) => blocks.iter().zip(offsets).any(|(block, offset)| {
+            let disagrees = |choice: &Choice| match &choice.action {
+                Move::Place(id) => offsets[id.index()] != choice.floor,
+                Move::Raise(span, to) => blocks.iter().zip(offsets).any(|(block, offset)| {
                     block.span().start < span.end
                         && span.start < block.span().end
                         && (choice.floor..*to).contains(offset)

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::problem::Problem;
+use super::problem::{BlockIndex, Problem};
 
 /// Max live bytes, in the fixed point that lets all sampled points be worked on side by side.
 pub(super) const WHOLE: i32 = 1 << 24;
@@ -25,10 +25,11 @@ impl Shadows {
     /// `shares` has every item's size at each point, and no stack may be higher than `limit`.
     pub fn new(problem: &Problem, shares: &[&[i32]], limit: i32) -> Self {
         let points = shares.len();
-        let (mut sizes, mut rests) = (Vec::new(), vec![0; (problem.load.len() + 1) * points]);
+        let mut sizes = Vec::new();
+        let mut rests = vec![0; (problem.load.len() + 1) * points];
         for block in &problem.blocks {
             for (point, shares) in shares.iter().enumerate() {
-                let size = shares[block.item as usize];
+                let size = shares[block.item.index()];
                 sizes.push(size);
                 rests[block.span().start * points + point] += size;
                 rests[block.span().end * points + point] -= size;
@@ -44,8 +45,9 @@ impl Shadows {
     }
 
     /// Places a block, or gives the section where that leaves too little room.
-    pub fn place(&mut self, block: u32, span: Range<usize>) -> Result<(), usize> {
-        let (points, cells) = (self.points, span.start * self.points..span.end * self.points);
+    pub fn place(&mut self, block: BlockIndex, span: Range<usize>) -> Result<(), usize> {
+        let points = self.points;
+        let cells = span.start * points..span.end * points;
         self.offsets.fill(0);
         for floors in self.floors[cells.clone()].chunks_exact(points) {
             self.offsets.iter_mut().zip(floors).for_each(|(offset, &floor)| *offset = floor.max(*offset));
@@ -56,7 +58,7 @@ impl Shadows {
             }
         }
         self.covered.extend_from_slice(&self.floors[cells.clone()]);
-        let sizes = &self.sizes[block as usize * points..][..points];
+        let sizes = &self.sizes[block.index() * points..][..points];
         self.offsets.iter_mut().zip(sizes).for_each(|(offset, size)| *offset += size);
         self.floors[cells.clone()].chunks_exact_mut(points).for_each(|floors| floors.copy_from_slice(&self.offsets));
         for rests in self.rests[cells].chunks_exact_mut(points) {
@@ -66,12 +68,13 @@ impl Shadows {
     }
 
     /// Takes back the last placement.
-    pub fn remove(&mut self, block: u32, span: Range<usize>) {
-        let (points, cells) = (self.points, span.start * self.points..span.end * self.points);
+    pub fn remove(&mut self, block: BlockIndex, span: Range<usize>) {
+        let points = self.points;
+        let cells = span.start * points..span.end * points;
         let kept = self.covered.len() - cells.len();
         self.floors[cells.clone()].copy_from_slice(&self.covered[kept..]);
         self.covered.truncate(kept);
-        let sizes = &self.sizes[block as usize * points..][..points];
+        let sizes = &self.sizes[block.index() * points..][..points];
         for rests in self.rests[cells].chunks_exact_mut(points) {
             rests.iter_mut().zip(sizes).for_each(|(rest, size)| *rest += size);
         }

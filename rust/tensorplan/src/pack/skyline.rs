@@ -3,11 +3,11 @@
 
 use std::ops::Range;
 
-use super::problem::{Block, Problem};
+use super::problem::{Block, BlockIndex, Problem};
 
 /// In place of a block under a floor: the bottom of the arena, or room that is given up.
-const GROUND: u32 = u32::MAX - 1;
-const AIR: u32 = u32::MAX;
+const GROUND: BlockIndex = BlockIndex(u32::MAX - 1);
+const AIR: BlockIndex = BlockIndex(u32::MAX);
 
 #[derive(Clone, Copy)]
 struct Section {
@@ -15,7 +15,7 @@ struct Section {
     /// The bytes still to place.
     rest: u64,
     /// What is just under the floor.
-    top: u32,
+    top: BlockIndex,
     /// How many blocks still to place are both here and in the section before.
     crossing: u32,
 }
@@ -43,8 +43,8 @@ impl Valley {
 
 /// One change to a level run of sections.
 #[derive(Clone)]
-pub(super) enum Step {
-    Place(u32),
+pub(super) enum Move {
+    Place(BlockIndex),
     /// Gives up the room in these sections below this offset.
     Raise(Range<usize>, u64),
 }
@@ -56,8 +56,8 @@ pub(super) struct Skyline<'a> {
     /// Per section, the first block that starts there or later.
     first: Vec<u32>,
     placed: Vec<bool>,
-    /// The tops that steps have covered, as runs: the first section, and the top.
-    covered: Vec<(u32, u32)>,
+    /// The tops that moves have covered, as runs: the first section, and the top.
+    covered: Vec<(u32, BlockIndex)>,
     pub offsets: Vec<u64>,
     pub unplaced: usize,
     /// The limit for a block's last byte, and for the end of its padding.
@@ -83,10 +83,10 @@ impl<'a> Skyline<'a> {
         Self { blocks, sections, first, placed, covered: vec![], offsets, unplaced, capacity: 0, ceiling: 0, work: 0 }
     }
 
-    pub fn span(&self, step: &Step) -> Range<usize> {
-        match step {
-            Step::Place(block) => self.blocks[*block as usize].span(),
-            Step::Raise(span, _) => span.clone(),
+    pub fn span(&self, action: &Move) -> Range<usize> {
+        match action {
+            Move::Place(block) => self.blocks[block.index()].span(),
+            Move::Raise(span, _) => span.clone(),
         }
     }
 
@@ -94,18 +94,18 @@ impl<'a> Skyline<'a> {
         self.sections[section].rest
     }
 
-    /// Takes a step on sections whose floor is `floor`.
-    pub fn apply(&mut self, step: &Step, floor: u64) {
-        let span = self.span(step);
-        let (top, size, raised) = match *step {
-            Step::Place(index) => {
-                (self.placed[index as usize], self.offsets[index as usize]) = (true, floor);
+    /// Makes a move on sections whose floor is `floor`.
+    pub fn apply(&mut self, action: &Move, floor: u64) {
+        let span = self.span(action);
+        let (top, size, raised) = match *action {
+            Move::Place(id) => {
+                (self.placed[id.index()], self.offsets[id.index()]) = (true, floor);
                 self.unplaced -= 1;
                 self.sections[span.start + 1..span.end].iter_mut().for_each(|section| section.crossing -= 1);
-                let size = self.blocks[index as usize].size;
-                (index, size, floor + size)
+                let size = self.blocks[id.index()].size;
+                (id, size, floor + size)
             }
-            Step::Raise(_, to) => (AIR, 0, to),
+            Move::Raise(_, to) => (AIR, 0, to),
         };
         self.work += span.len() as u64;
         let mut run = None;
@@ -117,11 +117,11 @@ impl<'a> Skyline<'a> {
         }
     }
 
-    /// Takes back the last step.
-    pub fn undo(&mut self, step: &Step, floor: u64) {
-        let (mut span, mut size) = (self.span(step), 0);
-        if let Step::Place(index) = *step {
-            (self.placed[index as usize], size) = (false, self.blocks[index as usize].size);
+    /// Takes back the last move.
+    pub fn undo(&mut self, action: &Move, floor: u64) {
+        let (mut span, mut size) = (self.span(action), 0);
+        if let Move::Place(id) = *action {
+            (self.placed[id.index()], size) = (false, self.blocks[id.index()].size);
             self.unplaced += 1;
             self.sections[span.start + 1..span.end].iter_mut().for_each(|section| section.crossing += 1);
         }
@@ -158,29 +158,29 @@ impl<'a> Skyline<'a> {
 
     /// Visits the blocks still to place that stay inside the valley, and says of each whether it may go on the floor.
     ///
-    /// It may not if it would hang in the air, or lie right on a block of the same lifetime that ranks after it. Any
+    /// It may not if it would hang in the air, or lie right on a block of the same lifetime whose turn is later. Any
     /// packing can be rid of both, by lowering and by swapping, without growing.
-    pub fn visit_inside(&mut self, valley: &Valley, rank: &[u32], mut visit: impl FnMut(u32, &Block, bool)) {
+    pub fn visit_inside(&mut self, valley: &Valley, priority: &[u32], mut visit: impl FnMut(BlockIndex, &Block, bool)) {
         let indices = self.first[valley.start]..self.first[valley.end];
         self.work += (indices.len() + valley.end - valley.start) as u64 + 8;
         // The first section with something under it, from the block's start on. Starts only rise.
         let mut solid = valley.start;
-        for index in indices {
-            let block = &self.blocks[index as usize];
-            if self.placed[index as usize] || block.end as usize > valley.end {
+        for id in indices.map(BlockIndex) {
+            let block = &self.blocks[id.index()];
+            if self.placed[id.index()] || block.end as usize > valley.end {
                 continue;
             }
             solid = solid.max(block.start as usize);
             while solid < valley.end && self.sections[solid].top == AIR {
                 solid += 1;
             }
-            let under = self.sections[block.start as usize].top as usize;
+            let under = self.sections[block.start as usize].top.index();
             let swapped = self.blocks.get(under).is_some_and(|other| {
                 (other.start, other.end, other.padding) == (block.start, block.end, block.padding)
-                    && rank[under] > rank[index as usize]
+                    && priority[under] > priority[id.index()]
             });
             let fits = valley.floor + block.size - block.padding <= self.capacity;
-            visit(index, block, solid < block.end as usize && !swapped && fits);
+            visit(id, block, solid < block.end as usize && !swapped && fits);
         }
     }
 }

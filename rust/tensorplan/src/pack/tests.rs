@@ -44,8 +44,8 @@ fn no_settled_packing_is_pruned() {
 }
 
 #[test]
-fn stackings_hold_at_any_size() {
-    (0..200).for_each(|seed| fuzz::stacking(&random_bytes(seed).take(100).collect::<Vec<_>>()));
+fn placement_orders_hold_at_any_size() {
+    (0..200).for_each(|seed| fuzz::placement_order(&random_bytes(seed).take(100).collect::<Vec<_>>()));
 }
 
 #[test]
@@ -102,22 +102,23 @@ fn a_watch_stops_the_search() {
 }
 
 #[test]
-fn a_stacking_lists_only_what_a_buffer_rests_on() {
-    let stacking = Stacking::from_ranking(&[(0, 4), (0, 2), (2, 3), (0, 4), (1, 1)], vec![0, 1, 2, 3, 4]).unwrap();
-    assert_eq!(stacking.below, [vec![], vec![0], vec![0], vec![2, 1], vec![]]);
-    assert_eq!(stacking.offsets(&[1, 2, 5, 1, 9]).unwrap(), [0, 1, 1, 6, 0]);
-    assert_eq!(stacking.offsets(&[u64::MAX, 1, 0, 0, 0]).unwrap_err().kind(), ErrorKind::Overflow);
+fn a_placement_order_lists_only_what_a_buffer_rests_on() {
+    let placement_order =
+        PlacementOrder::from_ranking(&[(0, 4), (0, 2), (2, 3), (0, 4), (1, 1)], vec![0, 1, 2, 3, 4]).unwrap();
+    assert_eq!(placement_order.below, [vec![], vec![0], vec![0], vec![2, 1], vec![]]);
+    assert_eq!(placement_order.offsets(&[1, 2, 5, 1, 9]).unwrap(), [0, 1, 1, 6, 0]);
+    assert_eq!(placement_order.offsets(&[u64::MAX, 1, 0, 0, 0]).unwrap_err().kind(), ErrorKind::Overflow);
 }
 
 #[test]
 fn a_ranking_names_each_buffer_once() {
     for ranking in [vec![0], vec![0, 0], vec![0, 2]] {
-        assert_eq!(Stacking::from_ranking(&[(0, 1), (0, 1)], ranking).unwrap_err().kind(), ErrorKind::Plan);
+        assert_eq!(PlacementOrder::from_ranking(&[(0, 1), (0, 1)], ranking).unwrap_err().kind(), ErrorKind::Plan);
     }
 }
 
 #[test]
-fn stackings_stay_near_max_live_where_sizes_cross_over() {
+fn placement_orders_stay_near_max_live_where_sizes_cross_over() {
     // Attention layers: first step, end, and bytes per token and per pair of tokens.
     let layer = [(0, 9, 64, 0), (1, 5, 64, 0), (2, 5, 64, 0), (3, 7, 64, 0), (4, 6, 0, 1), (5, 7, 0, 1), (6, 8, 64, 0)];
     let layer =
@@ -126,12 +127,13 @@ fn stackings_stay_near_max_live_where_sizes_cross_over() {
         (0..3).flat_map(|at| layer.clone().map(move |b| (b.0 + 12 * at, b.1 + 12 * at, b.2, b.3))).collect();
     let lifetimes: Vec<_> = buffers.iter().map(|buffer| (buffer.0, buffer.1)).collect();
     let sizes = |length: u64| buffers.iter().map(|buffer| (buffer.2 + buffer.3 * length) * length).collect::<Vec<_>>();
-    let found = stackings(&lifetimes, &[1, 8, 64, 512, 4096].map(sizes), &Options::default()).unwrap();
+    let found = placement_orders(&lifetimes, &[1, 8, 64, 512, 4096].map(sizes), &Options::default()).unwrap();
     for length in (1..4096).step_by(13) {
         let sizes = sizes(length);
         let items: Vec<_> =
             lifetimes.iter().zip(&sizes).map(|(l, &size)| Item::new(l.0.into(), l.1.into(), size)).collect();
-        let height = found.iter().map(|stacking| checked_height(&items, &stacking.offsets(&sizes).unwrap())).min();
+        let height =
+            found.iter().map(|placement_order| checked_height(&items, &placement_order.offsets(&sizes).unwrap())).min();
         let max_live = Problem::new(&items, 1).unwrap().max_live();
         assert!(height.unwrap() * 100 <= max_live * 103, "{height:?} against {max_live} at {length}");
     }

@@ -1,14 +1,14 @@
-//! Finds the few stackings that are together near max live bytes at every sampled size, and between the samples.
-//! Only the arena's size depends on the samples: each stacking is valid at any sizes.
+//! Finds the few placement orders that are together near max live bytes at every sampled size, and between the samples.
+//! Only the arena's size depends on the samples: each placement order is valid at any sizes.
 
 use super::problem::Problem;
 use super::restarts::Restarts;
 use super::search::Outcome;
 use super::shadows::{Shadows, WHOLE};
-use super::{Options, Stacking, items, pack};
+use super::{Options, PlacementOrder, items, pack};
 use crate::error::{Result, ensure};
 
-const MOST_STACKINGS: usize = 4;
+const MOST_ORDERS: usize = 4;
 /// Limits on the points between the samples: how many, and how many sizes are tried for them in all.
 const MOST_BETWEEN: usize = 500;
 const MOST_SIZES: usize = 1_000_000;
@@ -16,15 +16,19 @@ const MOST_SIZES: usize = 1_000_000;
 const NEAR: i32 = WHOLE / 400;
 /// How far above max live bytes the search aims, in turn.
 const TOLERANCES: [i32; 3] = [WHOLE / 200, WHOLE / 50, WHOLE / 12];
-/// What one more stacking must save at the worst point, since each is compiled and saved with the plan.
+/// What one more placement order must save at the worst point, since each is compiled and saved with the plan.
 const WORTHWHILE: i32 = WHOLE / 200;
 /// The work at effort 1, for one group of points and for all groups at one tolerance.
 const WORK_PER_GROUP: f64 = 8e6;
 const WORK_PER_TOLERANCE: f64 = 1.5e8;
 
-/// At least one stacking and at most four, of which the lowest is to be chosen at each size. Lifetimes are half-open,
+/// At least one placement order and at most four, of which the lowest is to be chosen at each size. Lifetimes are half-open,
 /// and `samples` holds every buffer's aligned size at each sampled point. Capacity and alignment are not used.
-pub(crate) fn stackings(lifetimes: &[(u32, u32)], samples: &[Vec<u64>], options: &Options) -> Result<Vec<Stacking>> {
+pub(crate) fn placement_orders(
+    lifetimes: &[(u32, u32)],
+    samples: &[Vec<u64>],
+    options: &Options,
+) -> Result<Vec<PlacementOrder>> {
     options.check()?;
     let count = lifetimes.len();
     ensure!(
@@ -47,7 +51,7 @@ pub(crate) fn stackings(lifetimes: &[(u32, u32)], samples: &[Vec<u64>], options:
         budget: (WORK_PER_TOLERANCE * options.effort) as u64,
     };
     let everywhere: Vec<usize> = (0..points.len()).collect();
-    for _ in 0..MOST_STACKINGS {
+    for _ in 0..MOST_ORDERS {
         if let Some(point) = tuner.worst(&everywhere, 0, WHOLE + TOLERANCES[0]) {
             tuner.pack_at(point)?;
         }
@@ -59,7 +63,7 @@ pub(crate) fn stackings(lifetimes: &[(u32, u32)], samples: &[Vec<u64>], options:
         }
         tuner.cover(everywhere.clone(), WHOLE + tolerance)?;
     }
-    Ok(tuner.choose().0.into_iter().map(|index| tuner.found[index].stacking.clone()).collect())
+    Ok(tuner.choose().0.into_iter().map(|index| tuner.found[index].placement_order.clone()).collect())
 }
 
 struct Point {
@@ -115,7 +119,7 @@ fn add_points_between(lifetimes: &[(u32, u32)], points: &mut Vec<Point>) -> Resu
 }
 
 struct Found {
-    stacking: Stacking,
+    placement_order: PlacementOrder,
     /// Its height at each point, as a share of max live bytes.
     heights: Vec<i32>,
 }
@@ -130,19 +134,19 @@ struct Tuner<'a> {
 }
 
 impl Tuner<'_> {
-    /// The stacking that has the buffers in the order of these offsets.
+    /// The placement order that has the buffers in the order of these offsets.
     fn assess(&self, offsets: &[u64]) -> Result<Found> {
-        let stacking = Stacking::from_offsets(self.lifetimes, offsets)?;
+        let placement_order = PlacementOrder::from_offsets(self.lifetimes, offsets)?;
         let height = |point: &Point| {
-            let offsets = stacking.offsets(&point.sizes).ok()?;
+            let offsets = placement_order.offsets(&point.sizes).ok()?;
             let ends = offsets.iter().zip(&point.sizes).map(|(offset, size)| offset + size);
             Some(share(ends.max().unwrap_or(0), point.max_live))
         };
         let heights = self.points.iter().map(|point| height(point).unwrap_or(i32::MAX)).collect();
-        Ok(Found { stacking, heights })
+        Ok(Found { placement_order, heights })
     }
 
-    /// Of these points, the one where the stackings from number `first` on do worst, if that is above `limit`.
+    /// Of these points, the one where the placement orders from number `first` on do worst, if that is above `limit`.
     fn worst(&self, points: &[usize], first: usize, limit: i32) -> Option<usize> {
         let height = |point: usize| self.found[first..].iter().map(|found| found.heights[point]).min();
         let heights =
@@ -150,7 +154,7 @@ impl Tuner<'_> {
         heights.max().filter(|worst| worst.0 > limit).map(|worst| worst.2)
     }
 
-    /// Packs for one point alone, which always gives a stacking.
+    /// Packs for one point alone, which always gives a placement order.
     fn pack_at(&mut self, point: usize) -> Result<()> {
         let Options { effort, ref watch, .. } = *self.options;
         let options = Options { effort, watch: watch.clone(), in_plan: true, ..Options::default() };
@@ -159,12 +163,12 @@ impl Tuner<'_> {
         Ok(())
     }
 
-    /// Looks for a few stackings that keep all points within `limit`. Each is for the nearest neighbours of the worst
+    /// Looks for a few placement orders that keep all points within `limit`. Each is for the nearest neighbours of the worst
     /// point so far, as many as the search can satisfy at once.
     fn cover(&mut self, mut open: Vec<usize>, limit: i32) -> Result<()> {
         let first = self.found.len();
         self.work = 0;
-        for _ in 0..MOST_STACKINGS {
+        for _ in 0..MOST_ORDERS {
             let Some(centre) = self.worst(&open, first, limit) else { break };
             open.sort_by_cached_key(|&point| {
                 (point != centre, self.points[point].differences(&self.points[centre]).max())
@@ -182,7 +186,7 @@ impl Tuner<'_> {
         Ok(())
     }
 
-    /// Looks for one stacking for the whole group. Most points ask for nothing that a few others do not, so the search
+    /// Looks for one placement order for the whole group. Most points ask for nothing that a few others do not, so the search
     /// only hears of those that an earlier answer failed. If it finds none, gives the last position of such a point.
     fn satisfy(&mut self, group: &[usize], limit: i32) -> Result<Option<usize>> {
         let stop = self.work.saturating_add((WORK_PER_GROUP * self.options.effort) as u64).min(self.budget);
@@ -228,7 +232,7 @@ impl Tuner<'_> {
     /// The best few of those found, and their height at the worst point.
     fn choose(&self) -> (Vec<usize>, i32) {
         let members = |set: u32| (0..self.found.len()).filter(move |index| set >> index & 1 == 1);
-        let sets = (1u32..1 << self.found.len()).filter(|set| set.count_ones() as usize <= MOST_STACKINGS);
+        let sets = (1u32..1 << self.found.len()).filter(|set| set.count_ones() as usize <= MOST_ORDERS);
         let scored = sets.map(|set| {
             let heights = (0..self.points.len()).filter_map(|at| members(set).map(|i| self.found[i].heights[at]).min());
             let (worst, total) =

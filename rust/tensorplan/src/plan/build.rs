@@ -3,13 +3,15 @@
 use rustc_hash::FxHashMap;
 
 use super::rooms::{Memory, Room};
-use super::write::{Solved, Timeline, block_plan, document};
+use super::write::{Solved, block_plan, document};
 use super::{BlockPlan, BoundSizes, Job, Plan};
 use crate::error::{Hint, Result, ensure, err, listing};
 use crate::ir::BlockId;
-use crate::order::{self, Policy, Problem, Schedule};
-use crate::pack::{self, Item};
+use crate::order::{self, Policy, Rank};
+use crate::pack;
+use crate::schedule::{self, Constraint, Search, Solution, Timeline};
 use crate::sym::Expr;
+use crate::table::Table;
 
 pub(crate) fn plan(job: Job, sizes: BoundSizes) -> Result<Plan> {
     let memory = Memory::new(job, BlockId::ROOT)?;
@@ -40,25 +42,23 @@ fn measure(job: Job, memory: &Memory) -> Result<(Vec<BlockPlan>, Vec<[u64; 2]>)>
     Ok((subgraphs, sizes))
 }
 
-/// Orders a block as the options say. A user's priorities are for the top level; subgraphs then keep the file's order.
-pub(super) fn schedule(job: Job, memory: &Memory, problem: &Problem) -> Result<Schedule> {
+/// How a block is searched. A user's priorities are for the top level; subgraphs then keep the file's order.
+pub(super) fn search_for(job: Job, memory: &Memory) -> Result<Search> {
     let (graph, options) = (job.graph(), job.options);
+    let nodes = graph[memory.block].nodes.len();
     let policy = match &options.order {
         Policy::Priority(_) if memory.block != BlockId::ROOT => Policy::File,
         Policy::Priority(by_position) => {
-            let (given, nodes) = (by_position.len(), problem.nodes);
+            let given = by_position.len();
             ensure!(given == nodes, Usage, "there are {given} priorities for {nodes} nodes");
             Policy::Priority(graph.root().sorted.iter().map(|&node| by_position[graph[node].position()]).collect())
         }
         policy => policy.clone(),
     };
     // Thousands of small subgraphs must not each get a whole model's budget.
-    let share = if memory.block == BlockId::ROOT {
-        1.0
-    } else {
-        (problem.nodes as f64 / graph.nodes.len().max(1) as f64).min(1.0)
-    };
-    order::schedule(problem, &policy, options.effort * share, &options.watch)
+    let share =
+        if memory.block == BlockId::ROOT { 1.0 } else { (nodes as f64 / graph.nodes.len().max(1) as f64).min(1.0) };
+    Ok(Search { policy, effort: options.effort * share, packing: pack_options(job, memory) })
 }
 
 pub(super) fn pack_options(job: Job, memory: &Memory) -> pack::Options {
@@ -74,30 +74,12 @@ pub(super) fn pack_options(job: Job, memory: &Memory) -> pack::Options {
 fn solve(job: Job, memory: &Memory) -> Result<BlockPlan> {
     let (subgraphs, sizes) = measure(job, memory)?;
     let problem = memory.problem(job, &sizes)?;
-    let schedule = schedule(job, memory, &problem)?;
+    let constraints = Table::filled(Constraint::default(), sizes.len());
+    let Solution { timeline, offsets, banks } = schedule::solve(&problem, &constraints, &search_for(job, memory)?)?;
     let bytes: Vec<u64> = sizes.iter().map(|size| size[0]).collect();
-    let carried: u64 = bytes[..memory.carried].iter().sum();
-    let mut options = pack_options(job, memory);
-    let mut attempt = |order: Vec<u32>| -> Result<_> {
-        let timeline = Timeline::new(memory, &problem, order);
-        let item =
-            |(&(lower, upper), &head): (&(u32, u32), &u32)| Item::new(lower.into(), upper.into(), bytes[head as usize]);
-        let packing = pack::pack(&timeline.chains.iter().zip(&timeline.heads).map(item).collect::<Vec<_>>(), &options)?;
-        options.effort /= 2.0;
-        Ok((packing, timeline))
-    };
-    let mut best = attempt(schedule.order)?;
-    // Orders of equal peak pack differently.
-    for order in schedule.alternatives.into_iter().take(3) {
-        if best.0.height > schedule.peak + carried {
-            best = std::cmp::min_by_key(best, attempt(order)?, |tried| tried.0.height);
-        }
-    }
     // Writing the plan out is the peak of our own memory.
-    drop((problem, sizes));
-    let (packing, timeline) = best;
-    let offsets: Vec<u64> = timeline.chain_of.iter().map(|&chain| packing.offsets[chain as usize]).collect();
-    let lower_bound = schedule.lower_bound + carried;
+    drop((problem, constraints, sizes));
+    let lower_bound = banks[0].lower_bound;
     Ok(block_plan(
         job,
         Solved { memory, timeline: &timeline, offsets: &offsets, bytes: &bytes, lower_bound, subgraphs },
@@ -111,9 +93,9 @@ pub(crate) fn from_offsets(job: Job, sizes: BoundSizes, order: &[u32], offsets: 
     let (graph, memory) = (job.graph(), Memory::new(job, BlockId::ROOT)?);
     let (subgraphs, measured) = measure(job, &memory)?;
     let mut problem = memory.problem(job, &measured)?;
-    let mut rank_of: FxHashMap<u32, u32> =
-        (0..).zip(&graph.root().sorted).map(|(rank, &node)| (graph[node].position, rank)).collect();
-    let ranks: Option<Vec<u32>> = order.iter().map(|position| rank_of.remove(position)).collect();
+    let mut rank_of: FxHashMap<u32, Rank> =
+        (0..).map(Rank).zip(&graph.root().sorted).map(|(rank, &node)| (graph[node].position, rank)).collect();
+    let ranks: Option<Vec<Rank>> = order.iter().map(|position| rank_of.remove(position)).collect();
     let ranks = ranks
         .filter(|_| rank_of.is_empty())
         .ok_or_else(|| err!(Plan, "the order must hold each of the {} nodes once", problem.nodes))?;
@@ -134,12 +116,11 @@ pub(crate) fn from_offsets(job: Job, sizes: BoundSizes, order: &[u32], offsets: 
         Ok(first)
     };
     let offsets: Vec<u64> = memory.rooms.iter().map(offset).collect::<Result<_>>()?;
-    let lower_bound = order::lower_bound(&problem, &(0..problem.nodes as u32).collect::<Vec<_>>(), 0.0);
-    for (index, buffer) in problem.buffers.iter_mut().enumerate() {
-        buffer.donors.retain(|donor| offsets[*donor as usize] == offsets[index]);
+    let lower_bound = order::lower_bound(&problem, &problem.file_order(), 0.0);
+    for (id, buffer) in problem.buffers.iter_mut() {
+        buffer.donors.retain(|donor| offsets[donor.index()] == offsets[id.index()]);
     }
-    let (timeline, bytes) =
-        (Timeline::new(&memory, &problem, ranks), measured.iter().map(|size| size[0]).collect::<Vec<_>>());
+    let (timeline, bytes) = (Timeline::new(&problem, ranks), measured.iter().map(|size| size[0]).collect::<Vec<_>>());
     let solved =
         Solved { memory: &memory, timeline: &timeline, offsets: &offsets, bytes: &bytes, lower_bound, subgraphs };
     let root = block_plan(job, solved, &mut Expr::clone);

@@ -9,15 +9,16 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-use super::build::{pack_options, schedule};
+use super::build::{pack_options, search_for};
 use super::rooms::{Memory, Room};
-use super::write::{AtSizes, Solved, Timeline, block_plan, document};
+use super::write::{AtSizes, Solved, block_plan, document};
 use super::{BlockPlan, BoundSizes, Job, Plan, PlanOptions};
 use crate::error::{ErrorKind, Result, bail, ensure, err};
 use crate::ir::{BlockId, Fact, Signature};
 use crate::ops::Stake;
-use crate::order::{self, Policy, Problem};
-use crate::pack::{Stacking, stackings};
+use crate::order::{self, Policy, Problem, Rank};
+use crate::pack::{PlacementOrder, placement_orders};
+use crate::schedule::Timeline;
 use crate::shapes::{Analysis, Checks, Condition, SymbolValues};
 use crate::sym::{Expr, Func, Register, Registers, Tape, TapeBuilder};
 
@@ -76,17 +77,17 @@ fn room_name(job: Job, room: &Room) -> String {
 }
 
 /// The order whose worst peak over the samples is nearest to the best that any candidate has there.
-fn choose_order(job: Job, memory: &Memory, samples: &[Vec<u64>]) -> Result<Vec<u32>> {
+fn choose_order(job: Job, memory: &Memory, samples: &[Vec<u64>]) -> Result<Vec<Rank>> {
     let problem = |sizes: &Vec<u64>| memory.problem(job, &sizes.iter().map(|&bytes| [bytes; 2]).collect::<Vec<_>>());
     let problems: Vec<Problem> = samples.iter().map(problem).collect::<Result<_>>()?;
     let peaks =
-        |order: &[u32]| problems.iter().map(|problem| order::lifetimes(problem, order).peak()).collect::<Vec<_>>();
-    let mut tried: Vec<(Vec<u32>, Vec<u64>)> = Vec::new();
+        |order: &[Rank]| problems.iter().map(|problem| order::lifetimes(problem, order).peak()).collect::<Vec<_>>();
+    let mut tried: Vec<(Vec<Rank>, Vec<u64>)> = Vec::new();
     let searching = job.options.order == Policy::Memory;
     for (sample, problem) in problems.iter().enumerate().rev().take(if searching { usize::MAX } else { 1 }) {
         let best = tried.iter().min_by_key(|tried| tried.1[sample]);
         if tried.len() < 6 && best.is_none_or(|best| order::lower_bound(problem, &best.0, 0.0) < best.1[sample]) {
-            let order = schedule(job, memory, problem)?.order;
+            let order = search_for(job, memory)?.order(problem)?.order;
             let found = peaks(&order);
             tried.push((order, found));
         }
@@ -127,26 +128,26 @@ fn search(job: Job, memory: &Memory, points: &[SymbolValues]) -> Result<(Choices
             .for_each(|(sizes, (own, inner))| sizes.push(own.saturating_add(inner)));
     }
     let order = choose_order(job, memory, &samples)?;
-    let timeline = Timeline::new(memory, &memory.problem(job, &vec![[0; 2]; memory.rooms.len()])?, order);
+    let timeline = Timeline::new(&memory.problem(job, &vec![[0; 2]; memory.rooms.len()])?, order);
     let samples: Vec<Vec<u64>> =
-        samples.iter().map(|sizes| timeline.heads.iter().map(|&head| sizes[head as usize]).collect()).collect();
-    let mut found = stackings(&timeline.chains, &samples, &pack_options(job, memory))?;
+        samples.iter().map(|sizes| timeline.heads.iter().map(|&head| sizes[head.index()]).collect()).collect();
+    let mut found = placement_orders(&timeline.chains, &samples, &pack_options(job, memory))?;
     found.truncate(if memory.block == BlockId::ROOT { usize::MAX } else { 1 });
     let height = |sizes: &Vec<u64>| {
-        let offsets = found.first().map_or(Ok(Vec::new()), |stacking| stacking.offsets(sizes))?;
+        let offsets = found.first().map_or(Ok(Vec::new()), |placed| placed.offsets(sizes))?;
         Ok(offsets.iter().zip(sizes).map(|(offset, size)| offset.saturating_add(*size)).max().unwrap_or(0))
     };
     let heights = samples.iter().map(height).collect::<Result<_>>()?;
-    let name = |&chain: &u32| room_name(job, &memory.rooms[timeline.heads[chain as usize] as usize]);
-    choices.rankings = found.iter().map(|stacking| stacking.ranking.iter().map(name).collect()).collect();
+    let name = |&chain: &u32| room_name(job, &memory.rooms[timeline.heads[chain as usize].index()]);
+    choices.rankings = found.iter().map(|placed| placed.ranking.iter().map(name).collect()).collect();
     choices.order =
-        timeline.order.iter().map(|&rank| graph[graph[memory.block].sorted[rank as usize]].position).collect();
+        timeline.order.iter().map(|&rank| graph[graph[memory.block].sorted[rank.index()]].position).collect();
     Ok((choices, heights))
 }
 
 /// The saved order as ranks. Should a later release know of an ordering edge that it breaks, it is mended as little as
 /// the edges allow.
-fn restore_order(job: Job, memory: &Memory, positions: &[u32]) -> Result<Vec<u32>> {
+fn restore_order(job: Job, memory: &Memory, positions: &[u32]) -> Result<Vec<Rank>> {
     let (graph, block) = (job.graph(), &job.graph()[memory.block]);
     let mut steps = vec![None; block.nodes.len()];
     (0_u32..)
@@ -158,8 +159,8 @@ fn restore_order(job: Job, memory: &Memory, positions: &[u32]) -> Result<Vec<u32
         .ok_or_else(|| err!(Plan, "the order must hold each node once"))?;
     let edges: Vec<_> = memory.edges.iter().map(|&(from, to)| (steps[from as usize], steps[to as usize])).collect();
     let sorted = order::sort_edges(steps.len(), &edges).map_err(|_| err!(Plan, "the nodes cannot be ordered"))?;
-    let mut rank_at = vec![0; steps.len()];
-    (0..).zip(&steps).for_each(|(rank, &step)| rank_at[step as usize] = rank);
+    let mut rank_at = vec![Rank(0); steps.len()];
+    (0..).map(Rank).zip(&steps).for_each(|(rank, &step)| rank_at[step as usize] = rank);
     Ok(sorted.into_iter().map(|step| rank_at[step as usize]).collect())
 }
 
@@ -224,22 +225,22 @@ fn compile(job: Job, memory: &Memory, choices: &Choices, tape: &mut TapeBuilder)
         bytes.push(tape.apply(Func::Add, own, inner));
     }
     let order = restore_order(job, memory, &choices.order)?;
-    let timeline = Timeline::new(memory, &memory.problem(job, &vec![[0; 2]; memory.rooms.len()])?, order);
-    let names: Vec<String> = timeline.heads.iter().map(|&head| room_name(job, &memory.rooms[head as usize])).collect();
+    let timeline = Timeline::new(&memory.problem(job, &vec![[0; 2]; memory.rooms.len()])?, order);
+    let names: Vec<String> = timeline.heads.iter().map(|&head| room_name(job, &memory.rooms[head.index()])).collect();
     let mut layouts = Vec::new();
     for saved in choices.rankings.iter().take(if memory.block == BlockId::ROOT { 16 } else { 1 }) {
         // A buffer that the ranking does not name goes on top, which is as safe as any other place.
         let level: FxHashMap<&str, usize> = saved.iter().map(String::as_str).zip(0..).collect();
         let mut ranking: Vec<u32> = (0..names.len() as u32).collect();
         ranking.sort_by_cached_key(|&chain| level.get(&*names[chain as usize]).copied().unwrap_or(usize::MAX));
-        let stacking = Stacking::from_ranking(&timeline.chains, ranking)?;
+        let placed = PlacementOrder::from_ranking(&timeline.chains, ranking)?;
         let (mut starts, mut ends) = (vec![tape.int(0); names.len()], vec![tape.int(0); names.len()]);
-        for chain in stacking.ranking.iter().map(|&chain| chain as usize) {
+        for chain in placed.ranking.iter().map(|&chain| chain as usize) {
             starts[chain] =
-                tape.reduce(Func::Max, stacking.below[chain].iter().map(|&lower| ends[lower as usize]).collect(), 0);
-            ends[chain] = tape.apply(Func::Add, starts[chain], bytes[timeline.heads[chain] as usize]);
+                tape.reduce(Func::Max, placed.below[chain].iter().map(|&lower| ends[lower as usize]).collect(), 0);
+            ends[chain] = tape.apply(Func::Add, starts[chain], bytes[timeline.heads[chain].index()]);
         }
-        let offsets = timeline.chain_of.iter().map(|&chain| starts[chain as usize]).collect();
+        let offsets = timeline.by_buffer(&starts);
         layouts.push(Layout { offsets, height: tape.reduce(Func::Max, ends, 0) });
     }
     ensure!(!layouts.is_empty(), Plan, "the buffers have no ranking");

@@ -11,7 +11,7 @@ use super::{Job, Place, mutations};
 use crate::error::{Error, Hint, Result, err};
 use crate::ir::{BlockId, Fact, NodeId, ValueId, ValueKind, layout};
 use crate::ops::Alias;
-use crate::order::{self, Problem};
+use crate::order::{self, BufferId, Problem, Rank};
 use crate::shapes::Analysis;
 use crate::sym::Expr;
 
@@ -133,9 +133,9 @@ impl Memory {
                 && job.analysis.facts[input].is_tensor()
                 && !is_state();
             let place = if is_held || job.analysis.carried.contains(&input) { Place::Arena } else { Place::Input };
-            memory.settle(&storages, input, (place, input), 0)?;
+            memory.settle(&storages, input, (place, input), None)?;
         }
-        memory.carried = memory.rooms.len();
+        memory.carried = if block == BlockId::ROOT { 0 } else { memory.rooms.len() };
         for (rank, id, node, effects) in storages.nodes() {
             for result in node.results() {
                 let place =
@@ -144,7 +144,7 @@ impl Memory {
                     &storages,
                     result,
                     moved.places.get(&result).copied().unwrap_or((place, result)),
-                    rank,
+                    Some(Rank(rank)),
                 )?;
             }
             let workspace =
@@ -153,7 +153,7 @@ impl Memory {
                 let subgraphs: Vec<_> =
                     effects.runs.iter().map(|&inner| Self::new(job, inner)).collect::<Result<_>>()?;
                 memory.undecided = memory.undecided.or(subgraphs.iter().find_map(|inner| inner.undecided));
-                let life = order::Buffer { producer: rank, ..Default::default() };
+                let life = order::Buffer { producer: Some(Rank(rank)), ..Default::default() };
                 memory.rooms.push(Room { bytes: workspace, node: Some(id), subgraphs, life, ..Room::default() });
             }
         }
@@ -169,7 +169,13 @@ impl Memory {
     }
 
     /// Gives a value its home: its root's, or `wanted` if it is a root itself.
-    fn settle(&mut self, storages: &Storages, value: ValueId, wanted: (Place, ValueId), rank: u32) -> Result<()> {
+    fn settle(
+        &mut self,
+        storages: &Storages,
+        value: ValueId,
+        wanted: (Place, ValueId),
+        producer: Option<Rank>,
+    ) -> Result<()> {
         let (analysis, graph) = (storages.job.analysis, storages.graph);
         let (fact, root, alias) = (&analysis.facts[value], storages.root(value), storages.alias(value));
         if matches!(fact.kind, ValueKind::Scalar | ValueKind::Opaque) {
@@ -200,7 +206,7 @@ impl Memory {
                 None => {
                     home.room = Some(self.rooms.len() as u32);
                     let copied = copy || effects.is_some_and(|effects| effects.copies);
-                    let life = order::Buffer { producer: rank, ..Default::default() };
+                    let life = order::Buffer { producer, ..Default::default() };
                     self.rooms.push(Room { bytes, life, copied, ..Room::default() });
                 }
             }
@@ -229,7 +235,7 @@ impl Memory {
     }
 
     fn find_readers(&mut self, storages: &Storages) {
-        let mut lives = vec![(SmallVec::<[u32; 4]>::new(), false); storages.slots()];
+        let mut lives = vec![(SmallVec::<[Rank; 4]>::new(), false); storages.slots()];
         let at = |value: ValueId| storages.slot(storages.root(value));
         storages.block.output_values().for_each(|output| lives[at(output)].1 = true);
         // Backwards, so that a result has all its readers by the time that what it may alias inherits them.
@@ -244,7 +250,10 @@ impl Memory {
                     life.0.extend_from_slice(if life.1 { &[] } else { &readers });
                 }
             }
-            node.inputs.iter().filter(|_| !effects.metadata_only).for_each(|&input| lives[at(input)].0.push(rank));
+            node.inputs
+                .iter()
+                .filter(|_| !effects.metadata_only)
+                .for_each(|&input| lives[at(input)].0.push(Rank(rank)));
         }
         for room in &mut self.rooms {
             if let Some(&owner) = room.values.first() {
@@ -288,7 +297,7 @@ impl Memory {
                 let fits = self.rooms[donor].bytes == self.rooms[room].bytes
                     && operands.all(|&other| laid_alike(&facts[other]));
                 let donors = &mut self.rooms[room].life.donors;
-                let donor = (donor - self.carried) as u32;
+                let donor = BufferId(donor as u32);
                 if fits && !donors.contains(&donor) {
                     donors.push(donor);
                 }
@@ -318,16 +327,17 @@ impl Memory {
         self.apart = sizes.into_values().collect();
     }
 
-    /// The scheduler's view, given each room's bytes and the least that it could be. Carried rooms are left out.
+    /// The scheduler's view, given each room's bytes and the least that it could be.
     pub(super) fn problem(&self, job: Job, sizes: &[[u64; 2]]) -> Result<Problem> {
         let total = sizes.iter().try_fold(0_i64, |total, size| total.checked_add_unsigned(size[0]));
         total.ok_or_else(|| err!(Overflow, "at these sizes the tensors' bytes overflow 64 bits"))?;
-        let rooms = self.rooms.iter().zip(sizes).skip(self.carried);
-        let buffers =
-            rooms.map(|(room, &[bytes, least_bytes])| order::Buffer { bytes, least_bytes, ..room.life.clone() });
+        let buffers = self.rooms.iter().zip(sizes).enumerate().map(|(index, (room, &[bytes, least_bytes]))| {
+            let output = room.life.output || index < self.carried;
+            order::Buffer { bytes, least_bytes, output, ..room.life.clone() }
+        });
         Ok(Problem {
             nodes: job.graph()[self.block].nodes.len(),
-            edges: self.edges.clone(),
+            edges: self.edges.iter().map(|&(from, to)| (Rank(from), Rank(to))).collect(),
             buffers: buffers.collect(),
         })
     }

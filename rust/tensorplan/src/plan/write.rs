@@ -1,4 +1,4 @@
-//! Lifetimes under a chosen order, and the written form of a block's plan once its offsets are known.
+//! The written form of a block's plan once its offsets are known.
 
 use std::sync::Arc;
 
@@ -7,43 +7,9 @@ use super::rooms::Memory;
 use super::unbounded::needs_bounds;
 use super::{BlockPlan, BoundSizes, Buffer, Job, Place, Placement, PlanOptions, Resident, SubgraphPlan};
 use crate::ir::{ValueId, layout};
-use crate::order::{self, Problem};
+use crate::order::{BufferId, Rank};
+use crate::schedule::Timeline;
 use crate::sym::Expr;
-
-/// When each room is live under one order. Rooms that take each other over in place form a *chain*, packed as one.
-pub(super) struct Timeline {
-    /// Ranks.
-    pub order: Vec<u32>,
-    /// By room: its first and last step, the room that it overwrites, and its chain.
-    spans: Vec<(u32, u32)>,
-    reuses: Vec<Option<u32>>,
-    pub chain_of: Vec<u32>,
-    /// By chain: its half-open lifetime, and its first room.
-    pub chains: Vec<(u32, u32)>,
-    pub heads: Vec<u32>,
-}
-
-impl Timeline {
-    pub(super) fn new(memory: &Memory, problem: &Problem, order: Vec<u32>) -> Self {
-        let lifetimes = order::lifetimes(problem, &order);
-        let throughout = (0, (order.len() as u32).saturating_sub(1));
-        let spans: Vec<_> = std::iter::repeat_n(throughout, memory.carried).chain(lifetimes.spans).collect();
-        let donors = lifetimes.reuses.into_iter().map(|donor| Some(donor? + memory.carried as u32));
-        let reuses: Vec<_> = std::iter::repeat_n(None, memory.carried).chain(donors).collect();
-        let (mut chain_of, mut chains, mut heads) = (Vec::<u32>::new(), Vec::new(), Vec::new());
-        for (room, (&(first, last), donor)) in (0..).zip(spans.iter().zip(&reuses)) {
-            // A donor's node comes earlier in the file, and so does its room.
-            let chain = donor.map_or(chains.len() as u32, |donor| chain_of[donor as usize]);
-            if donor.is_none() {
-                chains.push((first, last + 1));
-                heads.push(room);
-            }
-            chains[chain as usize].1 = last + 1;
-            chain_of.push(chain);
-        }
-        Self { order, spans, reuses, chain_of, chains, heads }
-    }
-}
 
 /// A block with its order and offsets chosen.
 pub(super) struct Solved<'a> {
@@ -91,15 +57,15 @@ pub(super) fn block_plan(job: Job, solved: Solved, at: AtSizes) -> BlockPlan {
     let Solved { memory, timeline, offsets, bytes, lower_bound, subgraphs } = solved;
     let (graph, block) = (job.graph(), &job.graph()[memory.block]);
     let name = |value: ValueId| graph[value].name.clone();
-    let position = |&rank: &u32| graph[block.sorted[rank as usize]].position;
-    let buffers = memory.rooms.iter().enumerate().map(|(index, room)| Buffer {
-        offset: offsets[index],
-        bytes: bytes[index],
+    let position = |rank: Rank| graph[block.sorted[rank.index()]].position;
+    let buffers = (0..).map(BufferId).zip(&memory.rooms).map(|(id, room)| Buffer {
+        offset: offsets[id.index()],
+        bytes: bytes[id.index()],
         values: room.values.iter().copied().map(name).collect(),
         node: room.node.map(|node| graph[node].position),
-        reuses: timeline.reuses[index],
-        first: timeline.spans[index].0,
-        last: timeline.spans[index].1,
+        reuses: timeline.reuses[id].map(|donor| donor.0),
+        first: timeline.spans[id].0.0,
+        last: timeline.spans[id].1.0,
         output: room.life.output,
         copied: room.copied,
     });
@@ -115,14 +81,14 @@ pub(super) fn block_plan(job: Job, solved: Solved, at: AtSizes) -> BlockPlan {
             .is_some_and(|home| home.place == Place::Unbounded && (home.storage == *value || varies()))
     };
     let mut plan = BlockPlan {
-        order: timeline.order.iter().map(position).collect(),
+        order: timeline.order.iter().copied().map(position).collect(),
         arena_bytes: offsets.iter().zip(bytes).map(|(offset, bytes)| offset.saturating_add(*bytes)).max().unwrap_or(0),
         peak_bytes: 0,
         lower_bound_bytes: lower_bound,
         buffers: buffers.collect(),
         values: Default::default(),
         unbounded: block.values.iter().copied().filter(unbounded).map(name).collect(),
-        weight_only_nodes: memory.weight_only.iter().map(position).collect(),
+        weight_only_nodes: memory.weight_only.iter().map(|&rank| position(Rank(rank))).collect(),
         subgraphs: places.zip(subgraphs).map(|((node, index), plan)| SubgraphPlan { node, index, plan }).collect(),
     };
     plan.values.reserve(block.values.len());

@@ -3,21 +3,23 @@
 use super::graph::{Graph, Origin};
 use super::solve::Constraint;
 use crate::error::{Result, err};
-use crate::order::{self, Policy, Problem};
+use crate::order::{self, BufferId, Policy, Problem, Rank};
+use crate::table::Table;
 
 pub(super) struct Lowered {
     pub problem: Problem,
-    pub constraints: Vec<Constraint>,
-    /// By rank, the caller's index.
-    pub nodes: Vec<u32>,
+    pub constraints: Table<BufferId, Constraint>,
+    /// The caller's indices.
+    pub nodes: Table<Rank, u32>,
 }
 
 pub(super) fn lower(graph: &Graph) -> Result<Lowered> {
     let origins = graph.check()?;
-    let mut edges = edges(graph, &origins);
-    let nodes = order::sort_edges(graph.nodes.len(), &edges)?;
-    let ranks = order::steps_of(&nodes);
-    edges.iter_mut().for_each(|edge| *edge = (ranks[edge.0 as usize], ranks[edge.1 as usize]));
+    let edges = edges(graph, &origins);
+    let nodes: Table<Rank, u32> = order::sort_edges(graph.nodes.len(), &edges)?.into_iter().collect();
+    let mut ranks = vec![Rank(0); nodes.len()];
+    nodes.iter().for_each(|(rank, &node)| ranks[node as usize] = rank);
+    let edges = edges.into_iter().map(|(from, to)| (ranks[from as usize], ranks[to as usize])).collect();
 
     let mut buffers = Vec::with_capacity(origins.len());
     let mut total = 0_i64;
@@ -26,14 +28,12 @@ pub(super) fn lower(graph: &Graph) -> Result<Lowered> {
         let size = if origin == Origin::Unused { 0 } else { buffer.size };
         let bytes = size.checked_next_multiple_of(buffer.alignment).ok_or_else(overflow)?;
         total = total.checked_add_unsigned(bytes).ok_or_else(overflow)?;
-        let sized = order::Buffer { bytes, least_bytes: bytes, ..Default::default() };
-        buffers.push(match origin {
-            Origin::Unused | Origin::Input => order::Buffer { input: true, ..sized },
-            Origin::Persistent => order::Buffer { input: true, output: true, ..sized },
-            Origin::ResultOf(node) | Origin::ScratchOf(node) => {
-                order::Buffer { producer: ranks[node as usize], ..sized }
-            }
-        });
+        let producer = match origin {
+            Origin::ResultOf(node) | Origin::ScratchOf(node) => Some(ranks[node as usize]),
+            Origin::Unused | Origin::Input | Origin::Persistent => None,
+        };
+        let output = origin == Origin::Persistent;
+        buffers.push(order::Buffer { bytes, least_bytes: bytes, producer, output, ..Default::default() });
     }
     graph.outputs.iter().for_each(|&output| buffers[output as usize].output = true);
     for (node, &rank) in graph.nodes.iter().zip(&ranks) {
@@ -42,12 +42,16 @@ pub(super) fn lower(graph: &Graph) -> Result<Lowered> {
             let [made, old] =
                 [result, read].map(|buffer| (buffers[buffer as usize].bytes, graph.buffers[buffer as usize].bank));
             if made == old && !buffers[read as usize].output {
-                buffers[result as usize].donors.push(read);
+                buffers[result as usize].donors.push(BufferId(read));
             }
         }
     }
     let constraints = graph.buffers.iter().map(|buffer| Constraint { bank: buffer.bank, alignment: buffer.alignment });
-    Ok(Lowered { problem: Problem { nodes: nodes.len(), edges, buffers }, constraints: constraints.collect(), nodes })
+    Ok(Lowered {
+        problem: Problem { nodes: nodes.len(), edges, buffers: buffers.into_iter().collect() },
+        constraints: constraints.collect(),
+        nodes,
+    })
 }
 
 /// What must run before what, by the caller's indices.
@@ -82,6 +86,6 @@ impl Lowered {
     pub(super) fn policy(&self, policy: &Policy) -> Result<Policy> {
         let Policy::Priority(priorities) = policy else { return Ok(policy.clone()) };
         order::check_priorities(priorities, self.nodes.len())?;
-        Ok(Policy::Priority(self.nodes.iter().map(|&node| priorities[node as usize]).collect()))
+        Ok(Policy::Priority(self.nodes.values().iter().map(|&node| priorities[node as usize]).collect()))
     }
 }

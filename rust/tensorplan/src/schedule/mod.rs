@@ -30,7 +30,7 @@ mod verify;
 
 pub use graph::{Buffer, Graph, Node};
 pub use solve::Bank;
-pub(crate) use solve::{Constraint, Search, solve};
+pub(crate) use solve::{Constraint, Search, Solution, solve};
 pub(crate) use timeline::Timeline;
 pub use verify::verify;
 
@@ -77,8 +77,8 @@ pub fn schedule(graph: &Graph, options: &Options) -> Result<Schedule> {
     let lowered = lower::lower(graph)?;
     let Options { effort, ref watch, .. } = *options;
     let packing = pack::Options { effort, watch: watch.clone(), in_plan: true, ..pack::Options::default() };
-    let search = Search { policy: &lowered.policy(&options.order)?, effort, packing };
+    let search = Search { policy: lowered.policy(&options.order)?, effort, packing };
     let solution = solve(&lowered.problem, &lowered.constraints, &search)?;
-    let order = solution.timeline.order.iter().map(|&rank| lowered.nodes[rank as usize]).collect();
+    let order = solution.timeline.order.iter().map(|&rank| lowered.nodes[rank]).collect();
     Ok(Schedule { order, offsets: solution.offsets, banks: solution.banks })
 }

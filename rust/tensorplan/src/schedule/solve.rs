@@ -2,8 +2,9 @@
 
 use super::timeline::Timeline;
 use crate::error::Result;
-use crate::order::{self, Policy, Problem};
+use crate::order::{self, BufferId, Policy, Problem, Rank};
 use crate::pack;
+use crate::table::Table;
 
 /// Orders of equal peak pack differently, so this many are tried while the packing is above the peak.
 const MOST_ORDERS: usize = 4;
@@ -21,12 +22,18 @@ impl Default for Constraint {
     }
 }
 
-pub(crate) struct Search<'a> {
-    pub policy: &'a Policy,
+pub(crate) struct Search {
+    pub policy: Policy,
     /// For the order.
     pub effort: f64,
     /// Its watch hears of the order's progress too.
     pub packing: pack::Options,
+}
+
+impl Search {
+    pub(crate) fn order(&self, problem: &Problem) -> Result<order::Schedule> {
+        order::schedule(problem, &self.policy, self.effort, &self.packing.watch)
+    }
 }
 
 /// The bytes of one bank, with each buffer rounded up to its alignment.
@@ -56,9 +63,8 @@ impl Solution {
     }
 }
 
-/// `constraints` has an entry for each buffer.
-pub(crate) fn solve(problem: &Problem, constraints: &[Constraint], search: &Search) -> Result<Solution> {
-    let count = constraints.iter().map(|constraint| constraint.bank as usize).max().unwrap_or(0) + 1;
+pub(crate) fn solve(problem: &Problem, constraints: &Table<BufferId, Constraint>, search: &Search) -> Result<Solution> {
+    let count = constraints.values().iter().map(|constraint| constraint.bank as usize).max().unwrap_or(0) + 1;
     let banked = Banked { problem, constraints, count };
     let Orders { best, alternatives, lower_bounds } = banked.orders(search)?;
     let mut packing = search.packing.clone();
@@ -70,7 +76,7 @@ pub(crate) fn solve(problem: &Problem, constraints: &[Constraint], search: &Sear
         }
     }
     // All inputs are there at once, even those that no node reads.
-    let inputs = banked.totals(|buffer| if buffer.input { buffer.least_bytes } else { 0 });
+    let inputs = banked.totals(|buffer| if buffer.is_input() { buffer.least_bytes } else { 0 });
     for ((bank, bound), inputs) in best.banks.iter_mut().zip(lower_bounds).zip(inputs) {
         bank.lower_bound = bound.max(inputs);
     }
@@ -78,25 +84,29 @@ pub(crate) fn solve(problem: &Problem, constraints: &[Constraint], search: &Sear
 }
 
 struct Orders {
-    best: Vec<u32>,
+    best: Vec<Rank>,
     /// Others that are as low.
-    alternatives: Vec<Vec<u32>>,
+    alternatives: Vec<Vec<Rank>>,
     /// By bank.
     lower_bounds: Vec<u64>,
 }
 
 struct Banked<'a> {
     problem: &'a Problem,
-    constraints: &'a [Constraint],
+    constraints: &'a Table<BufferId, Constraint>,
     count: usize,
 }
 
 impl Banked<'_> {
+    fn bank_of(&self, buffer: BufferId) -> usize {
+        self.constraints[buffer].bank as usize
+    }
+
     /// A sum over the buffers of each bank.
     fn totals(&self, bytes: impl Fn(&order::Buffer) -> u64) -> Vec<u64> {
         let mut totals = vec![0; self.count];
-        for (buffer, constraint) in self.problem.buffers.iter().zip(self.constraints) {
-            totals[constraint.bank as usize] += bytes(buffer);
+        for (id, buffer) in self.problem.buffers.iter() {
+            totals[self.bank_of(id)] += bytes(buffer);
         }
         totals
     }
@@ -104,10 +114,8 @@ impl Banked<'_> {
     /// The problem in which only one bank costs anything.
     fn alone(&self, bank: usize) -> Problem {
         let mut problem = self.problem.clone();
-        for (buffer, constraint) in problem.buffers.iter_mut().zip(self.constraints) {
-            if constraint.bank as usize != bank {
-                *buffer = order::Buffer { input: true, ..Default::default() };
-            }
+        for (_, buffer) in problem.buffers.iter_mut().filter(|&(id, _)| self.bank_of(id) != bank) {
+            *buffer = order::Buffer::default();
         }
         problem
     }
@@ -115,8 +123,8 @@ impl Banked<'_> {
     /// The search lowers one number, the bytes live in all banks together. But banks peak at different steps, so each
     /// is also searched alone, which gives its bound, and the order with the least sum of peaks wins.
     fn orders(&self, search: &Search) -> Result<Orders> {
-        let Search { policy, effort, ref packing } = *search;
-        let together = order::schedule(self.problem, policy, effort, &packing.watch)?;
+        let Search { ref policy, effort, ref packing } = *search;
+        let together = search.order(self.problem)?;
         let totals = self.totals(|buffer| buffer.bytes);
         let used: Vec<usize> = (0..self.count).filter(|&bank| totals[bank] > 0).collect();
         let mut lower_bounds = vec![0; self.count];
@@ -124,7 +132,7 @@ impl Banked<'_> {
             used.iter().for_each(|&bank| lower_bounds[bank] = together.lower_bound);
             return Ok(Orders { best: together.order, alternatives: together.alternatives, lower_bounds });
         }
-        let mut orders = vec![(0..self.problem.nodes as u32).collect(), together.order.clone()];
+        let mut orders = vec![self.problem.file_order(), together.order.clone()];
         orders.extend(together.alternatives);
         for &bank in &used {
             let found = order::schedule(&self.alone(bank), policy, effort / used.len() as f64, &packing.watch)?;
@@ -134,7 +142,7 @@ impl Banked<'_> {
         if *policy != Policy::Memory {
             return Ok(Orders { best: together.order, alternatives: Vec::new(), lower_bounds });
         }
-        let peaks = |order: &Vec<u32>| self.peaks(&Timeline::new(self.problem, order.clone())).iter().sum::<u64>();
+        let peaks = |order: &Vec<Rank>| self.peaks(&Timeline::new(self.problem, order.clone())).iter().sum::<u64>();
         let sums: Vec<u64> = orders.iter().map(peaks).collect();
         let least = sums.iter().min();
         let lowest = orders.into_iter().zip(&sums).filter(|&(_, sum)| Some(sum) == least).map(|(order, _)| order);
@@ -151,8 +159,8 @@ impl Banked<'_> {
         let mut live = vec![0; self.count];
         let mut peaks = vec![0; self.count];
         for (_, starts, head) in events {
-            let bank = self.constraints[head as usize].bank as usize;
-            let bytes = self.problem.buffers[head as usize].bytes;
+            let bank = self.bank_of(head);
+            let bytes = self.problem.buffers[head].bytes;
             live[bank] = if starts { live[bank] + bytes } else { live[bank] - bytes };
             peaks[bank] = live[bank].max(peaks[bank]);
         }
@@ -160,16 +168,16 @@ impl Banked<'_> {
     }
 
     /// Packs each bank under one order. The lower bounds are left at 0.
-    fn place(&self, order: Vec<u32>, options: &pack::Options) -> Result<Solution> {
+    fn place(&self, order: Vec<Rank>, options: &pack::Options) -> Result<Solution> {
         let timeline = Timeline::new(self.problem, order);
         let mut alignments = vec![1; timeline.chains.len()];
-        for (&chain, constraint) in timeline.chain_of.iter().zip(self.constraints) {
-            alignments[chain as usize] = constraint.alignment.max(alignments[chain as usize]);
+        for (buffer, &chain) in timeline.chain_of.iter() {
+            alignments[chain] = self.constraints[buffer].alignment.max(alignments[chain]);
         }
-        let bytes = |chain: usize| self.problem.buffers[timeline.heads[chain] as usize].bytes;
+        let bytes = |chain: usize| self.problem.buffers[timeline.heads[chain]].bytes;
         let mut members = vec![Vec::new(); self.count];
         for (chain, &head) in timeline.heads.iter().enumerate().filter(|&(chain, _)| bytes(chain) > 0) {
-            members[self.constraints[head as usize].bank as usize].push(chain);
+            members[self.bank_of(head)].push(chain);
         }
         let mut starts = vec![0; timeline.chains.len()];
         let mut banks = Vec::with_capacity(self.count);
@@ -181,7 +189,7 @@ impl Banked<'_> {
             members.iter().zip(offsets).for_each(|(&chain, offset)| starts[chain] = offset);
             banks.push(Bank { size, peak, lower_bound: 0 });
         }
-        let offsets = timeline.chain_of.iter().map(|&chain| starts[chain as usize]).collect();
+        let offsets = timeline.by_buffer(&starts);
         Ok(Solution { timeline, offsets, banks })
     }
 }

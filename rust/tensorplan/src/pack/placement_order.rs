@@ -7,15 +7,15 @@ use crate::error::{Result, ensure, err};
 
 /// Who rests on whom. A buffer's offset is the highest end among its `below`, or 0.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Stacking {
+pub(crate) struct PlacementOrder {
     /// Every buffer once, from bottom to top.
     pub ranking: Vec<u32>,
     /// Per buffer, the lower ones that it touches, without those that another of them lies on.
     pub below: Vec<Vec<u32>>,
 }
 
-impl Stacking {
-    /// Stacks buffers with these half-open lifetimes in this order, which may come from a file.
+impl PlacementOrder {
+    /// Places buffers with these half-open lifetimes in this order, which may come from a file.
     pub(crate) fn from_ranking(lifetimes: &[(u32, u32)], ranking: Vec<u32>) -> Result<Self> {
         let count = lifetimes.len();
         ensure!(ranking.len() == count, Plan, "a ranking has {} buffers, but the plan has {count}", ranking.len());
@@ -57,7 +57,7 @@ impl Stacking {
         Ok(Self { ranking, below })
     }
 
-    /// Stacks buffers as a packing has them.
+    /// Orders buffers as a packing has them.
     pub(super) fn from_offsets(lifetimes: &[(u32, u32)], offsets: &[u64]) -> Result<Self> {
         let mut ranking: Vec<u32> = (0..offsets.len() as u32).collect();
         ranking.sort_by_key(|&buffer| offsets[buffer as usize]);

@@ -1,7 +1,7 @@
 """Operators that users describe. What a description leaves out stays as it is for an unknown operator."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 from tensorplan._core import custom as _custom
@@ -36,7 +36,8 @@ class Operator:
 
     `name` is `mylib::op`, `mylib.op.overload` or `my.domain.Op`, and `params` are its parameters in order. Unless it is
     `pure`, it may alias and write any argument and draw random numbers. `results` (each `fresh`, `view of x`,
-    `maybe view of x` or `any`), `writes` and `random` say otherwise.
+    `maybe view of x` or `any`), `writes` and `random` say otherwise. `overwrites` gives, by the index of a fresh result,
+    the parameter that the kernel allows it to lie over in an in-place plan.
 
     `rule` is called as the node calls the operator, with a `Fact` for each tensor, and returns one for each result.
     Without a rule, the shapes that the file records serve.
@@ -52,6 +53,7 @@ class Operator:
         writes: Sequence[str] | None = None,
         random: bool | None = None,
         elementwise: bool = False,
+        overwrites: Mapping[int, str] | None = None,
         rule: Rule | None = None,
     ) -> None:
         if not (rule is None or callable(rule)):
@@ -65,9 +67,10 @@ class Operator:
                 writes=None if writes is None else _listed(writes),
                 random=random,
                 elementwise=elementwise,
+                overwrites=[*{**(overwrites or {})}.items()],
                 rule=None if rule is None else _giving_a_list(rule),
             )
-        except (TypeError, UnicodeError) as error:
+        except (TypeError, OverflowError, UnicodeError) as error:
             raise UsageError(f"{name!r} cannot be described so: {error}") from error
 
     def __repr__(self) -> str:

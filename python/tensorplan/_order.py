@@ -49,7 +49,7 @@ def _array(name: str, values: object) -> NDArray[Any]:
         raise UsageError(f"{name} cannot be read as an array: {error}") from error
 
 
-def _ends(count: int, edges: object) -> NDArray[np.uint32]:
+def _ends(count: int, edges: object) -> NDArray[np.int64]:
     """The two ends of each edge in turn."""
     import numpy as np
 
@@ -57,7 +57,7 @@ def _ends(count: int, edges: object) -> NDArray[np.uint32]:
         edges = list(edges)
     pairs = _array("edges", edges)
     if pairs.shape in {(0,), (0, 2)}:
-        return np.empty(0, np.uint32)
+        return np.empty(0, np.int64)
     if pairs.ndim != 2 or pairs.shape[1] != 2:
         found = f"shape {pairs.shape}" if pairs.ndim else f"a {type(edges).__name__}"
         raise UsageError(f"edges must be pairs, in shape (m, 2), not {found}")
@@ -66,7 +66,7 @@ def _ends(count: int, edges: object) -> NDArray[np.uint32]:
     if pairs.min() < 0 or pairs.max() >= count:
         index = ((pairs < 0) | (pairs >= count)).any(axis=1).argmax()
         raise UsageError(f"edge {index} is {tuple(pairs[index].tolist())}, but there are {count} nodes")
-    return pairs.astype(np.uint32, order="C").ravel()
+    return np.require(pairs, np.int64, ["C", "A"]).ravel()
 
 
 def _ranks(count: int, priority: ArrayLike | Callable[[int], float] | None) -> NDArray[np.int64]:
@@ -80,7 +80,7 @@ def _ranks(count: int, priority: ArrayLike | Callable[[int], float] | None) -> N
     if values.shape != (count,):
         raise UsageError(f"priority must have one number for each of {count} nodes, not shape {values.shape}")
     if np.can_cast(values.dtype, np.int64):
-        return values.astype(np.int64)
+        return np.require(values, np.int64, ["C", "A"])
     if values.dtype.kind not in "ufO" or (
         values.dtype == object and not all(isinstance(v, numbers.Real) for v in values)
     ):

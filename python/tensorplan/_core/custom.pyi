@@ -18,6 +18,7 @@ class Description:
         writes: Sequence[str] | None,
         random: bool | None,
         elementwise: bool,
+        overwrites: Sequence[tuple[int, str]],
         rule: Callable[..., Sequence[Fact]] | None,
     ) -> Self: ...
 

@@ -65,7 +65,7 @@ fn to_error(py: Python<'_>, raised: &PyErr) -> Error {
 #[pymethods]
 impl Description {
     #[new]
-    #[pyo3(signature = (name, params, *, pure, results, writes, random, elementwise, rule))]
+    #[pyo3(signature = (name, params, *, pure, results, writes, random, elementwise, overwrites, rule))]
     #[allow(clippy::too_many_arguments, reason = "they are keywords")]
     fn new(
         name: &str,
@@ -75,6 +75,7 @@ impl Description {
         writes: Option<Vec<String>>,
         random: Option<bool>,
         elementwise: bool,
+        overwrites: Vec<(usize, String)>,
         rule: Option<Py<PyAny>>,
     ) -> PyResult<Self> {
         let mut operator = Operator::new(name, params);
@@ -87,6 +88,7 @@ impl Description {
         if elementwise {
             operator = operator.elementwise();
         }
+        operator = overwrites.iter().fold(operator, |operator, (result, param)| operator.overwrites(*result, param));
         operator = writes.into_iter().fold(operator, Operator::writes);
         operator = random.into_iter().fold(operator, Operator::random);
         if let Some(rule) = rule {

@@ -11,11 +11,12 @@ use crate::bridge::{Raise, to_py_err};
 fn toposort<'py>(
     py: Python<'py>,
     node_count: usize,
-    ends: PyReadonlyArray1<'py, u32>,
+    ends: PyReadonlyArray1<'py, i64>,
     ranks: PyReadonlyArray1<'py, i64>,
 ) -> PyResult<Bound<'py, PyArray1<i64>>> {
     // Copies, since other threads may write to the arrays once the GIL is released.
-    let edges: Vec<(u32, u32)> = ends.as_slice()?.as_chunks().0.iter().map(|&[from, to]| (from, to)).collect();
+    let edges: Vec<(u32, u32)> =
+        ends.as_slice()?.as_chunks().0.iter().map(|&[from, to]| (from as u32, to as u32)).collect();
     let ranks = ranks.as_slice()?.to_vec();
     let rank = |node: u32| ranks.get(node as usize).copied().unwrap_or(node.into());
     match py.detach(|| toposort_edges(node_count, &edges, rank)).raise()? {

@@ -74,9 +74,13 @@ fn check_names(cx: &Context) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn apply(cx: &mut Context, rule: Option<&ShapeRule>) -> Result<()> {
+/// `overwrites` pairs the indices of results with the positions of parameters.
+pub(super) fn apply(cx: &mut Context, overwrites: &[(usize, usize)], rule: Option<&ShapeRule>) -> Result<()> {
     check_names(cx)?;
     cx.effects.elementwise &= cx.results.len() == 1;
+    let values =
+        |&(result, param): &(usize, usize)| Some(((*cx.node.outputs.get(result)?)?, cx.arg(param).as_value()?));
+    cx.effects.overwrites = overwrites.iter().filter_map(values).collect();
     let Some(rule) = rule else { return Ok(()) };
     let params = cx.operator.params.iter().enumerate();
     let mut arguments = Arguments {

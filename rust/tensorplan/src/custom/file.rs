@@ -52,6 +52,7 @@ enum Literal {
 #[serde(deny_unknown_fields)]
 struct Described {
     memory: Option<Spanned<String>>,
+    overwrites: Option<Spanned<String>>,
     like: Option<Spanned<String>>,
     dtype: Option<Spanned<String>>,
     shape: Option<Spanned<Shape>>,
@@ -143,7 +144,9 @@ impl Described {
 impl Entry {
     fn operator(self) -> Located<Operator> {
         let mut operator = Operator::new(self.name.get_ref(), &self.params);
-        (operator.pure, operator.random, operator.elementwise) = (self.pure, self.random, self.elementwise);
+        operator.pure = self.pure;
+        operator.random = self.random;
+        operator.elementwise = self.elementwise;
         for written in self.writes.iter().flatten() {
             at(written, |name| operator.position(name))?;
         }
@@ -161,6 +164,10 @@ impl Entry {
         for result in &self.result {
             let read = |text: &String| text.parse().and_then(|it: Memory| operator.aliasing(Some(&it)).map(|_| it));
             let memory = result.memory.as_ref().map(|memory| at(memory, read)).transpose()?;
+            if let Some(name) = &result.overwrites {
+                at(name, |name| operator.position(name))?;
+                operator.overwrites.push((operator.results.len(), name.get_ref().clone()));
+            }
             operator.results.push(memory);
             result.fact(&self.params, &mut None)?;
         }

@@ -26,7 +26,6 @@ pub use file::from_toml;
 
 use crate::error::{Error, Result, ensure, err, listing};
 use crate::ir::{Arg, Fact};
-use crate::model::Model;
 use crate::ops::{self, Aliasing, Param, Rule};
 
 /// Whose memory a result is. As text: `fresh`, `view of x`, `maybe view of x` or `any`.
@@ -59,7 +58,7 @@ impl FromStr for Memory {
 
 type ShapeRule = Arc<dyn Fn(&mut Arguments) -> Result<Vec<Fact>> + Send + Sync>;
 
-/// The description of one operator, for [`Model::with_operators`]. Plans trust it.
+/// The description of one operator, for [`Model::with_operators`](crate::Model::with_operators). Plans trust it.
 #[derive(Clone)]
 #[must_use]
 pub struct Operator {
@@ -71,6 +70,7 @@ pub struct Operator {
     writes: Option<Vec<String>>,
     random: Option<bool>,
     elementwise: bool,
+    overwrites: Vec<(usize, String)>,
     rule: Option<ShapeRule>,
 }
 
@@ -82,8 +82,18 @@ impl Operator {
     /// `name` is `mylib::op` (every overload), `mylib.op.overload`, or for ONNX `my.domain.Op`. `params` are the
     /// schema's names in order; for ONNX, any names for the inputs in order, and then the attributes.
     pub fn new(name: &str, params: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        let (defaults, results, pure, writes, random, elementwise, rule) = Default::default();
-        Self { name: name.into(), params: owned(params), defaults, results, pure, writes, random, elementwise, rule }
+        Self {
+            name: name.into(),
+            params: owned(params),
+            defaults: Vec::new(),
+            results: Vec::new(),
+            pure: false,
+            writes: None,
+            random: None,
+            elementwise: false,
+            overwrites: Vec::new(),
+            rule: None,
+        }
     }
 
     /// The name that it was given.
@@ -118,6 +128,13 @@ impl Operator {
         Self { elementwise: true, ..self }
     }
 
+    /// Its kernel allows the fresh result with this index, from 0, to lie over that parameter. An in-place plan does
+    /// that where both have the same shape and layout, the argument dies there, and no other shares its memory.
+    pub fn overwrites(mut self, result: usize, param: &str) -> Self {
+        self.overwrites.push((result, param.into()));
+        self
+    }
+
     /// The literal that a parameter has where a call leaves it out.
     pub fn default(mut self, param: &str, literal: Arg) -> Self {
         self.defaults.push((param.into(), literal));
@@ -130,7 +147,7 @@ impl Operator {
         Self { rule: Some(Arc::new(rule)), ..self }
     }
 
-    /// Checks it by itself, as [`Model::with_operators`] does.
+    /// Checks it by itself, as [`Model::with_operators`](crate::Model::with_operators) does.
     ///
     /// # Errors
     /// If it names a parameter that it does not have, or contradicts itself.
@@ -153,7 +170,7 @@ impl Operator {
         })
     }
 
-    fn row(&self) -> Result<ops::Operator> {
+    pub(crate) fn row(&self) -> Result<ops::Operator> {
         let is_word = |name: &str| !name.is_empty() && !name.contains(char::is_whitespace);
         ensure!(is_word(&self.name), Usage, "{:?} cannot be the name of an operator", self.name);
         self.unnamed_row().map_err(|error| error.at(&self.name))
@@ -181,8 +198,19 @@ impl Operator {
             Usage,
             "an elementwise operator must be said to have one fresh result and to write nothing, as pure does"
         );
+        let mut overwrites = Vec::new();
+        for (result, name) in &self.overwrites {
+            let position = self.position(name)?;
+            let is_fresh = results.get(*result).or(results.last()) == Some(&Aliasing::Fresh);
+            ensure!(
+                known && is_fresh && !writes.contains(&position),
+                Usage,
+                "result {result} can overwrite {name:?} only if it is said to be fresh, and {name:?} not to be written"
+            );
+            overwrites.push((*result, position));
+        }
         let rule = self.rule.clone();
-        let rule = Rule::Closure(Arc::new(move |cx| Ok(arguments::apply(cx, rule.as_ref())?)));
+        let rule = Rule::Closure(Arc::new(move |cx| Ok(arguments::apply(cx, &overwrites, rule.as_ref())?)));
         let (random, elementwise) = (self.random.unwrap_or(!self.pure), self.elementwise);
         Ok(ops::Operator { params, results, writes, random, elementwise, known, ..ops::Operator::pure(Some(rule)) })
     }
@@ -191,20 +219,5 @@ impl Operator {
 impl fmt::Debug for Operator {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Operator({}({}))", self.name, self.params.join(", "))
-    }
-}
-
-impl Model {
-    /// A model that knows these operators. A description replaces an earlier or built-in one of the same name, and one
-    /// that the graph does not use does nothing.
-    ///
-    /// # Errors
-    /// If there is no graph, or a description fails [`Operator::check`].
-    pub fn with_operators<'a>(&self, operators: impl IntoIterator<Item = &'a Operator>) -> Result<Self> {
-        let mut computation = self.computation()?.fork();
-        for operator in operators {
-            computation.registry.insert(&operator.name, operator.row()?);
-        }
-        Ok(Self { computation: Some(Arc::new(computation)), ..self.clone() })
     }
 }

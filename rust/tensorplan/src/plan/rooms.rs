@@ -264,44 +264,58 @@ impl Memory {
 
     fn find_donors(&mut self, storages: &Storages) {
         let (job, facts) = (storages.job, &storages.job.analysis.facts);
-        let row_major = !storages.graph.conventions().strided;
-        for (_, id, node, effects) in storages.nodes() {
+        for (_, id, node, effects) in storages.nodes().filter(|(.., effects)| effects.known && effects.runs.is_empty())
+        {
+            // A kernel that may overwrite one parameter need not expect the same memory in another.
+            let is_only_use = |input: ValueId| {
+                node.inputs.iter().filter(|&&other| storages.class(other) == storages.class(input)).count() == 1
+            };
+            for &(result, input) in &effects.overwrites {
+                if job.options.may_overwrite(storages.graph, id, true) && is_only_use(input) {
+                    self.offer_donor(storages, id, result, input);
+                }
+            }
             let mut results = node.results();
             let Some(result) = results.next() else { continue };
             // Of several results, `elementwise` speaks of the first, and the others do not depend on the input.
             let single = effects.elementwise || results.all(|other| facts[other].numel() == 0);
-            let plain = effects.known && effects.runs.is_empty() && storages.alias(result) == Some(&Alias::Fresh);
-            let allowed = single && plain && job.options.may_overwrite(storages.graph, id, effects.elementwise);
-            let Some(room) = self.room_of(storages, result).filter(|_| allowed) else { continue };
-            let made = &facts[result];
-            let laid_alike = |read: &Fact| {
-                let same_elements = read.shape == made.shape
-                    && read.dtype.map(|dtype| dtype.bits()) == made.dtype.map(|dtype| dtype.bits());
-                same_elements
-                    && (row_major || (read.offset == 0 && made.offset == 0 && layout::same_strides(read, made)))
-            };
-            // Equal bounds are not enough: the input must fill its storage whatever the data is.
-            let fills = |value: ValueId| layout::extent(&facts[storages.root(value)]) == made.numel();
-            // A functional `copy` clones the whole storage of its first argument.
-            let clones_more = effects.updates.is_some_and(|first| !laid_alike(&facts[first]) || !fills(first));
-            if !made.is_tensor() || !made.is_complete() || layout::extent(made) != made.numel() || clones_more {
-                continue;
+            if single && job.options.may_overwrite(storages.graph, id, effects.elementwise) {
+                node.inputs.iter().take(MOST_DONORS).for_each(|&input| self.offer_donor(storages, id, result, input));
             }
-            for &input in
-                node.inputs.iter().take(MOST_DONORS).filter(|&&input| storages.is_alone(input) && fills(input))
-            {
-                let Some(donor) = self.room_of(storages, input).filter(|&donor| donor >= self.carried) else {
-                    continue;
-                };
-                let mut operands = node.inputs.iter().filter(|&&other| storages.class(other) == storages.class(input));
-                let fits = self.rooms[donor].bytes == self.rooms[room].bytes
-                    && operands.all(|&other| laid_alike(&facts[other]));
-                let donors = &mut self.rooms[room].life.donors;
-                let donor = BufferId(donor as u32);
-                if fits && !donors.contains(&donor) {
-                    donors.push(donor);
-                }
-            }
+        }
+    }
+
+    /// Lets a result overwrite an input of its node, if the two cover the same bytes in the same way.
+    fn offer_donor(&mut self, storages: &Storages, node: NodeId, result: ValueId, input: ValueId) {
+        let analysis = storages.job.analysis;
+        let facts = &analysis.facts;
+        let made = &facts[result];
+        let Some((room, donor)) = self.room_of(storages, result).zip(self.room_of(storages, input)) else { return };
+        let is_dense = made.is_tensor() && made.is_complete() && layout::extent(made) == made.numel();
+        if storages.alias(result) != Some(&Alias::Fresh) || !is_dense || !storages.is_alone(input) {
+            return;
+        }
+        let row_major = !storages.graph.conventions().strided;
+        let laid_alike = |read: &Fact| {
+            let same_elements = read.shape == made.shape
+                && read.dtype.map(|dtype| dtype.bits()) == made.dtype.map(|dtype| dtype.bits());
+            same_elements && (row_major || (read.offset == 0 && made.offset == 0 && layout::same_strides(read, made)))
+        };
+        // Equal bounds are not enough: the input must fill its storage whatever the data is.
+        let fills = |value: ValueId| layout::extent(&facts[storages.root(value)]) == made.numel();
+        // A functional `copy` clones the whole storage of its first argument.
+        let clones_more =
+            analysis.effects[node].updates.is_some_and(|first| !laid_alike(&facts[first]) || !fills(first));
+        let inputs = storages.graph[node].inputs.iter();
+        let mut operands = inputs.filter(|&&other| storages.class(other) == storages.class(input));
+        let fits = donor >= self.carried
+            && self.rooms[donor].bytes == self.rooms[room].bytes
+            && fills(input)
+            && !clones_more
+            && operands.all(|&other| laid_alike(&facts[other]));
+        let donors = &mut self.rooms[room].life.donors;
+        if fits && !donors.contains(&BufferId(donor as u32)) {
+            donors.push(BufferId(donor as u32));
         }
     }
 

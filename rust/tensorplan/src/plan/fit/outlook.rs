@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Counted;
 use crate::ir::{BlockId, Fact, ValueId};
 use crate::ops::{Alias, Stake};
-use crate::order::{self, Problem};
+use crate::order::{self, BufferId, Problem};
 use crate::plan::rooms::Memory;
 use crate::plan::{Job, Resident, mutations};
 use crate::shapes::program::covers;
@@ -68,7 +68,6 @@ impl Outlook {
         let memory = Memory::new(job, BlockId::ROOT).ok()?;
         let resident = Resident::new(job, &memory);
         let (problem, optional) = (hopeful_problem(job, &memory)?, written_back(job));
-        let rooms = &memory.rooms[memory.rooms.len() - problem.buffers.len()..];
         let whole = self.symbol.range;
         let is_too_large = |range: Range| {
             let mut known = FxHashMap::<Expr, Expr>::default();
@@ -78,14 +77,14 @@ impl Outlook {
             };
             let least = &mut |size: &Expr| known.entry(size.clone()).or_insert_with(|| least(size)).clone();
             let (mut problem, mut total) = (problem.clone(), 0_u64);
-            for (buffer, room) in problem.buffers.iter_mut().zip(rooms) {
+            for ((_, buffer), room) in problem.buffers.iter_mut().zip(&memory.rooms) {
                 let is_certain = !room.values.iter().any(|value| optional.contains(value));
                 buffer.bytes = least(&room.bytes).as_int().filter(|_| is_certain).unwrap_or(0) as u64;
                 buffer.least_bytes = buffer.bytes;
                 total = total.saturating_add(buffer.bytes);
             }
             i64::try_from(total).is_err() || {
-                let arena = order::lower_bound(&problem, &(0..problem.nodes as u32).collect::<Vec<_>>(), 1.0);
+                let arena = order::lower_bound(&problem, &problem.file_order(), 1.0);
                 counted.beside_arena(&resident.footprint(arena, least)).saturating_add(arena) > budget
             }
         };
@@ -126,10 +125,14 @@ fn may_coincide(a: &Fact, b: &Fact) -> bool {
 fn hopeful_problem(job: Job, memory: &Memory) -> Option<Problem> {
     let (graph, analysis) = (job.graph(), job.analysis);
     let mut problem = memory.problem(job, &vec![[0; 2]; memory.rooms.len()]).ok()?;
-    let rooms = &memory.rooms[memory.rooms.len() - problem.buffers.len()..];
-    let held = (0_u32..).zip(rooms).flat_map(|(place, room)| room.values.iter().map(move |&value| (value, place)));
-    let place_of: FxHashMap<ValueId, u32> = held.collect();
-    for (buffer, room) in problem.buffers.iter_mut().zip(rooms).filter(|_| job.options.in_place) {
+    let rooms = &memory.rooms;
+    let held = problem
+        .buffers
+        .keys()
+        .zip(rooms)
+        .flat_map(|(place, room)| room.values.iter().map(move |&value| (value, place)));
+    let place_of: FxHashMap<ValueId, BufferId> = held.collect();
+    for ((_, buffer), room) in problem.buffers.iter_mut().zip(rooms).filter(|_| job.options.in_place) {
         let Some((result, node)) = room.values.first().and_then(|&value| Some((value, graph[value].producer?))) else {
             continue;
         };
@@ -140,7 +143,7 @@ fn hopeful_problem(job: Job, memory: &Memory) -> Option<Problem> {
         for &input in
             graph[node].inputs.iter().filter(|&&input| may_coincide(&analysis.facts[input], &analysis.facts[result]))
         {
-            let fits = |&place: &u32| rooms[place as usize].bytes.proves_equal(&room.bytes) != Some(false);
+            let fits = |place: &BufferId| rooms[place.index()].bytes.proves_equal(&room.bytes) != Some(false);
             let donor = place_of.get(&input).copied().filter(|place| fits(place) && !buffer.donors.contains(place));
             buffer.donors.extend(donor);
         }

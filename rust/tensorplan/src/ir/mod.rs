@@ -14,7 +14,6 @@ mod signature;
 mod tensor;
 mod weights;
 
-pub(crate) use crate::table::Table;
 pub use arg::{Arg, Argument, Device, Layout, MemoryFormat};
 pub(crate) use builder::{GraphBuilder, NewNode};
 pub use dtype::DType;
@@ -22,8 +21,8 @@ pub(crate) use fact::{Contents, Dims, Members, Run, show_dims};
 pub use fact::{Fact, ValueKind};
 pub(crate) use graph::Dialect;
 pub use graph::{Block, Graph, Node, OpName, Value};
-pub(crate) use ids::OpId;
 pub use ids::{BlockId, NodeId, ValueId};
+pub(crate) use ids::{OpId, Table};
 pub use provenance::Provenance;
 pub(crate) use provenance::{Metadata, Traced};
 pub use signature::*;

@@ -2,10 +2,9 @@
 //! A model never changes: what would change it gives a new one that shares the rest.
 
 mod assume;
-mod custom;
 mod editing;
-mod explain;
 mod header;
+mod explain;
 mod planning;
 mod save;
 mod shrinking;

@@ -34,7 +34,7 @@ impl Model {
         let source = self.contents.loaded.file.as_ref();
         let inputs = source.map(|file| self.files_beside(&file.path)).unwrap_or_default();
         let destination = Destination { path, inputs, source };
-        let saved: Result<()> = match self.format() {
+        let saved = match self.format() {
             #[cfg(feature = "onnx")]
             Format::Onnx => format::onnx::write::save(&self.writing(plan)?, &destination),
             #[cfg(feature = "pt2")]

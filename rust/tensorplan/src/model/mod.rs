@@ -3,8 +3,8 @@
 
 mod assume;
 mod editing;
-mod header;
 mod explain;
+mod header;
 mod planning;
 mod save;
 mod shrinking;

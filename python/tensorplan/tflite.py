@@ -25,6 +25,8 @@ class Report:
     """What is added to the tail, which holds the runtime's records of each tensor and operator."""
     arena_change_bytes: int
     """What is added to the smallest working arena. A gain is negative."""
+    arena_bytes: int | None
+    """An estimate of that arena, unless the model has state or an operator whose tail is not known."""
     new_operators: list[str]
     """The builtin operators that the saved file calls and the original does not."""
     resolver_lines: list[str]

@@ -1,4 +1,4 @@
-"""TFLite Micro's interpreter with its reference kernels. Its memory is one arena, whose least size is found by trial."""
+"""TFLite Micro with its reference kernels. Its memory is one arena, whose least size is found by trial."""
 
 import os
 from collections.abc import Mapping

@@ -30,18 +30,20 @@ def arena_lines(model: Model, plan: Plan) -> Iterator[str]:
     if model.format != "tflite":
         return
     found = tflite.report(model, plan)
+    arena = found.arena_bytes
+    change = found.arena_change_bytes
     yield from ("", "In TFLite Micro")
     rows = [
         ("bytes", "original", "written", "change"),
         _compared("head (tensors)", found.stock_head_bytes, found.head_bytes),
         ("tail (records)", "", "", f"{found.tail_growth_bytes:+,}"),
-        ("arena", "", "", f"{found.arena_change_bytes:+,}"),
+        ("arena", "", "", f"{change:+,}") if arena is None else _compared("arena (estimate)", arena - change, arena),
         _compared("file", found.stock_file_bytes, found.file_bytes),
     ]
     yield from table(rows, right=(1, 2, 3))
     yield f"  {_STORED[found.stored]}"
     yield "  These figures are for the reference kernels on a 64-bit host. A 32-bit board's structs are smaller, and"
-    yield "  vendors' and custom kernels may need scratch that is not counted. `tensorplan measure` gives the whole arena."
+    yield "  vendors' and custom kernels may need scratch that is not counted. `tensorplan measure` finds the size by trial."
     if found.resolver_lines:
         yield from ("", f"Raise the size of your MicroMutableOpResolver by {len(found.resolver_lines)}, and add:")
         yield from (f"  {line}" for line in found.resolver_lines)
@@ -53,7 +55,8 @@ def _compared(name: str, before: int, after: int) -> tuple[str, ...]:
 
 def _scales(model: Model) -> dict[str, tflite.Quantization]:
     signature = model.signature
-    names = [name for name in (*signature.user_inputs, *signature.user_outputs) if isinstance(name, str)]
+    passed = (*signature.user_inputs, *signature.user_outputs) if signature else ()
+    names = [name for name in passed if isinstance(name, str)]
     return {name: found for name in names if (found := tflite.quantization(model, name))}
 
 

@@ -11,16 +11,17 @@ pub(crate) const TENSOR_BYTES: u64 = 24;
 /// The tail of one call. The convolutions, and a dense layer with a scale for each channel, need more for each channel.
 const OPERATOR_BYTES: &[(&str, u64)] = &[
     ("CEIL COS EXP FLOOR FLOOR_DIV FLOOR_MOD LOG MAXIMUM MINIMUM NEG ROUND SIN SLICE SQRT SQUARE TRANSPOSE", 64),
-    ("CAST", 72),
+    ("CAST RESIZE_NEAREST_NEIGHBOR", 72),
     ("LOGISTIC RELU6 TANH", 80),
     ("ABS DEQUANTIZE EQUAL GREATER GREATER_EQUAL HARD_SWISH LESS LESS_EQUAL NOT_EQUAL PRELU QUANTIZE RELU RSQRT", 96),
     ("DIV LEAKY_RELU RESHAPE", 100),
-    ("MUL", 116),
+    ("MIRROR_PAD MUL", 116),
     ("PAD PADV2", 128),
     ("ADD AVERAGE_POOL_2D L2_POOL_2D MAX_POOL_2D MEAN REDUCE_MAX REDUCE_MIN SUB SUM", 136),
     ("SOFTMAX", 148),
     ("CONCATENATION", 152),
     ("CONV_2D DEPTHWISE_CONV_2D", 172),
+    ("TRANSPOSE_CONV", 188),
     ("FULLY_CONNECTED SQUARED_DIFFERENCE", 176),
     ("STRIDED_SLICE", 184),
     ("ELU", 320),
@@ -29,22 +30,36 @@ const OPERATOR_BYTES: &[(&str, u64)] = &[
 /// A generous figure for any other.
 const OTHER_BYTES: u64 = 256;
 
+/// What the tail holds for any model, with room for padding.
+const ALLOCATOR_BYTES: u64 = 528;
+
 /// The two tables of an int16 softmax.
 const SOFTMAX_TABLE_BYTES: u64 = 2080;
 
-/// The tail of one call, given its result. `by_channel` says whether its second input has a scale for each channel.
-pub(crate) fn operator_bytes(name: &str, dtype: Option<DType>, channels: u64, by_channel: bool) -> u64 {
-    let own = OPERATOR_BYTES
-        .iter()
-        .find(|row| row.0.split(' ').any(|listed| listed == name))
-        .map_or(OTHER_BYTES, |row| row.1);
-    let multipliers_and_shifts = 2 * (4 * channels).next_multiple_of(16);
-    own + match name {
-        "CONV_2D" | "DEPTHWISE_CONV_2D" | "TRANSPOSE_CONV" => multipliers_and_shifts,
-        "FULLY_CONNECTED" if by_channel => multipliers_and_shifts,
-        "SOFTMAX" if dtype == Some(DType::Int16) => SOFTMAX_TABLE_BYTES,
-        _ => 0,
+/// The tail of one call.
+#[derive(Clone, Copy)]
+pub(crate) struct Tail {
+    own: u64,
+    has_multipliers: bool,
+}
+
+impl Tail {
+    /// `dtype` is the result's, and `by_channel` says whether the second input has a scale for each channel.
+    pub(crate) fn of(name: &str, dtype: Option<DType>, by_channel: bool) -> Self {
+        let tables = if (name, dtype) == ("SOFTMAX", Some(DType::Int16)) { SOFTMAX_TABLE_BYTES } else { 0 };
+        let has_multipliers = name.ends_with("CONV_2D") || name == "TRANSPOSE_CONV" || (name == "FULLY_CONNECTED" && by_channel);
+        Self { own: measured(name).unwrap_or(OTHER_BYTES) + tables, has_multipliers }
     }
+
+    /// For a result of that shape. Each channel has a multiplier and a shift, in two aligned arrays.
+    pub(crate) fn bytes(self, shape: &[i64]) -> u64 {
+        let channels = shape.last().filter(|_| self.has_multipliers).map_or(0, |channels| channels.unsigned_abs());
+        self.own + 2 * (4 * channels).next_multiple_of(16)
+    }
+}
+
+fn measured(name: &str) -> Option<u64> {
+    OPERATOR_BYTES.iter().find(|row| row.0.split(' ').any(|listed| listed == name)).map(|row| row.1)
 }
 
 fn operand<'a>(subgraph: &'a Subgraph, list: &[Option<usize>], position: usize) -> Option<&'a TensorDef> {
@@ -64,19 +79,28 @@ pub(super) fn is_scaled_by_channel(file: &File, tensor: &TensorDef) -> bool {
     table.is_some_and(|table| table.span(quantization::SCALE, 1).is_ok_and(|scales| scales.len() > 1))
 }
 
-/// The part of the tail that depends on which tensors and operators there are. Only its differences mean anything.
+/// The part of the tail that depends on which tensors and operators there are.
 pub(super) fn tail(file: &File) -> u64 {
     let of_subgraph = |subgraph: &Subgraph| {
         let of_operator = |operator: &OperatorDef| {
             let result = operand(subgraph, &operator.outputs, 0);
-            let channels = result.and_then(|result| result.shape.last()).map_or(0, |size| size.unsigned_abs());
             let by_channel =
                 operand(subgraph, &operator.inputs, 1).is_some_and(|weight| is_scaled_by_channel(file, weight));
-            operator_bytes(file.builtin(operator), result.and_then(|result| result.dtype), channels, by_channel)
+            Tail::of(file.builtin(operator), result.and_then(|result| result.dtype), by_channel).bytes(result.map_or(&[], |result| &result.shape))
         };
         TENSOR_BYTES * subgraph.tensors.len() as u64 + subgraph.operators.iter().map(of_operator).sum::<u64>()
     };
     file.subgraphs.iter().map(of_subgraph).sum()
+}
+
+/// The rest of the tail: the allocator itself, and a fuller record of each input and output. There is no figure for a model
+/// with variables, subgraphs, or an operator whose tail has not been measured.
+pub(super) fn rest_of_tail(file: &File) -> Option<u64> {
+    let [subgraph] = &file.subgraphs[..] else { return None };
+    let is_measured = subgraph.operators.iter().all(|operator| measured(file.builtin(operator)).is_some())
+        && !subgraph.tensors.iter().any(|tensor| tensor.is_variable);
+    let record = |&index: &usize| if subgraph.tensors[index].dtype == Some(DType::Float32) { 72 } else { 104 };
+    is_measured.then(|| ALLOCATOR_BYTES + subgraph.inputs.iter().chain(&subgraph.outputs).map(record).sum::<u64>())
 }
 
 /// The scratch buffers of one call. Those of a custom operator are not known.

@@ -44,12 +44,18 @@ impl Source {
         &self.file.signatures
     }
 
+    fn tensor(&self, value: &Value) -> Option<&file::TensorDef> {
+        let &(subgraph, index) = self.tensors.get(&value.origin?)?;
+        Some(&self.file.subgraphs[subgraph].tensors[index])
+    }
+
+    pub(crate) fn is_scaled_by_channel(&self, value: &Value) -> bool {
+        self.tensor(value).is_some_and(|tensor| kernels::is_scaled_by_channel(&self.file, tensor))
+    }
+
     /// That of the tensor which a value is, or is a piece of.
     pub(crate) fn quantization(&self, value: &Value) -> Result<Option<Quantization>> {
-        let Some(&(subgraph, index)) = value.origin.and_then(|origin| self.tensors.get(&origin)) else {
-            return Ok(None);
-        };
-        let whole = &self.file.subgraphs[subgraph].tensors[index];
+        let Some(whole) = self.tensor(value) else { return Ok(None) };
         let found = Quantization::of(self.file.table(whole.position))?;
         found.map(|found| found.of_part(&whole.shape, value.weight())).transpose()
     }

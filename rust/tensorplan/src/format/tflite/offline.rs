@@ -52,6 +52,8 @@ pub struct Report {
     pub tail_growth_bytes: i64,
     /// What is added to the smallest working arena. A gain is negative.
     pub arena_change_bytes: i64,
+    /// An estimate of that arena for the written file, unless it has state or an operator whose tail is not known.
+    pub arena_bytes: Option<u64>,
     /// The builtin operators that the written file calls and the original does not.
     pub new_operators: Vec<String>,
     /// The size of the original file.
@@ -129,6 +131,7 @@ pub(crate) fn prepare(writing: &Writing, source: &Source, offsets: Option<Offset
             head_bytes: need.head,
             tail_growth_bytes: need.tail as i64 - stock.tail as i64,
             arena_change_bytes: (need.front + need.tail) as i64 - (stock.front + stock.tail) as i64,
+            arena_bytes: kernels::rest_of_tail(file).map(|rest| need.front + need.tail + rest),
             new_operators: called(file).difference(&called(old)).cloned().collect(),
             stock_file_bytes: old.bytes.len() as u64,
             file_bytes: file.bytes.len() as u64,

@@ -92,7 +92,7 @@ def test_variable_tensors_are_state_and_their_users_keep_their_order():
     assert plan.footprint.state == 256
 
 
-@pytest.mark.parametrize(("second", "order"), [("a", [0, 1, 2, 3]), ("b", [2, 3, 0, 1])])
+@pytest.mark.parametrize(("second", "order"), [("a", [2, 0, 1, 3]), ("b", [2, 3, 0, 1])])
 def test_only_the_users_of_one_resource_keep_their_order(second, order):
     net = Net()
     x = net.input(8)
@@ -126,7 +126,7 @@ def test_an_unknown_operator_is_not_taken_for_a_builtin_and_shares_no_memory(cod
 def test_an_input_that_nothing_writes_is_working_memory():
     net = Net()
     model = tp.load(net.finish(net.op("ethos-u", net.input(16), net.tensor([1024]))))
-    assert model.plan().arena_bytes == 1024 + 32
+    assert model.plan().footprint.total == 1024 + 32
     assert len(model.signature.user_inputs) == 1
 
 

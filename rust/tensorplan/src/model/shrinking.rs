@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::plan::{Plan, PlanOptions};
 use crate::shapes::Bindings;
 use crate::shapes::solve::Goal;
-use crate::shrink::{Region, ShrinkOptions, Verdict, shrink};
+use crate::shrink::{Judge, Region, ShrinkOptions, Verdict, shrink};
 
 /// The result of [`Model::shrink`].
 #[derive(Clone, Debug)]
@@ -37,7 +37,16 @@ impl Model {
             let model = self.edited(edited);
             model.plan(bindings, planning).map(|plan| (model, plan))
         };
-        Ok(match shrink(self.subject()?, &solution, &before, options, &planning.watch, &realise)? {
+        let subject = self.subject()?;
+        let run = |judge: Option<&Judge<Self>>| {
+            shrink(subject, &solution, &before, options, &planning.watch, &realise, judge)
+        };
+        let verdict = match self.format() {
+            #[cfg(feature = "tflite")]
+            crate::Format::Tflite => self.with_tflite_judge(&before, run)?,
+            _ => run(None)?,
+        };
+        Ok(match verdict {
             Verdict::Rewritten(new) => {
                 new.model.verify(&new.plan)?;
                 Shrunk {

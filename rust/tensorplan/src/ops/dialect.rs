@@ -83,7 +83,7 @@ const TFLITE: Conventions = Conventions {
     weights_are_initializers: true,
     runtime: RuntimeRules { alignment: 16, inputs_in_arena: true, in_place: true },
     lookup: tflite::lookup,
-    axes: |_, _| None,
+    axes: axes::tflite::find,
     catalogue: tflite::catalogue,
 };
 

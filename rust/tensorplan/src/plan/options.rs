@@ -118,7 +118,7 @@ impl PlanOptions {
     }
 
     /// Whether the runtime's kernel for a node may write over an input.
-    pub(super) fn may_overwrite(&self, graph: &Graph, node: NodeId, elementwise: bool) -> bool {
+    pub(crate) fn may_overwrite(&self, graph: &Graph, node: NodeId, elementwise: bool) -> bool {
         let listed = |names: &[String]| names.iter().any(|name| graph.op(node).is_called(name));
         self.in_place && (elementwise || listed(&self.in_place_add)) && !listed(&self.in_place_remove)
     }

@@ -8,6 +8,7 @@ mod body;
 mod edges;
 mod forced;
 mod form;
+mod judged;
 mod onnx;
 mod prices;
 mod region;
@@ -16,6 +17,8 @@ mod search;
 mod sizes;
 mod slabs;
 mod source;
+#[cfg(feature = "tflite")]
+pub(crate) mod tflite;
 mod usage;
 mod writer;
 
@@ -25,6 +28,7 @@ pub use report::Region;
 
 use self::body::Body;
 use self::form::Form;
+pub(crate) use self::judged::Judge;
 use self::search::{Outcome, Search};
 use self::source::Source;
 use crate::edit::{Edited, Revision, Subject};
@@ -44,7 +48,8 @@ const NEGLIGIBLE: f64 = 0.02;
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ShrinkOptions {
-    /// The arena to get within, by the cheapest rewrite that does. Without one, the aim is the least memory.
+    /// The arena to get within, by the cheapest rewrite that does. Without one, the aim is the least memory. For a
+    /// `.tflite` model it counts the tail of TFLite Micro's arena too, where that is known, and else the tail's growth.
     pub budget: Option<u64>,
     /// The most work to add, as a share of the model's. Without a budget the default is 0.05, or 0.1 for `.tflite`.
     pub extra_work: Option<f64>,
@@ -74,7 +79,8 @@ fn form_of(graph: &Graph) -> std::result::Result<Box<dyn Form>, String> {
     Ok(match graph.dialect {
         Dialect::Aten => Box::new(aten::Aten),
         Dialect::Onnx => Box::new(onnx::Onnx::of(graph)?),
-        Dialect::Tflite => return Err("its format has no form for pieces".into()),
+        // Any other TFLite model comes with a judge, which has the form.
+        Dialect::Tflite => return Err("it already has an offline plan, which its operators may rely on".into()),
     })
 }
 
@@ -86,19 +92,21 @@ pub(crate) fn shrink<T>(
     options: &ShrinkOptions,
     watch: &Watch,
     realise: Realise<T>,
+    judge: Option<&Judge<T>>,
 ) -> Result<Verdict<T>> {
     let is_share = |share: f64| share.is_finite() && share >= 0.0;
     ensure!(options.extra_work.is_none_or(is_share), Usage, "the share of added work must be a number from 0 up");
     if let Some(budget) = options.budget {
         let names = before.needs_bounds().to_vec();
         ensure!(names.is_empty(), Binding => Hint::GiveBounds { names }, "an incomplete plan cannot be held to a budget");
-        if before.arena_bytes() <= budget {
+        if judge.map_or(before.arena_bytes(), |judge| judge.before) <= budget {
             return Ok(Verdict::Unchanged("it is within the budget as it is".into()));
         }
     }
-    let form = match (form_of(&subject.computation.graph), options.budget) {
+    let own = form_of(&subject.computation.graph);
+    let form = match (judge.map_or(own.as_deref(), |judge| Ok(judge.form)), options.budget) {
         (Ok(form), _) => form,
-        (Err(why), None) => return Ok(Verdict::Unchanged(why)),
+        (Err(why), None) => return Ok(Verdict::Unchanged(why.clone())),
         (Err(why), Some(budget)) => bail!(NoFit, "no rewrite fits in {}: {why}", show_bytes(budget)),
     };
     let source = Source::new(subject.computation)?;
@@ -106,17 +114,18 @@ pub(crate) fn shrink<T>(
     let (habits, work) = (form.habits(), form.work(&body).max(1.0));
     let extra_work = options.extra_work.unwrap_or(options.budget.map_or(habits.extra_work, |_| MOST_WORK_FOR_A_BUDGET));
     let byte_work = habits.extra_work * work / body.peak().max(1) as f64;
-    let search = Search { source: &source, form: &*form, habits, byte_work, watch };
+    let search = Search { source: &source, form, habits, byte_work, watch };
     let attempts = Attempts { subject, search, body: &body, before, work, realise };
     if !options.forced.is_empty() {
-        let choices = forced::choices(&source, &*form, &body, &options.forced)?.into();
+        let choices = forced::choices(&source, form, &body, &options.forced)?.into();
         return attempts.attempt(&Outcome { choices, ..Outcome::default() }).map(Verdict::Rewritten);
     }
     let mut outcomes = attempts.search.outcomes(&body, extra_work * work, habits.most_depth)?;
     outcomes.retain(|outcome| outcome.peak + outcome.lasting < body.peak());
-    match options.budget {
-        Some(budget) => attempts.within(budget, outcomes),
-        None => attempts.least(&outcomes, extra_work),
+    match (judge, options.budget) {
+        (Some(judge), budget) => attempts.judged(judge, outcomes, budget, extra_work),
+        (None, Some(budget)) => attempts.within(budget, outcomes),
+        (None, None) => attempts.least(&outcomes, extra_work),
     }
 }
 

@@ -181,6 +181,11 @@ impl<'a> Source<'a> {
         }
         graph.root().output_values().for_each(|output| body.tensors[id(output).0].returned = true);
         body.settle();
+        // A result that overwrites an operand takes no room of its own while its step runs.
+        for buffer in plan.buffers().iter().filter(|buffer| buffer.reuses.is_some()) {
+            let during = &mut body.during[buffer.first as usize];
+            *during = during.saturating_sub(buffer.bytes);
+        }
         Ok(body)
     }
 }

@@ -47,7 +47,8 @@ impl Tail {
     /// `dtype` is the result's, and `by_channel` says whether the second input has a scale for each channel.
     pub(crate) fn of(name: &str, dtype: Option<DType>, by_channel: bool) -> Self {
         let tables = if (name, dtype) == ("SOFTMAX", Some(DType::Int16)) { SOFTMAX_TABLE_BYTES } else { 0 };
-        let has_multipliers = name.ends_with("CONV_2D") || name == "TRANSPOSE_CONV" || (name == "FULLY_CONNECTED" && by_channel);
+        let has_multipliers =
+            name.ends_with("CONV_2D") || name == "TRANSPOSE_CONV" || (name == "FULLY_CONNECTED" && by_channel);
         Self { own: measured(name).unwrap_or(OTHER_BYTES) + tables, has_multipliers }
     }
 
@@ -86,7 +87,8 @@ pub(super) fn tail(file: &File) -> u64 {
             let result = operand(subgraph, &operator.outputs, 0);
             let by_channel =
                 operand(subgraph, &operator.inputs, 1).is_some_and(|weight| is_scaled_by_channel(file, weight));
-            Tail::of(file.builtin(operator), result.and_then(|result| result.dtype), by_channel).bytes(result.map_or(&[], |result| &result.shape))
+            Tail::of(file.builtin(operator), result.and_then(|result| result.dtype), by_channel)
+                .bytes(result.map_or(&[], |result| &result.shape))
         };
         TENSOR_BYTES * subgraph.tensors.len() as u64 + subgraph.operators.iter().map(of_operator).sum::<u64>()
     };

@@ -14,7 +14,7 @@ use crate::ir::{BlockId, ValueId};
 use crate::ops::tflite::lookup;
 
 /// The order of the kernels' allocations moves the padding in the tail, so a smaller gain than this may be none.
-const MARGIN: u64 = 64;
+const MARGIN: i64 = 64;
 
 /// While it plans, the runtime holds records of this size for each tensor and for each buffer where the head will be.
 const PLANNER_BYTES: [u64; 2] = [32, 40];
@@ -60,6 +60,9 @@ pub struct Report {
     pub stock_file_bytes: u64,
     /// The size of the written file.
     pub file_bytes: u64,
+    /// No custom kernel's scratch could take the head past the original's.
+    #[serde(skip)]
+    pub(crate) is_sure: bool,
 }
 
 impl Report {
@@ -73,11 +76,6 @@ impl Report {
             .iter()
             .map(|name| format!("resolver.Add{}();", name.split('_').map(word).collect::<String>()))
             .collect()
-    }
-
-    /// Whether the arena is sure to be smaller.
-    pub(crate) fn gains(&self) -> bool {
-        self.arena_change_bytes <= -(MARGIN as i64)
     }
 }
 
@@ -135,6 +133,7 @@ pub(crate) fn prepare(writing: &Writing, source: &Source, offsets: Option<Offset
             new_operators: called(file).difference(&called(old)).cloned().collect(),
             stock_file_bytes: old.bytes.len() as u64,
             file_bytes: file.bytes.len() as u64,
+            is_sure: true,
         };
         (file.bytes.clone(), report)
     };
@@ -168,7 +167,8 @@ pub(crate) fn prepare(writing: &Writing, source: &Source, offsets: Option<Offset
         if offline.is_some() {
             check(&file, &lifetimes, &placed)?;
         }
-        Ok((report(stored, &file, need(&file, &lifetimes, &placed)), is_roomy(&lifetimes, &placed, &file)))
+        let (bytes, found) = report(stored, &file, need(&file, &lifetimes, &placed));
+        Ok((bytes, Report { is_sure: is_roomy(&lifetimes, &placed, &file), ..found }))
     };
     let mut best = judge(Stored::Order, None)?;
     if let Some(offset_of) = offsets {
@@ -179,12 +179,12 @@ pub(crate) fn prepare(writing: &Writing, source: &Source, offsets: Option<Offset
         let offline =
             offline.map_err(|_| err!(Overflow, "an offline plan's offsets have 31 bits, and this plan needs more"))?;
         let planned = judge(Stored::Plan, Some(&offline))?;
-        if planned.1 && planned.0.1.arena_change_bytes + MARGIN as i64 <= best.0.1.arena_change_bytes {
+        if planned.1.is_sure && planned.1.arena_change_bytes + MARGIN <= best.1.arena_change_bytes {
             best = planned;
         }
     }
-    let ((bytes, found), is_roomy) = best;
-    Ok(if is_edited || (is_roomy && found.gains()) { (bytes, found) } else { report(Stored::Unchanged, old, stock) })
+    let gains = best.1.is_sure && best.1.arena_change_bytes <= -MARGIN;
+    Ok(if is_edited || gains { best } else { report(Stored::Unchanged, old, stock) })
 }
 
 /// Two tensors may share memory while both are live only if they are one tensor reshaped, or if a kernel that works

@@ -5,6 +5,7 @@ mod aten;
 mod onnx;
 pub(crate) mod shared;
 mod site;
+pub(crate) mod tflite;
 
 use smallvec::SmallVec;
 

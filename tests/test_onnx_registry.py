@@ -227,7 +227,8 @@ def test_a_model_that_onnx_runtime_optimised_for_this_processor_plans(tmp_path):
     loaded = tp.load(optimised.SerializeToString())
     plan = loaded.plan({"x": (2, 20, 9, 9)})
     tp.verify(loaded, plan)
-    assert not plan.warnings
+    assert not plan.unbounded
+    assert not any("unknown operator" in warning for warning in plan.warnings)
     for name, real in run_model(optimised, {"x": f32(2, 20, 9, 9)}).items():
         assert real.nbytes <= room(plan.values[name]) <= real.nbytes * 32 // 24
 

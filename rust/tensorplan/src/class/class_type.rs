@@ -6,7 +6,6 @@ use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock, RwLock};
 
 use super::methods::Methods;
-use super::names::NameIndex;
 use super::subtype::check_subtype;
 use super::types::Node;
 use super::unit::{Hold, Mentions};
@@ -77,7 +76,6 @@ pub(super) struct Slot {
 #[derive(Default)]
 pub(super) struct Slots {
     pub attributes: Table<Slot>,
-    names: NameIndex,
     constants: Table<Value>,
     pub layout: Arc<Layout>,
 }
@@ -210,7 +208,6 @@ impl ClassType {
         self.check_editable()?;
         self.check_unused(slots, name)?;
         let slot = self.admit(name, ty, kind)?;
-        slots.names.push(name)?;
         Ok(slots.attributes.insert_full(name.into(), slot).0)
     }
 
@@ -235,7 +232,6 @@ impl ClassType {
         self.check_editable()?;
         let mut slots = write(&self.class.slots);
         slots.attributes.shift_remove(name).ok_or_else(|| self.missing("attribute", name, &slots.attributes))?;
-        slots.names.remove(name);
         slots.end_layout(format!("{self}.{name} was removed"));
         Ok(())
     }
@@ -261,13 +257,13 @@ impl ClassType {
 
     /// The slot of an attribute, in constant time.
     pub fn find_slot(&self, name: &str) -> Option<usize> {
-        read(&self.class.slots).names.find(name)
+        read(&self.class.slots).attributes.get_index_of(name)
     }
 
     /// Like [`find_slot`](Self::find_slot), with an error that lists the attributes.
     pub fn slot(&self, name: &str) -> Result<usize> {
         let slots = read(&self.class.slots);
-        slots.names.find(name).ok_or_else(|| self.missing("attribute", name, &slots.attributes))
+        slots.attributes.get_index_of(name).ok_or_else(|| self.missing("attribute", name, &slots.attributes))
     }
 
     /// The attribute in a slot, in constant time.
@@ -347,10 +343,7 @@ impl ClassType {
     pub fn copy(&self) -> Self {
         let slots = read(&self.class.slots);
         let (attributes, constants) = (slots.attributes.clone(), slots.constants.clone());
-        self.detached(
-            Slots { attributes, names: slots.names.clone(), constants, layout: Arc::default() },
-            read(&self.class.methods).clone(),
-        )
+        self.detached(Slots { attributes, constants, layout: Arc::default() }, read(&self.class.methods).clone())
     }
 
     /// A copy whose attributes have these subtypes of their types. As in PyTorch, it has the methods too, but not the

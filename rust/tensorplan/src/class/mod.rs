@@ -16,7 +16,6 @@ mod class_type;
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) mod fuzz;
 mod methods;
-mod names;
 mod object;
 mod path;
 mod schema;
@@ -42,7 +41,7 @@ pub use unit::CompilationUnit;
 pub use value::{EnumMember, Value};
 
 /// Hashed with a random key, since names come from files; it iterates in insertion order.
-type Table<T> = indexmap::IndexMap<std::sync::Arc<str>, T>;
+type Table<T> = crate::ir::NameMap<T>;
 
 // Every edit checks first and changes last, so what a poisoned lock holds is still whole.
 fn read<T>(lock: &RwLock<T>) -> RwLockReadGuard<'_, T> {

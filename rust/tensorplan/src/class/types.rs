@@ -378,7 +378,7 @@ pub(super) fn check_type_name(name: &str) -> Result<()> {
 
 fn unique<'a, T>(owner: &str, what: &str, items: impl Iterator<Item = (&'a str, T)>) -> Result<Table<T>> {
     check_type_name(owner)?;
-    let mut table = Table::new();
+    let mut table = Table::default();
     for (name, item) in items {
         ensure!(table.insert(name.into(), item).is_none(), Type, "{owner} has the {what} {name:?} twice");
     }

@@ -7,14 +7,12 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::guesses::Guesses;
 use super::{
     Arg, Argument, Block, BlockId, Dialect, Fact, Graph, Metadata, Node, NodeId, OpId, OpName, Table, Tensor, Value,
     ValueId,
 };
 use crate::error::{Result, bail, ensure, err};
 use crate::limits::Limits;
-use crate::named::NamedList;
 
 pub(crate) struct NewNode {
     pub op: OpId,
@@ -34,7 +32,6 @@ pub(crate) struct GraphBuilder {
     open: Vec<(BlockId, bool)>,
     /// Subgraphs that are closed and that no node has taken yet, with the block around each.
     loose: FxHashMap<BlockId, BlockId>,
-    guesses: Guesses,
 }
 
 impl GraphBuilder {
@@ -47,7 +44,6 @@ impl GraphBuilder {
             op_ids: FxHashMap::default(),
             open: vec![(BlockId::ROOT, false)],
             loose: FxHashMap::default(),
-            guesses: Guesses::default(),
         }
     }
 
@@ -83,21 +79,6 @@ impl GraphBuilder {
     /// A new value of the current block. It must become an input, a constant or a node's output.
     pub(crate) fn define(&mut self, name: &str) -> Result<ValueId> {
         ensure!(self.block().find(name).is_none(), Graph, "{name:?} is defined twice");
-        self.new_value(name, NamedList::push)
-    }
-
-    /// As [`Self::define`], but faster for a long run of values, which [`Self::end_run`] must follow.
-    pub(crate) fn define_in_run(&mut self, name: &str) -> Result<ValueId> {
-        self.new_value(name, NamedList::append)
-    }
-
-    /// Refuses the first value of the run whose name was taken.
-    pub(crate) fn end_run(&self) -> Result<(), (ValueId, crate::Error)> {
-        let Some(&value) = self.graph[self.current()].by_name.repeated() else { return Ok(()) };
-        Err((value, err!(Graph, "{:?} is defined twice", self.graph[value].name)))
-    }
-
-    fn new_value(&mut self, name: &str, list: impl Fn(&mut NamedList<ValueId>, Arc<str>, ValueId)) -> Result<ValueId> {
         let (block, name) = (self.current(), Arc::<str>::from(name));
         let slot = u32::try_from(self.block().values.len()).unwrap_or(u32::MAX);
         let origin = u32::try_from(self.graph.values.len()).ok().map(ValueId);
@@ -113,20 +94,13 @@ impl GraphBuilder {
             origin,
         };
         let id = self.graph.values.push(value)?;
-        list(&mut self.block().by_name, name, id);
+        self.block().by_name.insert(name, id);
         self.block().values.push(id);
         Ok(id)
     }
 
     /// The value of that name in the current block, or in an outer one that it sees.
     pub(crate) fn find(&self, name: &str) -> Option<ValueId> {
-        let is_it = |guess: ValueId| {
-            self.graph.values.get(guess).is_some_and(|value| value.block == self.current() && *value.name == *name)
-        };
-        self.guesses.find(name, is_it, || self.search(name))
-    }
-
-    fn search(&self, name: &str) -> Option<ValueId> {
         for &(block, sees_outer) in self.open.iter().rev() {
             let found = self.graph[block].find(name);
             if found.is_some() || !sees_outer {
@@ -229,7 +203,6 @@ impl GraphBuilder {
                 "{:?} is defined twice",
                 value.name
             );
-            self.guesses.produced(&value.name, result);
         }
         self.block().nodes.push(id);
         Ok(id)

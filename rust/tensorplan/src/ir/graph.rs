@@ -9,7 +9,9 @@ use smallvec::SmallVec;
 
 use super::{Arg, Argument, BlockId, Fact, Metadata, NodeId, OpId, Provenance, Table, Tensor, ValueId};
 use crate::error::Location;
-use crate::named::NamedList;
+
+/// Items by name, in the order that they were added. The hash has a random seed, so that no file can choose names that collide.
+pub(crate) type NameMap<T> = indexmap::IndexMap<Arc<str>, T, foldhash::fast::RandomState>;
 
 /// Which set of operators a graph uses. What follows from that is in `ops/dialect.rs`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -185,7 +187,7 @@ pub struct Block {
     pub(crate) captures: Vec<ValueId>,
     /// The values that it defines.
     pub(crate) values: Vec<ValueId>,
-    pub(crate) by_name: NamedList<ValueId>,
+    pub(crate) by_name: NameMap<ValueId>,
 }
 
 impl Block {

@@ -7,8 +7,7 @@ use indexmap::IndexMap;
 
 use super::{Analysis, Symbols};
 use crate::error::{Error, Result, ensure, err};
-use crate::ir::{Fact, ValueId};
-use crate::named::NamedList;
+use crate::ir::{Fact, NameMap, ValueId};
 use crate::sym::Expr;
 
 /// Where a fact comes from.
@@ -48,7 +47,7 @@ pub struct Entry {
 /// What is known of each top-level value, by name. It is the caller's own copy: editing it changes no model.
 #[derive(Clone, Debug)]
 pub struct Facts {
-    entries: NamedList<Entry>,
+    entries: NameMap<Entry>,
     symbols: Arc<Symbols>,
     guards: Vec<Expr>,
     assumptions: Vec<Expr>,
@@ -66,7 +65,7 @@ impl Facts {
             is_input: graph[value].producer.is_none(),
         };
         let results = graph.root().sorted.iter().flat_map(|&node| graph[node].results());
-        let mut entries = Vec::with_capacity(graph.root().values.len());
+        let mut entries = NameMap::with_capacity_and_hasher(graph.root().values.len(), Default::default());
         entries
             .extend(graph.root().input_values().chain(results).map(|value| (graph[value].name.clone(), entry(value))));
         let dims = entries.iter().flat_map(|(_, entry)| entry.fact.shape().unwrap_or_default());
@@ -76,7 +75,7 @@ impl Facts {
             .filter(|symbol| symbol.is_data_dependent());
         let bounds: IndexMap<_, _> = sizes.map(|size| (size.name.clone(), analysis.at_most(&size.into()))).collect();
         Self {
-            entries: entries.into(),
+            entries,
             symbols,
             guards,
             assumptions: analysis.assumed().cloned().collect(),
@@ -92,7 +91,7 @@ impl Facts {
 
     /// Every row: the inputs, then results in a valid order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Entry)> {
-        self.entries.iter()
+        self.entries.iter().map(|(name, entry)| (&**name, entry))
     }
 
     /// Each input symbol's name, and the name of the dim that it stands for: the author's, or `input.shape[axis]`.
@@ -139,7 +138,9 @@ impl Facts {
     /// If `old` is not in the table, or `new` already is.
     pub fn rename(&mut self, old: &str, new: &str) -> Result<()> {
         ensure!(old == new || self.get(new).is_none(), Usage, "a value is already called {new:?}");
-        self.entries.rename(old, new).then_some(()).ok_or_else(|| missing(old))
+        let place = self.entries.get_index_of(old).ok_or_else(|| missing(old))?;
+        _ = self.entries.replace_index(place, new.into());
+        Ok(())
     }
 
     /// Forgets a value.
@@ -147,13 +148,13 @@ impl Facts {
     /// # Errors
     /// If it is not in the table.
     pub fn erase(&mut self, name: &str) -> Result<Entry> {
-        self.entries.remove(name).ok_or_else(|| missing(name))
+        self.entries.shift_remove(name).ok_or_else(|| missing(name))
     }
 
     /// Forgets everything.
     pub fn clear(&mut self) {
         *self = Self {
-            entries: NamedList::default(),
+            entries: NameMap::default(),
             symbols: Arc::default(),
             guards: vec![],
             assumptions: vec![],

@@ -245,18 +245,14 @@ impl<'a> Reader<'a> {
         self.limits.check_nodes(self.builder.graph().nodes.len() + messages.len())?;
         let first = self.builder.graph().values.len();
         let (mut results, mut names) = (Vec::with_capacity(messages.len()), proto::NodeOutputs::default());
-        let mut ends = Vec::with_capacity(messages.len());
         for (position, message) in messages.iter().enumerate() {
             let at = |error: crate::Error| error.at(format!("node {position}"));
             decode_into(&mut names, message).map_err(at)?;
             for name in &names.output {
-                let value = (!name.is_empty()).then(|| self.builder.define_in_run(text(name)?));
+                let value = (!name.is_empty()).then(|| self.builder.define(text(name)?));
                 results.push(value.transpose().map_err(at)?);
             }
-            ends.push(self.builder.graph().values.len());
         }
-        let position = |value: ValueId| ends.partition_point(|&end| end <= value.index());
-        self.builder.end_run().map_err(|(value, error)| error.at(format!("node {}", position(value))))?;
         for info in types {
             // Only the results of these nodes: inputs and weights have their own types, and stale entries name nothing.
             let value = str::from_utf8(&info.name).ok().and_then(|name| self.builder.find(name));

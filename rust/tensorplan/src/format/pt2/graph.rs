@@ -60,7 +60,6 @@ impl<'a, 's> Translator<'a, 's> {
         self.define(&graph.inputs)?;
         // All results are defined first, so that a cycle is reported as one.
         let results = try_map(&graph.nodes, |node| self.define(&node.outputs))?;
-        self.builder.end_run().map_err(|(_, error)| error)?;
         for input in &graph.inputs {
             let input = self.arg(input)?;
             self.builder.add_input(input);
@@ -79,7 +78,7 @@ impl<'a, 's> Translator<'a, 's> {
         let mut results = Results::new();
         for argument in arguments {
             argument.for_each_name(&mut |name| {
-                results.push(name.map(|name| self.builder.define_in_run(name)).transpose()?);
+                results.push(name.map(|name| self.builder.define(name)).transpose()?);
                 Ok(())
             })?;
         }

@@ -48,7 +48,8 @@ def python_breaks(old: Path, new: Path) -> Iterator[str]:
     )
     for breakage in griffe.find_breaking_changes(*packages):
         if breakage.kind is not griffe.BreakageKind.ATTRIBUTE_CHANGED_VALUE:
-            yield breakage.explain()
+            what = getattr(breakage.old_value, "name", breakage.old_value)
+            yield f"{breakage.obj.path}: {breakage.kind.value}: {what}"
 
 
 class RustApi:
@@ -102,7 +103,8 @@ class RustApi:
             signature = inner["sig"]
             inputs = [type_ for _, type_ in signature["inputs"]]
             yield f"{path} has the signature {typed([inputs, signature['output'], inner['generics']])}"
-            yield from (f"{path} is const" for _ in range(inner["header"]["is_const"]))
+            if inner["header"]["is_const"]:
+                yield f"{path} is const"
         elif kind != "macro":
             yield f"{path} has the type {typed(inner.get('type', inner))}"
         if kind in ("struct", "enum"):

@@ -205,8 +205,7 @@ fn add_conditions(analysis: &mut Analysis) {
     let mut seen = FxHashSet::default();
     let distinct = analysis.facts.iter().filter(|(_, fact)| seen.insert((&fact.shape, &fact.strides, &fact.offset)));
     let modest: Vec<Expr> = distinct.map(|(_, fact)| is_modest(analysis, fact)).collect();
-    // A size that has no bound over a range may have one at fixed sizes, and must then have a buffer.
-    for condition in modest.into_iter().chain([Expr::bool(!analysis.data_sizes.lacks_bound())]) {
+    for condition in modest.into_iter().chain([Expr::bool(analysis.has_exact_bounds())]) {
         analysis.conditions.add(condition, Stake::Detail, None);
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::data_sizes::{DataSizes, LateCheck};
+use super::data_sizes::{DataSizes, LateCheck, data_dims};
 use super::disputes::Dispute;
 use super::{Conditions, Source};
 use crate::ir::{Fact, Graph, NodeId, Table, ValueId};
@@ -72,6 +72,13 @@ impl Analysis {
     /// The most that a size can be whatever the data is, or unknown.
     pub(crate) fn at_most(&self, size: &Expr) -> Expr {
         self.data_sizes.at_most(size)
+    }
+
+    /// Whether each data-dependent size has, at any input sizes, the bound that an analysis of just those would give it.
+    /// One that is divided, clamped or chosen may be written in another way there, and one with no bound may have one.
+    pub(crate) fn has_exact_bounds(&self) -> bool {
+        let mut dims = self.facts.iter().filter(|(_, fact)| fact.is_tensor()).flat_map(|(_, fact)| data_dims(fact));
+        dims.all(|dim| dim.is_polynomial_of_data() && self.extremes(&dim)[0].range().min >= 0 && self.at_most(&dim).is_known())
     }
 
     /// A warning for each size whose buffers rest on a check that the graph makes only after one is filled.

@@ -224,9 +224,20 @@ impl DataSizes {
         self.sizes.values().filter_map(late).collect()
     }
 
-    /// Whether some tensor has a size that has no bound.
-    pub(crate) fn lacks_bound(&self) -> bool {
-        self.sizes.values().any(|size| size.filled.is_some() && !self.ends(&size.symbol)[1].is_known())
+    /// A condition on the input sizes under which some data meets `condition`: its least sizes do, or its greatest.
+    pub(super) fn can_meet(&self, condition: &Expr) -> Expr {
+        let at = |end: usize| {
+            condition.substitute(&|symbol| {
+                let [least, most] = symbol.is_data_dependent().then(|| self.ends(symbol))?;
+                Some(match most.is_known() {
+                    true if end == 1 || !least.is_known() => most,
+                    true => least.min(most),
+                    false if least.is_known() => least + i64::from(end == 1) * 5040,
+                    false => Expr::ZERO,
+                })
+            })
+        };
+        [0, 1].map(at).into_iter().filter(Expr::is_known).fold(Expr::ZERO, |any, holds| any.or(holds))
     }
 
     /// The fewest sizes to bound so that these facts are, each with the node that makes it. Also gives the places of the

@@ -51,6 +51,7 @@ pub(super) fn analyse_part(setup: &Setup, part: Option<std::ops::Range<usize>>) 
             .max(100_000),
         allowance: Allowance::new(setup.limits),
         narrowing: Narrowing::default(),
+        from_data: Table::filled(false, graph.values.len()),
         after_copies: FxHashSet::default(),
         stale: FxHashMap::default(),
         signed: FxHashSet::default(),
@@ -74,6 +75,7 @@ pub(super) struct Engine<'a> {
     visits_left: u64,
     allowance: Allowance,
     narrowing: Narrowing,
+    from_data: Table<ValueId, bool>,
     /// The results that are a view at only some sizes, and all that follow from them.
     after_copies: FxHashSet<ValueId>,
     /// The values whose annotation is contradicted, each with the cause.
@@ -159,6 +161,7 @@ impl Engine<'_> {
                 self.note_drift(value, &fact);
             }
             self.store(value, fact, source)?;
+            self.from_data[value] = !effects.metadata_only && node.inputs.iter().any(|&input| self.holds_data(input));
             self.found.data_sizes.note(&self.found.facts[value], id);
             if matches!(alias, Alias::Sometimes(_)) || node.inputs.iter().any(|&input| self.follows_copy(input)) {
                 self.after_copies.insert(value);
@@ -179,6 +182,16 @@ impl Engine<'_> {
             return fact;
         }
         fact.map(&mut |expr| self.narrowing.simplify(expr))
+    }
+
+    /// Whether a value's elements or dims come from the elements of the caller's tensors, which no analysis knows.
+    fn holds_data(&self, id: ValueId) -> bool {
+        let value = &self.setup.graph[id];
+        self.from_data[id]
+            || (value.producer.is_none() && !value.constant)
+            || self.found.facts[id].contents.as_ref().is_some_and(|contents| {
+                matches!(contents, Contents::Listed(all) if all.iter().any(Expr::is_data_dependent))
+            })
     }
 
     /// Whether fixed sizes may have given some earlier node another result.
@@ -323,12 +336,14 @@ impl Host for Engine<'_> {
             };
             match (self.always, condition.is_data_dependent()) {
                 _ if !self.part.as_ref().is_none_or(is_inside) => return,
-                (false, true) => return,
                 // At fixed sizes that break it, the subgraph is known not to run.
                 (false, false) => return self.exact_if(condition),
-                (true, true) => {
-                    self.narrowing.learn(&condition);
-                    return self.found.data_sizes.learn(&condition);
+                (always, true) => {
+                    if always {
+                        self.narrowing.learn(&condition);
+                        self.found.data_sizes.learn(&condition);
+                    }
+                    return self.exact_if(self.found.data_sizes.can_meet(&condition));
                 }
                 (true, false) => {}
             }
@@ -376,12 +391,13 @@ impl Host for Engine<'_> {
         self.symbols_made += 1;
         self.narrowing.forget(&name);
         let size = self.found.data_sizes.make(name, self.node, [least, most], self.always);
-        match self.found.extremes(&size) {
-            _ if !size.is_data_dependent() => {}
-            // Where its ends meet it is a number.
-            [least, most] if least.is_known() && most.is_known() => self.exact_if(least.differs(most)),
-            // The contents of ONNX tensors are followed where their shapes are numbers, and may then give this size.
-            [_, most] => self.exact_if(Expr::bool(most.is_known() || self.setup.graph.conventions().plain_numbers)),
+        if size.is_data_dependent() {
+            // Where its ends meet it is a number. It may be one too where the contents of ONNX tensors can be followed.
+            let [least, most] = self.found.extremes(&size);
+            let inputs = self.node.map_or(&[][..], |node| &self.setup.graph[node].inputs);
+            let is_opaque = most.is_known() && inputs.iter().any(|&input| self.holds_data(input));
+            self.exact_if(if least.is_known() && most.is_known() { least.differs(most) } else { Expr::ONE });
+            self.exact_if(Expr::bool(is_opaque || self.setup.graph.conventions().plain_numbers));
         }
         size
     }

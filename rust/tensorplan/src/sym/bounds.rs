@@ -8,6 +8,16 @@ impl Expr {
         if end.unsigned_abs() < 1 << 48 { Self::int(end) } else { Self::UNKNOWN }
     }
 
+    /// Whether its data-dependent symbols are only added and multiplied.
+    pub(crate) fn is_polynomial_of_data(&self) -> bool {
+        match self.term().filter(|_| self.is_data_dependent()) {
+            None | Some(Term::Symbol(_)) => true,
+            Some(Term::Sum(_, terms)) => terms.iter().all(|term| term.0.is_polynomial_of_data()),
+            Some(Term::Product(factors)) => factors.iter().all(Self::is_polynomial_of_data),
+            Some(Term::Call(..)) => false,
+        }
+    }
+
     /// The least and greatest value, given those of each data-dependent symbol. An end with no bound is unknown.
     pub(crate) fn extremes(&self, of_symbol: &dyn Fn(&Symbol) -> [Expr; 2]) -> [Self; 2] {
         let Some(term) = self.term().filter(|_| self.is_data_dependent()) else { return [self.clone(), self.clone()] };

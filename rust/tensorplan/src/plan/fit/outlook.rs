@@ -96,10 +96,8 @@ impl Outlook {
         }
         let above = Range::new(open.max + 1, whole.max);
         let shapes_stand = self.analysis.conditions.of(Stake::Shapes).all(|holds| self.over(above, holds) == 1);
-        // The bound of a size that is chosen by data may be tighter once the input sizes are numbers.
-        let mut dims = self.analysis.facts.iter().flat_map(|(_, fact)| fact.shape().unwrap_or_default());
         let is_certain = !matches!(self.verdict(|holds| self.over(above, holds)), Verdict::Open)
-            && !dims.any(|dim| dim.is_data_dependent() && dim.has_cases());
+            && self.analysis.has_exact_bounds();
         (rises && shapes_stand).then_some(Ceiling { size, is_certain })
     }
 }

@@ -94,7 +94,10 @@ pub(super) struct Body {
     /// A Loop's body takes the counter and a condition before the carried values, and gives a condition before them.
     is_loop: bool,
     initial: Vec<Fact>,
+    /// What holds at the start of every trip.
     carried: Vec<Fact>,
+    /// The same with a symbol for each varying size. It holds after the last trip too.
+    settled: Vec<Fact>,
     /// For each carried sequence that only grows: its appends, and whether the body is shown only those of its own trip.
     appended: Vec<Option<(Appends, bool)>>,
     /// A Scan's slices.
@@ -134,6 +137,7 @@ impl Body {
             is_loop: slices.is_none(),
             initial,
             carried,
+            settled: Vec::new(),
             appended,
             slices: slices.unwrap_or_default(),
             always,
@@ -318,6 +322,7 @@ impl Body {
     /// Gives each varying size its value or its bounds, for a loop of `trips` trips, which are at most `most`. The body is
     /// analysed again with whatever that tells.
     pub(super) fn narrow(&mut self, cx: &mut Context, trips: &Expr, most: &Expr) -> Outcome {
+        self.settled.clone_from(&self.carried);
         let is_new = *trips != self.trips.counter.trips;
         if is_new {
             self.trips.recount(cx, trips, most);
@@ -403,9 +408,9 @@ impl Body {
                 Size::Element(_) => Expr::UNKNOWN,
                 _ => cx.data_dependent(least, most),
             };
-            size.set(&mut self.carried[value], last);
+            size.set(&mut self.settled[value], last);
         }
-        for (value, fact) in self.carried.iter().enumerate() {
+        for (value, fact) in self.settled.iter().enumerate() {
             let Some((appends, is_unread)) = &self.appended[value] else {
                 set_result(cx, value, fact.clone());
                 continue;

@@ -197,10 +197,12 @@ impl<'a> Storages<'a> {
 
     /// Whether a node looks at the elements of its inputs. One that only makes views does not.
     pub(crate) fn reads_elements(&self, node: &Node, effects: &Effects) -> bool {
-        let only_views = || {
-            node.results().next().is_some()
-                && node.results().all(|result| matches!(self.alias(result), Some(Alias::View(_))))
+        // What is appended to a sequence in place is copied there.
+        let is_view = |result: ValueId| {
+            matches!(self.alias(result), Some(Alias::View(_)))
+                && self.analysis.facts[result].kind != ValueKind::Sequence
         };
+        let only_views = || node.results().next().is_some() && node.results().all(is_view);
         !effects.writes.is_empty() || !effects.runs.is_empty() || !(effects.metadata_only || only_views())
     }
 }

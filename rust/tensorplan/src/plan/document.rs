@@ -18,6 +18,10 @@ use crate::pack::Item;
 /// Other plans stay at 1.
 pub(super) const FORMAT_VERSION: u32 = 2;
 
+/// A subgraph's plan lies three levels of JSON below its parent's, and no limit lets subgraphs nest more than 100 deep.
+/// That is past what `serde_json` reads by default.
+const MOST_DEPTH: usize = 3 * 100 + 16;
+
 pub(super) type ByName<T> = IndexMap<Arc<str>, T, FxBuildHasher>;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -68,6 +72,12 @@ impl Place {
     /// Its name in JSON.
     pub fn name(self) -> &'static str {
         ["arena", "input", "constant", "output", "state", "load", "fused", "unbounded"][self as usize]
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
     }
 }
 
@@ -392,7 +402,29 @@ pub(crate) fn check_version<T: serde::de::DeserializeOwned>(text: &str, what: &s
         Unsupported,
         "the {what} has format version {version}, and this release reads 1 to {newest}"
     );
-    serde_json::from_str(text).map_err(invalid)
+    ensure!(depth(text) <= MOST_DEPTH, Format, "this is not a {what}: it is nested more deeply than any model can be");
+    let mut reader = serde_json::Deserializer::from_str(text);
+    reader.disable_recursion_limit();
+    T::deserialize(&mut reader).map_err(invalid)
+}
+
+/// How deeply the brackets of valid JSON nest.
+fn depth(text: &str) -> usize {
+    let mut bytes = text.bytes();
+    let mut in_string = false;
+    let mut open = 0_usize;
+    let mut most = 0;
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => in_string = !in_string,
+            b'[' | b'{' if !in_string => open += 1,
+            b']' | b'}' if !in_string => open = open.saturating_sub(1),
+            _ => {}
+        }
+        most = most.max(open);
+    }
+    most
 }
 
 type Deferred = LazyLock<Document, Box<dyn FnOnce() -> Document + Send>>;

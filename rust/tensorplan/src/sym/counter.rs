@@ -5,11 +5,9 @@ use std::cell::Cell;
 
 use super::{Expr, Func, Symbol, Term};
 
-/// Comparisons that one simplification may make.
-const FUEL: u32 = 256;
-
-/// A sum is moved inside a minimum or maximum only up to this size, since each move may double it.
-const MOST_LIFTED: u32 = 96;
+/// The terms that one simplification may work on, in all and at once.
+const FUEL: u32 = 768;
+const MOST_TERMS: u32 = 48;
 
 /// Spans for a size that is no polynomial on a few, such as a remainder: if it is of the counter alone, and otherwise.
 const MOST_SPANS: [usize; 2] = [4096, 48];
@@ -132,7 +130,36 @@ impl Span<'_> {
     }
 
     fn is_never_negative(&self, size: &Expr) -> bool {
-        self.fuel.replace(self.fuel.get().saturating_sub(1)) > 0 && self.ends(&self.lift(size))[0].ge(0) == 1
+        let range = size.range();
+        if range.min >= 0 || range.max < 0 || !self.spend(size) {
+            return range.min >= 0;
+        }
+        match self.branches(size) {
+            Some((Func::Min, sizes)) => sizes.iter().all(|size| self.is_never_negative(size)),
+            Some((_, sizes)) => sizes.iter().any(|size| self.is_never_negative(size)),
+            None => self.ends(size)[0].ge(0) == 1,
+        }
+    }
+
+    /// Whether there is fuel left for working on a size.
+    fn spend(&self, size: &Expr) -> bool {
+        let left = self.fuel.get().checked_sub(size.size()).filter(|_| size.size() <= MOST_TERMS);
+        left.inspect(|&left| self.fuel.set(left)).is_some()
+    }
+
+    /// A size as the minimum or maximum of simpler ones: `min(a, b) + c` is that of `a + c` and `b + c`, in which the
+    /// counter may cancel.
+    fn branches(&self, size: &Expr) -> Option<(Func, Vec<Expr>)> {
+        let whole = [(size.clone(), 1)];
+        let terms = if let Some(Term::Sum(_, terms)) = size.term() { terms } else { &whole[..] };
+        terms.iter().find_map(|(term, scale)| match term.term()? {
+            Term::Call(func @ (Func::Min | Func::Max), operands) if self.counter.is_in(term) => {
+                let rest = size - term * *scale;
+                let func = if (*func == Func::Min) == (*scale > 0) { Func::Min } else { Func::Max };
+                Some((func, operands.iter().map(|operand| operand * *scale + &rest).collect()))
+            }
+            _ => None,
+        })
     }
 
     fn simplify(&self, size: &Expr) -> Expr {
@@ -164,16 +191,12 @@ impl Span<'_> {
         }
     }
 
-    /// `min(a, b) + c` as `min(a + c, b + c)`, in which the counter may cancel.
+    /// A sum with its minima and maxima outermost.
     fn lift(&self, size: &Expr) -> Expr {
-        let Some(Term::Sum(_, terms)) = size.term().filter(|_| size.size() <= MOST_LIFTED) else { return size.clone() };
-        for (term, scale) in terms.iter().filter(|term| self.fuel.get() > 0 && self.counter.is_in(&term.0)) {
-            let Some(Term::Call(func @ (Func::Min | Func::Max), operands)) = term.term() else { continue };
-            let rest = size - term * *scale;
-            let func = if (*func == Func::Min) == (*scale > 0) { Func::Min } else { Func::Max };
-            return self.extreme(func, operands.iter().map(|operand| self.lift(&(operand * *scale + &rest))).collect());
+        match self.branches(size).filter(|_| self.spend(size)) {
+            Some((func, sizes)) => self.extreme(func, sizes.iter().map(|size| self.lift(size)).collect()),
+            None => size.clone(),
         }
-        size.clone()
     }
 
     /// A minimum or maximum, without the operands that another beats in every trip.

@@ -103,6 +103,8 @@ pub(super) struct Body {
     /// A Scan's slices.
     slices: Vec<Fact>,
     always: bool,
+    /// Whether any carried fact had to change.
+    is_widened: bool,
     varying: Vec<Varying>,
     /// How many sizes the loops around this one had named before it.
     named_before: Vec<usize>,
@@ -141,6 +143,7 @@ impl Body {
             appended,
             slices: slices.unwrap_or_default(),
             always,
+            is_widened: false,
             varying: Vec::new(),
             named_before: cx.counters().iter().map(|counter| counter.named.len()).collect(),
             returned: Vec::new(),
@@ -162,7 +165,7 @@ impl Body {
         outputs.enumerate().skip(self.carried.len()).collect()
     }
 
-    fn run(&mut self, cx: &mut Context) -> Outcome {
+    fn run(&mut self, cx: &mut Context, always: bool) -> Outcome {
         let inputs = &cx.graph[cx.subgraph("body")?].inputs;
         let given = |input: usize, dtype: DType, value: Expr| {
             // ONNX Runtime hands these on in the rank that the body declares.
@@ -186,7 +189,7 @@ impl Body {
         self.trips.counter.named.clear();
         cx.counters().iter_mut().zip(&self.named_before).for_each(|(outer, &count)| outer.named.truncate(count));
         cx.counters().push(self.trips.counter.clone());
-        let returned = run(cx, "body", &operands, self.always, outputs);
+        let returned = run(cx, "body", &operands, always, outputs);
         self.trips.counter = cx.counters().pop().ok_or(Stop::Unknown)?;
         self.returned = returned?;
         Ok(())
@@ -240,10 +243,17 @@ impl Body {
     /// Analyses the body until the carried facts hold in every trip, and finds the sizes that grow by a fixed step.
     pub(super) fn settle(&mut self, cx: &mut Context) -> Outcome {
         for pass in 0..MOST_PASSES {
-            self.run(cx)?;
+            // What the body requires bounds its symbols, which is wrong while the facts do not yet hold in every trip.
+            // The first pass has only the counter to spoil, and that is then replaced.
+            self.run(cx, self.always && pass == 0)?;
             let mut changed = false;
             for value in 0..self.carried.len() {
                 changed |= self.widen(cx, value, pass >= 2);
+            }
+            if changed && pass == 0 {
+                let most = self.trips.counter.trips.clone();
+                self.trips.recount(cx, &most, &most);
+                self.is_widened = true;
             }
             if !changed {
                 for (index, next) in self.nexts().into_iter().enumerate() {
@@ -260,7 +270,7 @@ impl Body {
             }
         }
         self.varying.clear();
-        self.run(cx)
+        self.run(cx, false)
     }
 
     /// What a trip makes of each varying size.
@@ -333,11 +343,11 @@ impl Body {
         for Varying { value, size, first, step, .. } in &stepped {
             size.set(&mut self.carried[*value], first + step.clone().unwrap_or_default() * &self.trips.trip);
         }
-        if is_new || !stepped.is_empty() {
-            self.run(cx)?;
+        if is_new || !stepped.is_empty() || (self.is_widened && self.always) {
+            self.run(cx, self.always)?;
         }
         if self.bound(cx, trips) {
-            self.run(cx)?;
+            self.run(cx, self.always)?;
         }
         self.varying.extend(stepped.into_iter().map(|varying| Varying {
             last: &varying.first + varying.step.clone().unwrap_or_default() * trips,

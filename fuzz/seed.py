@@ -19,6 +19,7 @@ TAMPERING = 48
 GENERATED = {
     "pt2": 4,
     "onnx": 3,
+    "tflite": 3,
     "plan_json": 3,
     "sorter": 3,
     "packer": 5,
@@ -75,7 +76,8 @@ def seeds(models: list[Path]) -> Iterator[tuple[str, bytes]]:
 
 def main() -> None:
     fixtures = (HERE.parent / "tests" / "fixtures").glob("*/*")
-    models = [path for path in [*sorted(fixtures), *map(Path, sys.argv[1:])] if path.suffix in (".pt2", ".onnx", ".pt")]
+    given = [*sorted(fixtures), *map(Path, sys.argv[1:])]
+    models = [path for path in given if path.suffix in (".pt2", ".onnx", ".pt", ".tflite")]
     for target, data in seeds(models):
         if len(data) <= LARGEST:
             folder = HERE / "corpus" / target

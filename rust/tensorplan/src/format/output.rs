@@ -13,6 +13,8 @@ use crate::error::{Error, Result, ensure, err};
 
 /// How much of a model's map is written before its pages are released.
 const WINDOW: usize = 8 << 20;
+/// The most of one write. A checksum that follows it then finds the bytes in the cache.
+const CHUNK: usize = 512 << 10;
 /// A read makes the pages around it resident too, as far as one huge page.
 const MARGIN: usize = 2 << 20;
 
@@ -123,7 +125,7 @@ impl Write for Output {
         if self.unreleased >= WINDOW {
             self.release();
         }
-        let part = &bytes[..bytes.len().min(WINDOW)];
+        let part = &bytes[..bytes.len().min(CHUNK)];
         if let Some(range) = self.source.as_ref().and_then(|source| source.range_of(part)) {
             let before = self.touched.take().unwrap_or(range.clone());
             self.touched = Some(before.start.min(range.start)..before.end.max(range.end));

@@ -3,12 +3,16 @@
 
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 use super::{InputSymbol, Loaded};
 use crate::ir::{Arg, BlockId, Fact, Graph, Node, NodeId, Signature, Table, Value, ValueId};
 use crate::limits::Limits;
 use crate::sym::Expr;
+
+/// The symbols of the inputs, by name.
+pub(crate) type Symbols = IndexMap<Arc<str>, InputSymbol>;
 
 pub(crate) struct Writing<'a> {
     /// The weights, and the file if there is one.
@@ -17,6 +21,7 @@ pub(crate) struct Writing<'a> {
     pub signature: &'a Signature,
     /// The graph as the file gave it, which origins refer to. A built model has none.
     pub original: Option<&'a Graph>,
+    pub original_signature: Option<&'a Signature>,
     /// Absent if the model is as the file gave it. Such a model is saved even if its shapes cannot agree.
     pub changes: Option<Changes<'a>>,
     /// The order that a plan gives the nodes of a block.
@@ -34,7 +39,7 @@ pub(crate) struct Changes<'a> {
     pub inputs: FxHashMap<ValueId, &'a Fact>,
     /// The facts that the user has set.
     pub assumed: &'a FxHashMap<ValueId, Fact>,
-    pub symbols: Vec<InputSymbol>,
+    pub symbols: Symbols,
     /// The guards that the file did not have.
     pub new_guards: Vec<&'a Expr>,
     pub has_guards: bool,
@@ -48,6 +53,12 @@ impl<'a> Writing<'a> {
     /// The nodes of a block in the order to store them in, which is always a valid one.
     pub(crate) fn order(&self, block: BlockId) -> &[NodeId] {
         self.orders.get(&block).unwrap_or(&self.graph[block].sorted)
+    }
+
+    /// Whether the graph would be written just as the file has it.
+    #[cfg(feature = "pt2")]
+    pub(super) fn is_untouched(&self) -> bool {
+        self.changes.is_none() && self.graph.blocks.iter().all(|(id, block)| self.order(id) == block.nodes)
     }
 
     /// What a value was in the file.

@@ -11,6 +11,7 @@ mod hostile;
 mod saving;
 #[cfg(test)]
 mod tests;
+mod tflite;
 
 use crate::format::{onnx, pickle, pt2, torchscript};
 use crate::{class, order, pack, sym};
@@ -61,6 +62,11 @@ pub fn onnx(data: &[u8]) {
         files::file(&onnx::fuzz::generate(data));
     };
     one_of(data, &[whole, generated, files::tampered]);
+}
+
+/// A TFLite file, as bytes, generated or damaged, through to a saved plan.
+pub fn tflite(data: &[u8]) {
+    one_of(data, &[tflite::file, tflite::network, tflite::damaged]);
 }
 
 /// The JSON of plans and dynamic plans, read and then used with a small model.

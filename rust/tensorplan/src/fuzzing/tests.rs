@@ -15,6 +15,7 @@ fn every_target_passes_on_seeded_inputs() {
         torchscript,
         expression,
         onnx,
+        tflite,
         plan_json,
         sorter,
         class_tables,

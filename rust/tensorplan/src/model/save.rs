@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Model;
 use crate::alias::{Storages, versions_seen};
@@ -27,14 +28,15 @@ impl Model {
     ///
     /// # Errors
     /// If a file cannot be written or is one of [`Self::files`], the plan does not pass [`Self::verify`] or its
-    /// order is unsafe at other sizes that the model takes, a weight has no data,
-    /// or the format has no writer or cannot hold the model.
+    /// order is unsafe at other sizes that the model takes, a weight has no data, or the format has no writer or cannot
+    /// hold the model.
+    #[allow(unused_variables, reason = "what is used depends on the file formats that are built")]
     pub fn save(&self, path: impl AsRef<Path>, plan: Option<&Plan>) -> Result<()> {
         let path = path.as_ref();
         let source = self.contents.loaded.file.as_ref();
         let inputs = source.map(|file| self.files_beside(&file.path)).unwrap_or_default();
         let destination = Destination { path, inputs, source };
-        let saved = match self.format() {
+        let saved: Result<()> = match self.format() {
             #[cfg(feature = "onnx")]
             Format::Onnx => format::onnx::write::save(&self.writing(plan)?, &destination),
             #[cfg(feature = "pt2")]
@@ -45,14 +47,14 @@ impl Model {
                 output.put(&bytes)?;
                 output.finish(None)
             }),
-            Format::TorchScript | Format::Checkpoint => bail!(
+            Format::TorchScript | Format::Checkpoint => Err(err!(
                 Unsupported,
-                "a {} file has no graph that tensorplan reads, so it cannot be saved. Export one with \
+                "the model is a {} file, which has no graph to save. Export one with \
                  torch.export.save(torch.export.export(module, args), \"model.pt2\")",
                 self.format().name()
-            ),
+            )),
             #[allow(unreachable_patterns, reason = "that depends on the file formats that are built")]
-            other => bail!(Unsupported, "the feature {} is off", other.name()),
+            other => Err(err!(Unsupported, "the feature {} is off", other.name())),
         };
         saved.map_err(|error| error.in_file(path))
     }
@@ -109,6 +111,7 @@ impl Model {
             graph: &computation.graph,
             signature: &computation.signature,
             original: original.map(|original| &*original.graph),
+            original_signature: original.map(|original| &*original.signature),
             changes: is_edited.then(|| changes(computation, original)).transpose()?,
             orders,
             limits: &self.limits,
@@ -160,14 +163,14 @@ fn check_at_every_size(computation: &Computation, orders: &FxHashMap<BlockId, Ve
     Ok(())
 }
 
-fn symbols(computation: &Computation) -> Vec<InputSymbol> {
+fn symbols(computation: &Computation) -> IndexMap<Arc<str>, InputSymbol> {
     let symbol = |described: &Described| InputSymbol {
         symbol: described.symbol.clone(),
         // A symbol that the author did not name is labelled with its input axis.
         label: Some(described.label.clone()).filter(|label| !label.contains(".shape[")),
         example: described.example,
     };
-    computation.interface.symbols.0.values().map(symbol).collect()
+    computation.interface.symbols.0.iter().map(|(name, described)| (name.clone(), symbol(described))).collect()
 }
 
 /// The dims and integers of the inputs that the model was exported with.
@@ -180,7 +183,7 @@ fn changes<'a>(computation: &'a Computation, original: Option<&Computation>) -> 
     let (solution, analysis) = computation.symbolic()?;
     let now = &computation.interface;
     let before = original.map(|original| &original.interface);
-    let is_new = |guard: &&Expr| before.is_none_or(|before| !before.guards.contains(guard));
+    let old_guards: FxHashSet<_> = before.iter().flat_map(|before| &before.guards).collect();
     let same_sizes = before.is_some_and(|before| {
         before.guards == now.guards
             && before.inputs.iter().map(|input| &input.fact).eq(now.inputs.iter().map(|input| &input.fact))
@@ -191,7 +194,7 @@ fn changes<'a>(computation: &'a Computation, original: Option<&Computation>) -> 
         inputs: now.inputs.iter().map(|input| (input.value, &*input.fact)).collect(),
         assumed: &computation.assumed,
         symbols: symbols(computation),
-        new_guards: now.guards.iter().filter(is_new).collect(),
+        new_guards: now.guards.iter().filter(|guard| !old_guards.contains(guard)).collect(),
         has_guards: !now.guards.is_empty(),
         same_sizes,
         same_example: before.is_some_and(|before| example(before) == example(now)),

@@ -23,7 +23,8 @@ use super::opsets::canonical;
 use super::proto::{self, decode};
 use super::types::Names;
 use crate::error::{Result, bail, ensure};
-use crate::format::{Destination, InputSymbol, Writing};
+use crate::format::writing::Symbols;
+use crate::format::{Destination, Writing};
 use crate::ir::{BlockId, Fact, OpName, OutputRole, ValueId};
 
 /// The longest message that protobuf's parsers take.
@@ -57,11 +58,7 @@ pub(crate) fn save(model: &Writing, destination: &Destination) -> Result<()> {
 }
 
 /// The model with the types of its top-level values set to `facts`. External data stays where it is.
-pub(crate) fn with_shapes(
-    model: &Writing,
-    facts: &FxHashMap<ValueId, &Fact>,
-    symbols: &[InputSymbol],
-) -> Result<Vec<u8>> {
+pub(crate) fn with_shapes(model: &Writing, facts: &FxHashMap<ValueId, &Fact>, symbols: &Symbols) -> Result<Vec<u8>> {
     let source = Source::of(model)?;
     let shapes = Some((facts, Types { symbols, keeps_unknown: true }));
     let message = Writer { shapes, ..Writer::new(model, &source, None) }.encode()?;

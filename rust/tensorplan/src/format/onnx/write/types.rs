@@ -5,8 +5,8 @@ use bytes::Bytes;
 use super::tag;
 use super::wire::{Message, all, contents, edit_one, int, none, one, replace};
 use crate::error::Result;
-use crate::format::InputSymbol;
 use crate::format::onnx::proto::{self, decode};
+use crate::format::writing::Symbols;
 use crate::ir::{Fact, ValueKind};
 use crate::ops::onnx::code_of;
 use crate::sym::{Expr, Symbol, is_identifier};
@@ -21,7 +21,7 @@ pub(super) fn is_optional(info: &Bytes) -> Result<bool> {
 }
 
 pub(super) struct Types<'a> {
-    pub symbols: &'a [InputSymbol],
+    pub symbols: &'a Symbols,
     /// Whether a dim that the fact does not know keeps what the file says of it.
     pub keeps_unknown: bool,
 }
@@ -72,8 +72,7 @@ impl Types<'_> {
     }
 
     fn label(&self, symbol: &Symbol) -> String {
-        let is_it = |input: &&InputSymbol| input.symbol.as_symbol().is_some_and(|own| own.name == symbol.name);
-        let input = self.symbols.iter().find(is_it).filter(|_| !symbol.is_data_dependent());
+        let input = self.symbols.get(symbol.name()).filter(|_| !symbol.is_data_dependent());
         input.and_then(|input| input.label.clone()).unwrap_or_else(|| symbol.name().into())
     }
 }

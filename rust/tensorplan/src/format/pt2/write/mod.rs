@@ -28,7 +28,6 @@ use crate::error::{Result, ensure};
 use crate::format::archive::Archive;
 use crate::format::output::{Output, write_error};
 use crate::format::{Destination, Writing};
-use crate::ir::Signature;
 
 const PROGRAM: &str = "model";
 
@@ -86,18 +85,19 @@ pub(crate) fn save(model: &Writing, destination: &Destination) -> Result<()> {
     );
     let read = |entry: &str| archive.as_ref().map_or(Ok(Bytes::from_static(b"{}")), |archive| archive.read(entry));
     let json = read(&graph_entry(name))?;
-    let json = text(&json)?;
-    let program = program::encode(model, json)?;
-    let before: Signature = Object::parse(json)?.object("graph_module")?.get("signature")?.unwrap_or_default();
+    let program = (!model.is_untouched()).then(|| program::encode(model, text(&json)?)).transpose()?;
 
     let mut output = destination.create()?;
     let mut packer = Packer(ManuallyDrop::new(ZipWriter::new(&mut output)));
-    packer.put_json(&graph_entry(PROGRAM), &program)?;
+    match program {
+        Some(program) => packer.put_json(&graph_entry(PROGRAM), &program)?,
+        None => packer.put(&graph_entry(PROGRAM), &json)?,
+    }
     let mut kept = FxHashSet::default();
     let mut new = IndexMap::new();
     for folder in Folder::BOTH {
         let config = read(&folder.config(name))?;
-        let stored = weights::store(model, folder, Object::parse(text(&config)?)?, &before)?;
+        let stored = weights::store(model, folder, Object::parse(text(&config)?)?)?;
         packer.put_json(&folder.config(PROGRAM), &stored.config)?;
         kept.extend(stored.kept);
         new.extend(stored.new);

@@ -33,7 +33,7 @@ pub(super) fn signature<'a>(
     names: &Names,
 ) -> Result<Object<'a>> {
     let mut json = module.object("signature")?;
-    let before: Value = json!(module.get::<Signature>("signature")?);
+    let before = json!(model.original_signature);
     let mut now = json!(now);
     edit_names(&mut now, &mut |name| {
         *name = model.graph.root().find(name).and_then(|value| names.get(value)).unwrap_or(name).into();

@@ -69,10 +69,9 @@ pub(super) fn encode<'a>(model: &'a Writing<'a>, text: &'a str) -> Result<Object
         program.set("verifiers", json!(["TRAINING"]));
     }
     if model.original.is_none() {
-        // The schema, and the first release that has all of it.
+        // Those of PyTorch 2.13.
         program.set("opset_version", json!({"aten": 10}));
         program.set("schema_version", json!({"major": 8, "minor": 20}));
-        program.set("torch_version", json!("2.13.0"));
     }
     Ok(program)
 }

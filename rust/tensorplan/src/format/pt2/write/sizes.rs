@@ -54,7 +54,7 @@ impl<'a> Sizes<'a> {
     pub(super) fn new(model: &'a Writing, source: &'a str) -> Self {
         let symbols = model.changes.iter().flat_map(|changes| &changes.symbols);
         Self {
-            inputs: symbols.filter_map(|input| Some((input.symbol.as_symbol()?.name(), input))).collect(),
+            inputs: symbols.map(|(name, input)| (&**name, input)).collect(),
             recorded: model.original.filter(|_| model.changes.is_some()).map(recorded_symbols).unwrap_or_default(),
             source,
             spellings: FxHashMap::default(),
@@ -210,7 +210,7 @@ impl<'a> Sizes<'a> {
     }
 
     fn new_symbols<'c>(&self, changes: &'c Changes) -> Vec<&'c Symbol> {
-        let symbols = changes.symbols.iter().filter_map(|input| input.symbol.as_symbol());
+        let symbols = changes.symbols.values().filter_map(|input| input.symbol.as_symbol());
         symbols.filter(|symbol| !self.recorded.contains(&symbol.name)).collect()
     }
 

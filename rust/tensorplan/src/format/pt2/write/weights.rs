@@ -49,8 +49,12 @@ pub(super) struct Stored<'a> {
     pub new: Vec<(String, Bytes)>,
 }
 
-/// `config` is the source's, and `before` the signature in the source.
-pub(super) fn store<'a>(model: &Writing, folder: Folder, config: Object<'a>, before: &Signature) -> Result<Stored<'a>> {
+fn targets(signature: &Signature) -> FxHashSet<&str> {
+    signature.weights().into_iter().map(|(_, _, target)| target).collect()
+}
+
+/// `config` is the source's.
+pub(super) fn store<'a>(model: &Writing, folder: Folder, config: Object<'a>) -> Result<Stored<'a>> {
     let graph = model.graph;
     let mut new = Vec::new();
     for (input, kind, name) in model.signature.weights() {
@@ -61,9 +65,7 @@ pub(super) fn store<'a>(model: &Writing, folder: Folder, config: Object<'a>, bef
             new.push((name, kind, tensor));
         }
     }
-    let targets =
-        |signature: &Signature| FxHashSet::from_iter(signature.weights().iter().map(|weight| weight.2.to_owned()));
-    let gone = &targets(before) - &targets(model.signature);
+    let gone = &targets(model.original_signature.unwrap_or(model.signature)) - &targets(model.signature);
     let mut listed = config.object("config")?;
     listed.retain(|name| !gone.contains(name));
     let kept: FxHashSet<_> = folder.blobs(&listed)?.into_iter().collect();

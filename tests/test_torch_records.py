@@ -186,3 +186,16 @@ def test_a_callers_tensor_that_grows_gets_a_buffer():
     plan = planned(model)
     assert plan.values["resize_"].may_alias
     assert max(buffer.bytes for buffer in plan.buffers) >= 256
+
+
+@pytest.mark.parametrize("count", [0, 1, 5])
+@pytest.mark.parametrize("inputs_in_arena", [False, True])
+def test_a_squeeze_of_a_size_that_data_decides_is_planned_for_either_rank(count, inputs_in_arena):
+    def doubled(x):
+        return x.nonzero().squeeze() * 2
+
+    model = tp.load(saved(doubled, torch.ones(8)))
+    plan = planned(model, inputs_in_arena=inputs_in_arena)
+    assert (plan.values["mul"].shape, plan.unbounded) == (None, [])
+    x = (torch.arange(8) < count).float()
+    torch.testing.assert_close(run(model, plan, x), doubled(x))

@@ -15,17 +15,18 @@ from tensorplan.runtime._kernels import dtype_of
 
 
 class Layout:
-    """The plan of the top level or of one subgraph, from its JSON form."""
+    """The plan of the top level or of one subgraph."""
 
-    def __init__(self, plan: dict[str, Any]) -> None:
-        self.order: list[int] = plan["order"]
-        self.arena_bytes: int = plan["arena_bytes"]
-        self.buffers = [Buffer(**buffer) for buffer in plan["buffers"]]
+    def __init__(self, block: tuple[Any, ...]) -> None:
+        order, arena_bytes, buffers, values, weight_only, subgraphs = block
+        self.order: list[int] = order
+        self.arena_bytes: int = arena_bytes
+        self.buffers = [Buffer._make(buffer) for buffer in buffers]
         self.buffer_of = {name: index for index, buffer in enumerate(self.buffers) for name in buffer.values}
         self.scratch_of = {buffer.node: index for index, buffer in enumerate(self.buffers) if buffer.node is not None}
-        self.values = {name: self._placement(name, fields) for name, fields in plan["values"].items()}
-        self.weight_only = set(plan["weight_only_nodes"])
-        self.subgraphs = {(inner["node"], inner["index"]): Layout(inner["plan"]) for inner in plan["subgraphs"]}
+        self.values = {name: self._placement(name, Placement._make(fields)) for name, fields in values}
+        self.weight_only = set(weight_only)
+        self.subgraphs = {(node, index): Layout(inner) for node, index, inner in subgraphs}
         self.born: dict[int, list[int]] = defaultdict(list)
         self.dying: dict[int, list[int]] = defaultdict(list)
         overwritten = {buffer.reuses for buffer in self.buffers}
@@ -37,8 +38,7 @@ class Layout:
             if not buffer.output and index not in overwritten:
                 self.dying[buffer.last].append(index)
 
-    def _placement(self, name: str, fields: dict[str, Any]) -> Placement:
-        placed = Placement(**fields, offset=None)
+    def _placement(self, name: str, placed: Placement) -> Placement:
         if name in self.buffer_of:
             return placed._replace(
                 place="arena", storage=placed.storage or self.buffers[self.buffer_of[name]].values[0]
@@ -79,12 +79,11 @@ def fits(shape: Sequence[int], strides: Sequence[int], planned: Sequence[int | N
 
 def check_form(name: str, tensor: torch.Tensor, placed: Placement, error: type[PlanError | BindingError]) -> None:
     shape = tuple(tensor.shape)
-    same = len(shape) == len(placed.shape) and all(
-        want in (None, have) for have, want in zip(shape, placed.shape, strict=False)
-    )
+    planned = (None,) * len(shape) if placed.shape is None else placed.shape
+    same = len(shape) == len(planned) and all(want in (None, have) for have, want in zip(shape, planned, strict=False))
     if not same or tensor.dtype != dtype_of(placed.dtype):
         found = f"{str(tensor.dtype).removeprefix('torch.')}{list(shape)}"
-        raise error(f"{name!r} is {found}, but the plan is for {placed.dtype}{list(placed.shape)}")
+        raise error(f"{name!r} is {found}, but the plan is for {placed.dtype}{list(planned)}")
     if any(most is not None and size > most for size, most in zip(shape, placed.max_shape or (), strict=False)):
         raise BindingError(f"{name!r} has the shape {list(shape)}, past the plan's bound of {placed.max_shape}")
 

@@ -3,7 +3,6 @@
 A call that is refused for its arguments or its plan has changed nothing.
 """
 
-import json
 import numbers
 import threading
 from collections.abc import Mapping
@@ -37,10 +36,8 @@ class _Ready(NamedTuple):
 
 
 def _ready(plan: Plan) -> _Ready:
-    document = json.loads(plan.to_json())
-    return _Ready(
-        Layout(document), plan.sizes.get("ints", {}), {} if plan.options.get("weight_nodes") == "load" else None
-    )
+    loads_weights = plan.options.get("weight_nodes") == "load"
+    return _Ready(Layout(plan._native.root()), plan.sizes.get("ints", {}), {} if loads_weights else None)
 
 
 class Session:

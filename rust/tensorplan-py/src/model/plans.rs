@@ -3,7 +3,7 @@
 use numpy::PyArray1;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyTuple};
-use tensorplan::{Buffer, DynamicPlan, Plan, ShapeProgram};
+use tensorplan::{BlockPlan, Buffer, DynamicPlan, Placement, Plan, ShapeProgram};
 
 use super::request::Sizes;
 use crate::bridge::{Raise, usage};
@@ -64,21 +64,11 @@ impl PyPlan {
     }
 
     fn placement<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Option<Bound<'py, PyTuple>>> {
-        let Some(placed) = self.0.placement(name) else { return Ok(None) };
-        let sizes = |sizes: &[i64]| PyTuple::new(py, sizes.iter().map(|&size| (size != -1).then_some(size)));
-        let fields = (
-            placed.dtype().name(),
-            placed.has_rank().then(|| sizes(placed.shape())).transpose()?,
-            placed.strides().map(sizes).transpose()?,
-            placed.place().name(),
-            placed.storage(),
-            placed.byte_offset(),
-            self.0.offset_of(name),
-            (placed.has_rank() && placed.shape().contains(&-1)).then(|| sizes(placed.max_shape())).transpose()?,
-            placed.is_copy(),
-            placed.may_alias(),
-        );
-        fields.into_pyobject(py).map(Some)
+        self.0.placement(name).map(|placed| placement_fields(py, placed, self.0.offset_of(name))).transpose()
+    }
+
+    fn root<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        block_fields(py, &self.0)
     }
 
     fn unbounded(&self) -> Vec<&str> {
@@ -120,6 +110,35 @@ impl PyPlan {
     fn subgraphs_json(&self) -> PyResult<String> {
         serde_json::to_string(self.0.subgraphs()).map_err(usage)
     }
+}
+
+/// The fields of Python's `Placement`, in its order.
+fn placement_fields<'py>(py: Python<'py>, placed: &Placement, offset: Option<u64>) -> PyResult<Bound<'py, PyTuple>> {
+    let sizes = |sizes: &[i64]| PyTuple::new(py, sizes.iter().map(|&size| (size != -1).then_some(size)));
+    let fields = (
+        placed.dtype().name(),
+        placed.has_rank().then(|| sizes(placed.shape())).transpose()?,
+        placed.strides().map(sizes).transpose()?,
+        placed.place().name(),
+        placed.storage(),
+        placed.byte_offset(),
+        offset,
+        (placed.has_rank() && placed.shape().contains(&-1)).then(|| sizes(placed.max_shape())).transpose()?,
+        placed.is_copy(),
+        placed.may_alias(),
+    );
+    fields.into_pyobject(py)
+}
+
+/// All that a runtime follows in a block's plan, its subgraphs' included.
+fn block_fields<'py>(py: Python<'py>, block: &BlockPlan) -> PyResult<Bound<'py, PyTuple>> {
+    let buffers: Vec<_> = block.buffers().iter().map(buffer_fields).collect();
+    let values =
+        block.placements().map(|(name, placed)| Ok((name, placement_fields(py, placed, block.offset_of(name))?)));
+    let values = values.collect::<PyResult<Vec<_>>>()?;
+    let subgraphs = block.subgraphs().iter().map(|inner| Ok((inner.node, inner.index, block_fields(py, &inner.plan)?)));
+    let subgraphs = subgraphs.collect::<PyResult<Vec<_>>>()?;
+    (block.order(), block.arena_bytes(), buffers, values, block.weight_only_nodes(), subgraphs).into_pyobject(py)
 }
 
 /// The fields of Python's `Buffer`, in its order.

@@ -40,7 +40,6 @@ pub mod fuzzing;
 mod ir;
 mod limits;
 mod model;
-mod named;
 mod ops;
 pub mod order;
 pub mod pack;

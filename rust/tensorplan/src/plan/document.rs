@@ -10,8 +10,7 @@ use smallvec::SmallVec;
 
 use super::{Footprint, PlanOptions};
 use crate::error::{Result, ensure, err};
-use crate::ir::DType;
-use crate::named::NamedList;
+use crate::ir::{DType, NameMap};
 use crate::pack::Item;
 
 /// Version 2 has inputs in the arena, which a reader of version 1 would leave unfilled, or tensors without a rank.
@@ -213,7 +212,7 @@ pub struct BlockPlan {
     #[serde(default)]
     pub(super) lower_bound_bytes: u64,
     pub(super) buffers: Vec<Buffer>,
-    pub(super) values: NamedList<Placement>,
+    pub(super) values: NameMap<Placement>,
     #[serde(default)]
     pub(super) unbounded: Vec<Arc<str>>,
     #[serde(default)]
@@ -255,7 +254,7 @@ impl BlockPlan {
 
     /// Every tensor, inputs and weights included.
     pub fn placements(&self) -> impl ExactSizeIterator<Item = (&str, &Placement)> {
-        self.values.iter()
+        self.values.iter().map(|(name, placement)| (&**name, placement))
     }
 
     /// The offset in the arena of a tensor's first element.

@@ -93,7 +93,7 @@ pub(super) fn block_plan(job: Job, solved: Solved, at: AtSizes) -> BlockPlan {
     };
     plan.values.reserve(block.values.len());
     for &value in &block.values {
-        placement(job, memory, value, at).into_iter().for_each(|placed| plan.values.push(name(value), placed));
+        plan.values.extend(placement(job, memory, value, at).map(|placed| (name(value), placed)));
     }
     plan.peak_bytes = plan.live_bytes().into_iter().max().unwrap_or(bytes.iter().sum());
     plan

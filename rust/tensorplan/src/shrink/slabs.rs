@@ -175,7 +175,8 @@ impl Run<'_> {
     ) -> Result<ValueId> {
         let units = self.resolve(&region.units);
         let ([before, after], least) = (region.halo, region.least);
-        let is_within = &extent.start + &extent.length == extent.end;
+        // A loop's pieces have no halo, and its slices may clamp.
+        let is_within = choice.offer.copies > 1;
         let (mut first, mut end, mut length) = (extent.start.clone(), extent.end.clone(), extent.length.clone());
         if is_within && least > 0 {
             // No piece starts past the last unit, so one with a halo has the fewest units that the kernels take.

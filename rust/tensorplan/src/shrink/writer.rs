@@ -7,7 +7,7 @@ use super::source::Source;
 use crate::edit::{Draft, DraftNode};
 use crate::error::Result;
 use crate::ir::{Arg, Argument, BlockId, DType, OpName, ValueId};
-use crate::sym::{Expr, Func};
+use crate::sym::{Expr, Func, Origin, Range};
 
 /// The pieces of one region, and the value that they make up.
 pub(super) struct Pieces {
@@ -127,6 +127,13 @@ impl<'a> Writer<'a> {
         self.scopes.pop();
         self.draft[block].outputs = outputs?.into_iter().map(Arg::Value).collect();
         Ok(Arg::Graph(block))
+    }
+
+    /// A symbol of the open body that stands for a size, which is taken to be no less than `least`.
+    pub(super) fn local_symbol(&mut self, stem: &str, least: i64, meaning: Expr) -> Expr {
+        let name = format!("{stem} {}", self.level);
+        self.scopes[self.level].symbols.insert(name.clone(), meaning);
+        Expr::ranged(name, Range::new(least, i64::MAX), Origin::Input)
     }
 
     pub(super) fn name(&mut self) -> String {

@@ -7,7 +7,7 @@ root=$PWD
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-for features in "" onnx pt2 torchscript; do
+for features in "" onnx pt2 tflite torchscript; do
     cargo check --locked --quiet -p tensorplan --no-default-features --features "$features"
 done
 cargo package --locked --quiet --allow-dirty -p tensorplan

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what the tests need into .venv, and runs the Rust and the Python tests. It needs only Python and Rust.
-# The tests that need PyTorch skip unless it can be imported; .ci/run provides it.
+# The tests that need another runtime or a browser skip without it; .ci/run provides them all.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 

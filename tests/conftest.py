@@ -8,6 +8,27 @@ from tensorplan.cli import main
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
 settings.register_profile("explore", settings.get_profile("seeded"), derandomize=False, max_examples=2000)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _unless_missing((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _unless_missing((yield))
+
+
+def _unless_missing(report):
+    """Where every runtime is said to be installed, as in CI, a test that skips for want of one fails."""
+    is_missing = report.skipped and any(
+        words in str(report.longrepr) for words in ("could not import", "not installed")
+    )
+    if is_missing and os.environ.get("TENSORPLAN_REQUIRE_ALL"):
+        report.outcome, report.longrepr = "failed", str(report.longrepr)
+    return report
 
 
 @pytest.fixture

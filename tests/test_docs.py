@@ -105,7 +105,7 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in text_of(PAGES[0])] == []
 
 
-@pytest.mark.parametrize("command", ["plan", "inspect", "shapes", "fit", "measure", "pack", "verify"])
+@pytest.mark.parametrize("command", ["plan", "inspect", "shapes", "fit", "measure", "shrink", "pack", "verify"])
 def test_every_flag_is_in_the_manual(command, capsys):
     main([command, "--help"])
     flag = re.compile(r"--[a-z][a-z-]*")

@@ -6,10 +6,10 @@ NAMES = """
 Argument Attribute Bank BareBuffer BareGraph BareNode BindingError Buffer ClassError ClassType CompilationUnit
 CycleError Device DynamicPlan EnumMember Error Expr Fact Facts FileError Fit Footprint FormatError Graph GraphBuilder
 GraphError Handle LimitError Limits Measurement Model Named NoDataError NoFitError Node NodeArgument NotFoundError
-Object Opaque Operator Packing Peak Placement Plan PlanError PlanOptions Property RunError Schedule Schema ShapeError
-ShapeProgram Signature SizeOverflowError SlotPath Spec Subgraph Type UnsupportedError UsageError Value WeightInfo
-Weights from_exported_program from_onnx infer_op load op_effects pack schedule supported_operators toposort verify
-verify_schedule
+Object Opaque Operator Packing Peak Placement Plan PlanError PlanOptions Property Region RunError Schedule Schema
+ShapeError ShapeProgram Shrunk Signature SizeOverflowError SlotPath Spec Subgraph Type UnsupportedError UsageError
+Value WeightInfo Weights from_exported_program from_onnx infer_op load op_effects pack schedule supported_operators
+toposort verify verify_schedule
 """
 
 

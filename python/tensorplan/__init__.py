@@ -58,6 +58,7 @@ from tensorplan._pack import Packing, pack
 from tensorplan._plan import Buffer, DynamicPlan, Fit, Footprint, Peak, Placement, Plan
 from tensorplan._program import ShapeProgram
 from tensorplan._schedule import Bank, BareBuffer, BareGraph, BareNode, Schedule, schedule, verify_schedule
+from tensorplan._shrink import Region, Shrunk
 from tensorplan._weights import Signature, Spec, WeightInfo, Weights
 
 if _TYPE_CHECKING:
@@ -111,11 +112,13 @@ __all__ = [
     "PlanError",
     "PlanOptions",
     "Property",
+    "Region",
     "RunError",
     "Schedule",
     "Schema",
     "ShapeError",
     "ShapeProgram",
+    "Shrunk",
     "Signature",
     "SizeOverflowError",
     "SlotPath",

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from tensorplan._hints import Hint, for_python
+from tensorplan._hints import Hint, for_python, worded
 
 
 class Error(Exception):
@@ -12,7 +12,7 @@ class Error(Exception):
     locations: Sequence[str] = ()
     """Where it happened, outermost first: a file, a node, a value."""
     hint: Hint | None = None
-    """What to do about it, as an `action` with its details. The message ends with the same in words."""
+    """What to do about it, as an `action` with its details. The message says the same in words."""
     _without_hint: str | None = None
 
 
@@ -109,6 +109,6 @@ for _class in (Error, RunError, *_BY_KIND.values()):
 
 def from_core(kind: str, message: str, locations: Sequence[str] = (), hint: str | None = None) -> Error:
     advice: Hint | None = json.loads(hint) if hint else None
-    error = _BY_KIND.get(kind, Error)(f"{message}: {for_python(advice)}" if advice else message)
+    error = _BY_KIND.get(kind, Error)(worded(message, advice, for_python))
     error.locations, error.hint, error._without_hint = tuple(locations), advice, message
     return error

@@ -1,9 +1,15 @@
 """The core's hints in words: as arguments for callers from Python, and as flags for the command line."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 Hint = Mapping[str, Any]
+
+
+def worded(message: str, hint: Hint | None, words: Callable[[Hint], str]) -> str:
+    """A message with its hint. Some hints only give programs what the message says already, and have no words."""
+    advice = words(hint) if hint else ""
+    return f"{message}: {advice}" if advice else message
 
 
 def for_python(hint: Hint) -> str:
@@ -22,8 +28,10 @@ def for_python(hint: Hint) -> str:
             return "describe it with with_operators(), or set the shape with assume()"
         case {"action": "assume_fact"}:
             return "set it with assume()"
-        case _:
+        case {"action": "list_facts"}:
             return "facts() lists them"
+        case _:
+            return ""
 
 
 def for_terminal(hint: Hint) -> str:
@@ -42,5 +50,7 @@ def for_terminal(hint: Hint) -> str:
             return "describe it with --ops"
         case {"action": "assume_fact"}:
             return "from Python, set it with assume()"
-        case _:
+        case {"action": "list_facts"}:
             return "`tensorplan shapes` lists them"
+        case _:
+            return ""

@@ -66,8 +66,6 @@ class Search:
         self.spare = spare_bytes()
         self.variable = ""
         self.trials: list[Trial] = []
-        self.smallest: Plan | None = None
-        """The plan at the smallest valid size, once nothing has been found to fit."""
 
     def run(self, announce: Announce = lambda _: None, report: Callable[[Trial], object] = lambda _: None) -> Found:
         candidate: tuple[int, Plan] | None = self._first()
@@ -92,19 +90,12 @@ class Search:
 
     def _first(self) -> tuple[int, Plan]:
         left = min(self.budget, self.spare) - self.model.weights.nbytes
-        planned = max(int(left * _FIRST_SHARE), 1024)
-        # No runtime gets by with half of the arena, so a size that needs more is not worth a run.
-        most = 2 * self.budget
-        while True:
-            try:
-                fit = self._largest(min(planned, most))
-            except NoFitError:
-                if planned >= most:
-                    fit = self._largest(self.budget)
-                    break
-                planned *= 2
-            else:
-                break
+        try:
+            fit = self._largest(max(int(left * _FIRST_SHARE), 0))
+        except NoFitError as error:
+            least = error.hint["bytes"] if error.hint else 0
+            # No runtime gets by with half of the arena, so a size that needs more is refused without a run.
+            fit = self._largest(least if 0 < least <= 2 * self.budget else self.budget)
         self.variable = fit.variable
         fed = repr((self.call["shapes"], self.call["dims"]))
         if fit.variable in map(str, (self.call["bounds"] or {}).values()) and fit.variable not in fed:
@@ -176,7 +167,6 @@ class Search:
         return int(min(estimate, max(2 * goal, 2 * high)))
 
     def _nothing_fits(self, smallest: Trial) -> NoFitError | RunError:
-        self.smallest = smallest.plan
         title = self.runner.runtime.title
         at = f"{self.variable} = {smallest.size}"
         if smallest.run is None and self._cap() > self.spare:
@@ -188,7 +178,11 @@ class Search:
             took = (
                 f"takes {format_bytes(run.total_bytes)}, of which the loaded model is {format_bytes(run.loaded_bytes)}"
             )
-        return NoFitError(f"nothing fits in {format_bytes(self.budget)}: at the smallest size, {at}, {title} {took}")
+        error = NoFitError(f"nothing fits in {format_bytes(self.budget)}: at the smallest size, {at}, {title} {took}")
+        if run:
+            figures = {"size": smallest.size, "bytes": run.total_bytes, "peak_bytes": run.peak_bytes}
+            error.hint = {"action": "smallest_size", "variable": self.variable, **figures}
+        return error
 
     def _warnings(self, best: Run, over: Trial | None) -> list[str]:
         warnings = []

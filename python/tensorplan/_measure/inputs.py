@@ -67,7 +67,7 @@ def make_inputs(model: "Model", plan: "Plan", given: Mapping[str, Any] | None = 
     if plan.footprint.inputs > spare_bytes() // 3:
         raise OverCapError(f"inputs of {format_bytes(plan.footprint.inputs)} are too large to be tried on this machine")
     readers: dict[str, list[Node]] = {}
-    for node in _nodes(model.graph):
+    for node in all_nodes(model.graph):
         for value in node.inputs:
             readers.setdefault(value.name, []).append(node)
     # A length is taken to be that of the first batched input's sequences.
@@ -132,7 +132,7 @@ def _made(
     return np.ones(shape, dtype)
 
 
-def _nodes(graph: Graph) -> Iterator[Node]:
+def all_nodes(graph: Graph) -> Iterator[Node]:
     blocks = [graph]
     while blocks:
         for node in blocks.pop().nodes:

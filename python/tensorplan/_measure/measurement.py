@@ -28,14 +28,14 @@ class Measurement(Run):
 
 
 @contextmanager
-def files_of(model: "Model") -> Iterator[list[Path]]:
-    """The files that hold a model as it is. One that is edited, or was not opened from a file, is saved for a while."""
-    if model._is_its_file:
+def files_of(model: "Model", plan: "Plan | None" = None) -> Iterator[list[Path]]:
+    """The files that hold a model. It is saved for a while if it is edited, has no file, or is to follow a plan."""
+    if model._is_its_file and plan is None:
         yield model.files
         return
     with tempfile.TemporaryDirectory(prefix="tensorplan-") as folder:
         path = Path(folder, f"model.{model.format}")
-        model.save(path)
+        model.save(path, plan)
         yield [path, *(other for other in path.parent.iterdir() if other != path)]
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from tensorplan import __version__
 from tensorplan._errors import Error, UsageError
-from tensorplan._hints import for_terminal
+from tensorplan._hints import for_terminal, worded
 from tensorplan.cli._terminal import tell
 
 __all__ = ["main"]
@@ -19,6 +19,7 @@ _COMMANDS = {
     "shapes": "show every tensor's symbolic shape",
     "fit": "find the largest size that fits a memory budget",
     "measure": "run the model in its stock runtime, and show the memory that it really takes",
+    "shrink": "write the same model with its peak computed in pieces",
     "pack": "place buffers from a CSV file in one arena",
     "verify": "check a saved plan against its model",
 }
@@ -47,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except SystemExit as stop:
         return int(stop.code or 0)
     except Error as error:
-        tell("error", f"{error._without_hint}: {for_terminal(error.hint)}" if error.hint else str(error))
+        tell("error", worded(error._without_hint or str(error), error.hint, for_terminal))
         return 2 if isinstance(error, UsageError) else 1
     except UnicodeEncodeError as error:
         tell("error", f"the argument {error.object!r} is not valid text")

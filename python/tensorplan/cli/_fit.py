@@ -4,7 +4,7 @@ import argparse
 import json
 from typing import Any
 
-from tensorplan._errors import Error, UsageError
+from tensorplan._errors import Error, NoFitError, UsageError
 from tensorplan._measure.runtimes import RUNTIMES
 from tensorplan._model import Model
 from tensorplan._plan import Fit
@@ -46,10 +46,19 @@ def run(arguments: argparse.Namespace) -> int:
     if not any(sizes.values()):
         sizes["shapes"] = _only_open_size(model)
     call = {**sizes, **_flags.options(arguments)}
-    if arguments.runtime:
-        fit, details, lines = _by_running(arguments, model, budget, call)
-    else:
-        fit, details, lines = _by_planning(arguments, model, budget, call)
+    try:
+        fit, details, lines = (_by_running if arguments.runtime else _by_planning)(arguments, model, budget, call)
+    except NoFitError as error:
+        if error.hint is None:
+            raise
+        from tensorplan.cli._shrink import advice
+
+        smallest = call | {"dims": sizes["dims"] | {error.hint["variable"]: error.hint["size"]}}
+        arena = model.plan(**smallest).arena_bytes
+        # All but the running of the model stays as it is, and a runtime takes some multiple of the arena for that.
+        running = error.hint.get("peak_bytes", arena)
+        room = (budget - (error.hint["bytes"] - running)) * arena // max(running, 1)
+        raise NoFitError(f"{error}{advice(model, smallest, room)}") from None
     for warning in fit.plan.warnings:
         tell("warning", warning)
     if arguments.json:

@@ -66,7 +66,7 @@ def not_counted(run: Run) -> str:
     return f"Not counted: Python and {title} themselves, {format_bytes(run.runtime_bytes)} before the model is loaded."
 
 
-def _seconds(seconds: float) -> str:
+def format_seconds(seconds: float) -> str:
     return f"{seconds:.2f} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
 
 
@@ -86,8 +86,8 @@ def figures(run: Run, plan: Plan) -> Iterator[str]:
     yield setting(run)
     cells = [(name, format_bytes(real), planned, note) for name, real, planned, note in rows]
     yield from table([("", "measured", "planned", ""), *cells], right=(1, 2))
-    times = f"{_seconds(run.seconds)} ({_seconds(run.cpu_seconds)} of CPU time)"
-    yield f"  Loading takes {_seconds(run.load_seconds)}, and a run {times}."
+    times = f"{format_seconds(run.seconds)} ({format_seconds(run.cpu_seconds)} of CPU time)"
+    yield f"  Loading takes {format_seconds(run.load_seconds)}, and a run {times}."
     yield f"  {not_counted(run)}"
 
 
@@ -100,7 +100,9 @@ def _alternatives(found: Measurement) -> Iterator[str]:
     best = found
     for other in found.alternatives:
         name = f"{list(other.session_options)[-1]}=False"
-        rows.append((name, format_bytes(other.peak_bytes), format_bytes(other.total_bytes), _seconds(other.seconds)))
+        rows.append(
+            (name, format_bytes(other.peak_bytes), format_bytes(other.total_bytes), format_seconds(other.seconds))
+        )
         if best.total_bytes - other.total_bytes > max(_WORTHWHILE * best.peak_bytes, 2**20):
             best = other
     yield from table(rows, right=(1, 2, 3))

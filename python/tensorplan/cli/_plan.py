@@ -69,7 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     plan = next(iter(plans.values()))
     _save(arguments, model, plan, budget)
-    faults = {} if budget is None else {name: _fault(each, budget) for name, each in plans.items()}
+    faults = {} if budget is None else {name: _fault(model, each, calls[name], budget) for name, each in plans.items()}
     more: dict[str, Any] = {} if budget is None else {"budget": budget, "fits": not any(faults.values())}
     written: list[str] = []
     if arguments.write:
@@ -117,13 +117,16 @@ def _save(arguments: argparse.Namespace, model: Model, plan: Plan, budget: int |
         write_whole(arguments.header, model.c_header(plan, Path(arguments.header).stem), *sources)
 
 
-def _fault(plan: Plan, budget: int) -> str | None:
+def _fault(model: Model, plan: Plan, call: dict[str, Any], budget: int) -> str | None:
     """Why the plan is not sure to fit, if it is not."""
     over = plan.footprint.total - budget
     takes = f"everything resident takes {amount(plan, 'total')}"
     if over > 0:
-        return f"{takes}, which is {format_bytes(over)} over the budget of {format_bytes(budget)}"
+        from tensorplan.cli._shrink import advice
+
+        shrinking = advice(model, call | {"progress": None}, plan.arena_bytes - over)
+        return f"{takes}, which is {format_bytes(over)} over the budget of {format_bytes(budget)}{shrinking}"
     if plan.needs_bounds:
-        advice = for_terminal({"action": "give_bounds", "names": plan.needs_bounds})
-        return f"the plan is incomplete, so it is not sure to fit in {format_bytes(budget)}; {takes}: {advice}"
+        flags = for_terminal({"action": "give_bounds", "names": plan.needs_bounds})
+        return f"the plan is incomplete, so it is not sure to fit in {format_bytes(budget)}; {takes}: {flags}"
     return None

@@ -64,7 +64,7 @@ def _check_belongs(graph: "Graph", plan: "Plan") -> None:
     if sorted(plan.order) != list(range(steps)):
         raise PlanError(f"the plan is not for this model: its order does not list each of the {steps} nodes once")
     for index, buffer in enumerate(buffers):
-        if strangers := [name for name in buffer.values if name not in graph.values or name not in plan.values]:
+        if strangers := [name for name in buffer.values if name not in graph.values]:
             raise PlanError(f"the plan is not for this model: it has a buffer for {strangers[0]!r}")
         if (buffer.node or 0) >= max(steps, 1) or (buffer.reuses or 0) >= len(buffers):
             raise PlanError(f"buffer {index} of the plan names a node or buffer that is not there")
@@ -95,7 +95,7 @@ def _buffers(graph: "Graph", plan: "Plan") -> list[list[Any]]:
             name, *views = buffer.values
             producer = graph.values[name].producer
             position = producer.position if producer else None
-            kind = plan.values[name]._describe()
+            kind = plan.values[name]._describe() if name in plan.values else graph.values[name].fact.kind
             notes += [f"also holds {_listing(views)}"] if views else []
         else:
             position, name, kind = buffer.node, "scratch", "workspace or a subgraph's memory"

@@ -178,15 +178,17 @@ def _place(region: Region) -> str:
 
 
 def _region_rows(regions: Sequence[Region], indent: str) -> Iterator[tuple[str, ...]]:
-    """Regions that differ only in the numbers of their modules share a row, as do the regions inside them."""
-    alike: dict[tuple[str, int, int], list[Region]] = {}
+    """Regions on one axis of modules that differ only in their numbers share a row, as do the regions inside them."""
+    alike: dict[tuple[str, int], list[Region]] = {}
     for region in regions:
-        alike.setdefault((re.sub(r"[0-9]+", "*", _place(region)), region.axis, region.pieces), []).append(region)
-    for (pattern, axis, pieces), group in alike.items():
+        alike.setdefault((re.sub(r"[0-9]+", "*", _place(region)), region.axis), []).append(region)
+    for (pattern, axis), group in alike.items():
         places = {_place(region) for region in group}
         name = places.pop() if len(places) == 1 else pattern
+        counts = sorted({region.pieces for region in group})
+        pieces = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else str(counts[0])
         work = sum(region.added_work for region in group)
-        yield indent + name, str(len(group)), str(axis), str(pieces), f"{work:.1%}"
+        yield indent + name, str(len(group)), str(axis), pieces, f"{work:.1%}"
         yield from _region_rows([inner for region in group for inner in region.inner], indent + "  ")
 
 

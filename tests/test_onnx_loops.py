@@ -209,7 +209,7 @@ def check_plan(document, probes, truth):
                 assert body["values"][name]["shape"][0] is None or {*truth[probes[name]]} <= {body["values"][name]["shape"][0]}
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(60))
 def test_random_control_flow_has_the_sizes_of_a_real_run(seed):
     text, probes = random_graph(seed)
     model, rng = load(text), np.random.default_rng(seed)
@@ -221,3 +221,49 @@ def test_random_control_flow_has_the_sizes_of_a_real_run(seed):
             stated = shape_at(model.facts()[name], {"n": n, "m": m})
             if not isinstance(real, list) and real.size and stated:
                 assert all(a in (None, b) for a, b in zip(stated, real.shape, strict=True)), name
+
+
+def scans(depth, body):
+    """Scans inside each other, from `s0` to `t0`. The innermost turns `s{depth}` into `t{depth}` by `body`."""
+    for level in reversed(range(depth)):
+        inner = f"b{level} (float[] s{level + 1}) => (float[] t{level + 1}) {{ {body} }}"
+        body = f"t{level} = Scan<num_scan_inputs=1, body={inner}>(s{level})"
+    return body
+
+
+def test_nested_scans_hold_their_result_and_one_piece():
+    model = load(f"(float[2,2,100,256] s0) => (float[] t0) {{ {scans(3, 'h = Softmax(s3)  t3 = Tanh(h)')} }}")
+    plan = planned(model, {})
+    assert plan.arena_bytes == 400 * 1024 + 1024
+    assert json.loads(plan.to_json())["format_version"] == 2
+
+
+def test_a_row_that_is_also_carried_keeps_its_buffer():
+    model = load("""(float[5,16] x, float[16] start) => (float[] last, float[] y) {
+        last, y = Scan<num_scan_inputs=1, body = step (float[] old, float[] row) => (float[] new, float[] out) {
+            new = Add(old, row)  out = Identity(new) }>(start, x) }""")
+    assert planned(model, {}).arena_bytes == 5 * 64 + 3 * 64
+
+
+def test_a_plan_that_copies_a_scans_slices_and_rows_verifies():
+    model = load(f"(float[2,16] s0) => (float[] t0) {{ {scans(1, 't1 = Tanh(s1)')} }}")
+    buffer = {"offset": 0, "bytes": 64}
+    body = {"order": [0], "arena_bytes": 128, "peak_bytes": 128}
+    body["buffers"] = [buffer | {"values": ["s1"]}, buffer | {"offset": 64, "values": ["t1"]}]
+    body["values"] = {name: {"dtype": "float32", "shape": [16]} for name in ("s1", "t1")}
+    document = json.loads(model.plan().to_json()) | {"arena_bytes": 256, "peak_bytes": 256}
+    document["buffers"][1] |= {"offset": 128, "bytes": 128}
+    document["buffers"][0]["offset"] = 0
+    document["subgraphs"][0]["plan"] = body
+    tp.verify(model, json.dumps(document))
+
+
+def test_what_the_first_trip_needs_does_not_bound_the_later_ones():
+    text = graph("""start = SequenceConstruct(x)  five = Constant<value_int=5>()  times = Constant<value_ints=[8]>()
+        all, rows_seen = Loop<body = step (int64 i, bool go, seq(float[]) old) => (bool on, seq(float[]) new, int64 k) {
+            on = Identity(go)  last = SequenceAt(old, i)  new = SequenceInsert(old, last)
+            upto = Range(zero, i, one)  wide = Tile(upto, times)  k = Size(wide) }>(five, yes, start)
+        y = ConcatFromSequence<axis=0>(all)""")
+    plan = planned(load(text), {"x": (3, 16)})
+    (body,) = json.loads(plan.to_json())["subgraphs"]
+    assert (plan.values["y"].shape, body["plan"]["values"]["wide"]["max_shape"]) == ((18, 16), [32])

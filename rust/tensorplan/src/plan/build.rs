@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::rooms::{Memory, Room};
+use super::memory::{Buffer, Memory};
 use super::write::{Solved, block_plan, document};
 use super::{BlockPlan, BoundSizes, Job, Plan};
 use crate::error::{Hint, Result, ensure, err, listing};
@@ -19,20 +19,23 @@ pub(crate) fn plan(job: Job, sizes: BoundSizes) -> Result<Plan> {
     Ok(Plan::new(document(job, &memory, root, sizes, &mut Expr::clone)))
 }
 
-fn room_bytes(job: Job, room: &Room, size: &Expr) -> Result<u64> {
-    let name = || room.values.first().map_or("scratch", |&value| job.graph()[value].name());
+fn buffer_bytes(job: Job, buffer: &Buffer) -> Result<u64> {
+    let size = &buffer.bytes;
+    let name = || buffer.values.first().map_or("scratch", |&value| job.graph()[value].name());
     size.fault().map_or(Ok(()), |error| Err(error.at(name())))?;
     let hint = || Hint::GiveDims { names: size.symbols().into_iter().map(|symbol| symbol.name().into()).collect() };
     let bytes = size.as_int().ok_or_else(|| err!(Binding => hint(), "{} takes {size} bytes", name()))?;
     u64::try_from(bytes).map_err(|_| err!(Shape, "{} has a negative size", name()))
 }
 
-/// The plans of a block's subgraphs, and for each room its bytes and the least that they could be.
+/// The plans of a block's subgraphs, and for each buffer its bytes and the least that they could be.
 fn measure(job: Job, memory: &Memory) -> Result<(Vec<BlockPlan>, Vec<[u64; 2]>)> {
-    let (mut subgraphs, mut sizes) = (Vec::new(), Vec::with_capacity(memory.rooms.len()));
-    for room in &memory.rooms {
-        let (own, mut inner) = (room_bytes(job, room, &room.bytes)?, [0, 0]);
-        for subgraph in &room.subgraphs {
+    let mut subgraphs = Vec::new();
+    let mut sizes = Vec::with_capacity(memory.buffers.len());
+    for buffer in &memory.buffers {
+        let own = buffer_bytes(job, buffer)?;
+        let mut inner = [0, 0];
+        for subgraph in &buffer.subgraphs {
             let plan = solve(job, subgraph)?;
             inner = [inner[0].max(plan.arena_bytes), inner[1].max(plan.lower_bound_bytes)];
             subgraphs.push(plan);
@@ -44,7 +47,8 @@ fn measure(job: Job, memory: &Memory) -> Result<(Vec<BlockPlan>, Vec<[u64; 2]>)>
 
 /// How a block is searched. A user's priorities are for the top level; subgraphs then keep the file's order.
 pub(super) fn search_for(job: Job, memory: &Memory) -> Result<Search> {
-    let (graph, options) = (job.graph(), job.options);
+    let graph = job.graph();
+    let options = job.options;
     let nodes = graph[memory.block].nodes.len();
     let policy = match &options.order {
         Policy::Priority(_) if memory.block != BlockId::ROOT => Policy::File,
@@ -90,7 +94,8 @@ fn solve(job: Job, memory: &Memory) -> Result<BlockPlan> {
 /// Writes out a plan with the user's order and offsets, safe or not. `offsets` has one entry for each buffer, under the
 /// name of any tensor in it, or for scratch under its node's position.
 pub(crate) fn from_offsets(job: Job, sizes: BoundSizes, order: &[u32], offsets: &[(String, u64)]) -> Result<Plan> {
-    let (graph, memory) = (job.graph(), Memory::new(job, BlockId::ROOT)?);
+    let graph = job.graph();
+    let memory = Memory::new(job, BlockId::ROOT)?;
     let (subgraphs, measured) = measure(job, &memory)?;
     let mut problem = memory.problem(job, &measured)?;
     let mut rank_of: FxHashMap<u32, Rank> =
@@ -101,9 +106,9 @@ pub(crate) fn from_offsets(job: Job, sizes: BoundSizes, order: &[u32], offsets: 
         .ok_or_else(|| err!(Plan, "the order must hold each of the {} nodes once", problem.nodes))?;
 
     let given: FxHashMap<&str, u64> = offsets.iter().map(|(name, offset)| (&**name, *offset)).collect();
-    let offset = |room: &Room| {
-        let scratch = room.node.map(|node| graph[node].position.to_string());
-        let names = || room.values.iter().map(|&value| graph[value].name()).chain(scratch.as_deref());
+    let offset = |buffer: &Buffer| {
+        let scratch = buffer.node.map(|node| graph[node].position.to_string());
+        let names = || buffer.values.iter().map(|&value| graph[value].name()).chain(scratch.as_deref());
         let mut found = names().filter_map(|name| given.get(name).copied());
         let first =
             found.next().ok_or_else(|| err!(Plan, "no offset is given for the buffer of {}", listing(names())))?;
@@ -115,12 +120,13 @@ pub(crate) fn from_offsets(job: Job, sizes: BoundSizes, order: &[u32], offsets: 
         );
         Ok(first)
     };
-    let offsets: Vec<u64> = memory.rooms.iter().map(offset).collect::<Result<_>>()?;
+    let offsets: Vec<u64> = memory.buffers.iter().map(offset).collect::<Result<_>>()?;
     let lower_bound = order::lower_bound(&problem, &problem.file_order(), 0.0);
     for (id, buffer) in problem.buffers.iter_mut() {
         buffer.donors.retain(|donor| offsets[donor.index()] == offsets[id.index()]);
     }
-    let (timeline, bytes) = (Timeline::new(&problem, ranks), measured.iter().map(|size| size[0]).collect::<Vec<_>>());
+    let timeline = Timeline::new(&problem, ranks);
+    let bytes: Vec<u64> = measured.iter().map(|size| size[0]).collect();
     let solved =
         Solved { memory: &memory, timeline: &timeline, offsets: &offsets, bytes: &bytes, lower_bound, subgraphs };
     let root = block_plan(job, solved, &mut Expr::clone);

@@ -13,8 +13,8 @@ use crate::error::{Result, ensure, err};
 use crate::ir::{DType, NameMap};
 use crate::pack::Item;
 
-/// Version 2 has inputs in the arena, which a reader of version 1 would leave unfilled, or tensors without a rank.
-/// Other plans stay at 1.
+/// A plan has version 2 only if a reader of version 1 would follow it wrongly: it has inputs in the arena, a tensor
+/// without a rank, or a subgraph that writes straight into its node's result.
 pub(super) const FORMAT_VERSION: u32 = 2;
 
 /// A subgraph's plan lies three levels of JSON below its parent's, and no limit lets subgraphs nest more than 100 deep.

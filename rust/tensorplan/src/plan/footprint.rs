@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-use super::rooms::{Memory, bytes_needed};
+use super::memory::{Memory, bytes_needed};
 use super::write::AtSizes;
 use super::{Job, Place, mutations};
 use crate::error::listing;
@@ -163,7 +163,7 @@ impl Resident {
                 .filter_map(|argument| if let Arg::Tensor(tensor) = &argument.arg { Some(tensor) } else { None });
             this.weights.extend(tensors.map(|tensor| Expr::int(tensor.storage().len() as i64)));
         }
-        for (place, bytes) in &memory.apart {
+        for (place, bytes) in &memory.outside {
             if *place == Place::Output { &mut this.outputs } else { &mut this.precomputed }.push(bytes.clone());
         }
         this

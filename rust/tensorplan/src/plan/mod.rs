@@ -1,20 +1,19 @@
-//! From facts and effects to a plan: storages, ordering edges and buffers, then an order and offsets for one size or
+//! From facts and effects to a plan: buffers, then an order and offsets for one size or
 //! for a range of sizes. The verifier replays a plan and shares none of this.
 
 mod build;
 mod document;
+mod donors;
 mod dynamic;
-mod edges;
 mod fit;
 mod footprint;
 mod growth;
+mod memory;
 mod options;
 mod peak;
 mod ranged;
-mod rooms;
 mod runtime;
 mod sizes;
-mod storages;
 mod unbounded;
 mod verify;
 mod workspace;
@@ -35,7 +34,7 @@ pub use peak::Peak;
 pub(crate) use ranged::{Choices, Ranged};
 pub(crate) use verify::{planned_copies, verify};
 
-use crate::ir::{Graph, InputRole, OutputRole, Signature, ValueId};
+use crate::ir::{BlockId, Graph, InputRole, OutputRole, Signature, ValueId};
 use crate::shapes::Analysis;
 
 /// What a plan is made from.
@@ -73,7 +72,7 @@ pub(crate) fn mutations(graph: &Graph, signature: &Signature) -> Vec<(ValueId, V
     pairs.collect()
 }
 
-/// The graph's inputs that some node may write.
-pub(crate) fn written_inputs(job: Job) -> Vec<ValueId> {
-    storages::Storages::new(job, crate::ir::BlockId::ROOT).written_inputs()
+/// Whether a value is a result of the node that runs `block`. A view of it there is the current trip's row of it.
+fn is_stacked_by(graph: &Graph, value: ValueId, block: BlockId) -> bool {
+    graph[value].producer.is_some_and(|node| graph[node].subgraphs.contains(&block))
 }

@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::build::{pack_options, search_for};
-use super::rooms::{Memory, Room};
+use super::memory::{Buffer, Memory};
 use super::write::{AtSizes, Solved, block_plan, document};
 use super::{BlockPlan, BoundSizes, Job, Plan, PlanOptions};
 use crate::error::{ErrorKind, Result, bail, ensure, err};
@@ -45,14 +45,14 @@ pub(crate) struct Choices {
 }
 
 struct Layout {
-    /// By room.
+    /// By buffer.
     offsets: Vec<Register>,
     height: Register,
 }
 
 struct Compiled {
     timeline: Timeline,
-    /// By room.
+    /// By buffer.
     bytes: Vec<Register>,
     layouts: Vec<Layout>,
     subgraphs: Vec<Compiled>,
@@ -69,8 +69,8 @@ pub(crate) struct Ranged {
     choices: Choices,
 }
 
-fn room_name(job: Job, room: &Room) -> String {
-    match (room.values.first(), room.node) {
+fn buffer_name(job: Job, buffer: &Buffer) -> String {
+    match (buffer.values.first(), buffer.node) {
         (Some(&value), _) => job.graph()[value].name().into(),
         (None, node) => format!("#{}", node.map_or(0, |node| job.graph()[node].position)),
     }
@@ -107,28 +107,28 @@ fn choose_order(job: Job, memory: &Memory, samples: &[Vec<u64>]) -> Result<Vec<R
 /// Searches one block. Gives its choices, and its height at each sample.
 fn search(job: Job, memory: &Memory, points: &[SymbolValues]) -> Result<(Choices, Vec<u64>)> {
     let (graph, mut choices) = (job.graph(), Choices::default());
-    let mut samples = vec![Vec::with_capacity(memory.rooms.len()); points.len()];
+    let mut samples = vec![Vec::with_capacity(memory.buffers.len()); points.len()];
     let mut known: FxHashMap<&Expr, Vec<u64>> = FxHashMap::default();
-    for room in &memory.rooms {
+    for buffer in &memory.buffers {
         let mut inner = vec![0; points.len()];
-        for subgraph in &room.subgraphs {
+        for subgraph in &buffer.subgraphs {
             let (chosen, heights) = search(job, subgraph, points)?;
             inner.iter_mut().zip(heights).for_each(|(most, height)| *most = height.max(*most));
             choices.subgraphs.push(chosen);
         }
         // A sample may break the guards, and divide by zero. It then says nothing about this buffer.
-        let at = |point: &SymbolValues| match point.apply(&room.bytes) {
+        let at = |point: &SymbolValues| match point.apply(&buffer.bytes) {
             bytes if bytes.fault().is_some_and(|error| error.kind() == ErrorKind::Overflow) => u64::MAX,
             bytes => bytes.as_int().unwrap_or(0).max(0) as u64,
         };
-        let own = known.entry(&room.bytes).or_insert_with(|| points.iter().map(at).collect());
+        let own = known.entry(&buffer.bytes).or_insert_with(|| points.iter().map(at).collect());
         samples
             .iter_mut()
             .zip(own.iter().zip(inner))
             .for_each(|(sizes, (own, inner))| sizes.push(own.saturating_add(inner)));
     }
     let order = choose_order(job, memory, &samples)?;
-    let timeline = Timeline::new(&memory.problem(job, &vec![[0; 2]; memory.rooms.len()])?, order);
+    let timeline = Timeline::new(&memory.problem(job, &vec![[0; 2]; memory.buffers.len()])?, order);
     let samples: Vec<Vec<u64>> =
         samples.iter().map(|sizes| timeline.heads.iter().map(|&head| sizes[head.index()]).collect()).collect();
     let mut found = placement_orders(&timeline.chains, &samples, &pack_options(job, memory))?;
@@ -138,7 +138,7 @@ fn search(job: Job, memory: &Memory, points: &[SymbolValues]) -> Result<(Choices
         Ok(offsets.iter().zip(sizes).map(|(offset, size)| offset.saturating_add(*size)).max().unwrap_or(0))
     };
     let heights = samples.iter().map(height).collect::<Result<_>>()?;
-    let name = |&chain: &u32| room_name(job, &memory.rooms[timeline.heads[chain as usize].index()]);
+    let name = |&chain: &u32| buffer_name(job, &memory.buffers[timeline.heads[chain as usize].index()]);
     choices.rankings = found.iter().map(|placed| placed.ranking.iter().map(name).collect()).collect();
     choices.order =
         timeline.order.iter().map(|&rank| graph[graph[memory.block].sorted[rank.index()]].position).collect();
@@ -157,7 +157,7 @@ fn restore_order(job: Job, memory: &Memory, positions: &[u32]) -> Result<Vec<Ran
     let steps = steps
         .filter(|steps| steps.len() == positions.len())
         .ok_or_else(|| err!(Plan, "the order must hold each node once"))?;
-    let edges: Vec<_> = memory.edges.iter().map(|&(from, to)| (steps[from as usize], steps[to as usize])).collect();
+    let edges: Vec<_> = memory.edges.iter().map(|&(from, to)| (steps[from.index()], steps[to.index()])).collect();
     let sorted = order::sort_edges(steps.len(), &edges).map_err(|_| err!(Plan, "the nodes cannot be ordered"))?;
     let mut rank_at = vec![Rank(0); steps.len()];
     (0..).map(Rank).zip(&steps).for_each(|(rank, &step)| rank_at[step as usize] = rank);
@@ -167,7 +167,7 @@ fn restore_order(job: Job, memory: &Memory, positions: &[u32]) -> Result<Vec<Ran
 /// The next of `unused` that was made for this subgraph. Which branches run depends on the sizes, so there may be none.
 fn choices_for<'a>(job: Job, memory: &Memory, unused: &mut &'a [Choices]) -> Cow<'a, Choices> {
     let nodes = job.graph()[memory.block].nodes.len();
-    let names: FxHashSet<String> = memory.rooms.iter().map(|room| room_name(job, room)).collect();
+    let names: FxHashSet<String> = memory.buffers.iter().map(|buffer| buffer_name(job, buffer)).collect();
     let suits = |choices: &Choices| {
         let ranking = choices.rankings.first().map_or(&[][..], Vec::as_slice);
         choices.order.len() == nodes && (ranking.is_empty() || ranking.iter().any(|name| names.contains(name)))
@@ -213,19 +213,20 @@ fn add_conditions(analysis: &mut Analysis) {
 fn compile(job: Job, memory: &Memory, choices: &Choices, tape: &mut TapeBuilder) -> Result<Compiled> {
     let (mut subgraphs, mut bytes) = (Vec::<Compiled>::new(), Vec::new());
     let mut unused = &choices.subgraphs[..];
-    for room in &memory.rooms {
+    for buffer in &memory.buffers {
         let first = subgraphs.len();
-        for subgraph in &room.subgraphs {
+        for subgraph in &buffer.subgraphs {
             let chosen = choices_for(job, subgraph, &mut unused);
             subgraphs.push(compile(job, subgraph, &chosen, tape)?);
         }
         let inner = tape.reduce(Func::Max, subgraphs[first..].iter().map(|inner| inner.layouts[0].height).collect(), 0);
-        let own = tape.add(&room.bytes.max(0));
+        let own = tape.add(&buffer.bytes.max(0));
         bytes.push(tape.apply(Func::Add, own, inner));
     }
     let order = restore_order(job, memory, &choices.order)?;
-    let timeline = Timeline::new(&memory.problem(job, &vec![[0; 2]; memory.rooms.len()])?, order);
-    let names: Vec<String> = timeline.heads.iter().map(|&head| room_name(job, &memory.rooms[head.index()])).collect();
+    let timeline = Timeline::new(&memory.problem(job, &vec![[0; 2]; memory.buffers.len()])?, order);
+    let names: Vec<String> =
+        timeline.heads.iter().map(|&head| buffer_name(job, &memory.buffers[head.index()])).collect();
     let mut layouts = Vec::new();
     for saved in choices.rankings.iter().take(if memory.block == BlockId::ROOT { 16 } else { 1 }) {
         // A buffer that the ranking does not name goes on top, which is as safe as any other place.
@@ -331,15 +332,15 @@ fn write(
     registers: &Registers,
     at: AtSizes,
 ) -> BlockPlan {
-    let inner = memory.rooms.iter().flat_map(|room| &room.subgraphs).zip(&compiled.subgraphs);
+    let inner = memory.buffers.iter().flat_map(|buffer| &buffer.subgraphs).zip(&compiled.subgraphs);
     let subgraphs = inner.map(|(memory, compiled)| write(job, memory, compiled, 0, registers, at)).collect();
     let bytes: Vec<u64> = read(registers, &compiled.bytes).collect();
     let offsets: Vec<u64> = read(registers, &compiled.layouts[layout].offsets).collect();
     let sizes = memory
-        .rooms
+        .buffers
         .iter()
         .zip(&bytes)
-        .map(|(room, &bytes)| [bytes, if room.subgraphs.is_empty() { bytes } else { 0 }]);
+        .map(|(buffer, &bytes)| [bytes, if buffer.subgraphs.is_empty() { bytes } else { 0 }]);
     let problem = memory.problem(job, &sizes.collect::<Vec<_>>());
     let lower_bound = problem.map_or(0, |problem| order::lower_bound(&problem, &compiled.timeline.order, 0.0));
     block_plan(

@@ -4,24 +4,26 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use wildmatch::WildMatch;
 
-use super::storages::Storages;
-use super::{Place, WeightNodes, mutations};
+use super::{Job, Place, WeightNodes, mutations};
+use crate::alias::Storages;
 use crate::error::{Result, ensure, listing};
 use crate::ir::{ValueId, layout};
 use crate::ops::Alias;
+use crate::order::Rank;
 
 #[derive(Default)]
 pub(super) struct Moved {
     /// For the root of each such storage: where it is, and the value whose memory that is.
     pub places: FxHashMap<ValueId, (Place, ValueId)>,
     /// The ranks of the nodes that depend on weights alone.
-    pub weight_only: Vec<u32>,
+    pub weight_only: Vec<Rank>,
 }
 
-pub(super) fn moved(storages: &Storages, edges: &mut Vec<(u32, u32)>) -> Result<Moved> {
-    let (options, mut moved) = (storages.job.options, Moved::default());
+pub(super) fn moved(job: Job, storages: &Storages, edges: &mut Vec<(Rank, Rank)>) -> Result<Moved> {
+    let options = job.options;
+    let mut moved = Moved::default();
     if options.write_back {
-        write_back(storages, edges, &mut moved);
+        write_back(job, storages, edges, &mut moved);
     }
     let outputs = || storages.block.output_values().filter(|&output| storages.has_memory(output));
     let name = |output: ValueId| storages.graph[output].name();
@@ -35,7 +37,7 @@ pub(super) fn moved(storages: &Storages, edges: &mut Vec<(u32, u32)>) -> Result<
             listing(outputs().map(name))
         );
         for root in chosen.into_iter().map(|output| storages.root(output)) {
-            let is_tensor = storages.job.analysis.facts[root].is_tensor();
+            let is_tensor = job.analysis.facts[root].is_tensor();
             if is_tensor && storages.alias(root).is_some_and(|alias| *alias != Alias::Constant) {
                 moved.places.entry(root).or_insert((Place::Output, root));
             }
@@ -43,14 +45,14 @@ pub(super) fn moved(storages: &Storages, edges: &mut Vec<(u32, u32)>) -> Result<
     }
     match options.weight_nodes {
         WeightNodes::Run => {}
-        WeightNodes::Load => weight_only(storages, Place::Load, &mut moved),
-        WeightNodes::Fuse => weight_only(storages, Place::Fused, &mut moved),
+        WeightNodes::Load => weight_only(job, storages, Place::Load, &mut moved),
+        WeightNodes::Fuse => weight_only(job, storages, Place::Fused, &mut moved),
     }
     Ok(moved)
 }
 
-fn write_back(storages: &Storages, edges: &mut Vec<(u32, u32)>, moved: &mut Moved) {
-    let (graph, analysis) = (storages.graph, storages.job.analysis);
+fn write_back(job: Job, storages: &Storages, edges: &mut Vec<(Rank, Rank)>, moved: &mut Moved) {
+    let Storages { graph, analysis, .. } = *storages;
     let mut readers = vec![Vec::new(); storages.slots()];
     for (rank, _, node, _) in storages.nodes().filter(|(_, _, node, effects)| storages.reads_elements(node, effects)) {
         node.inputs.iter().for_each(|&input| readers[storages.class(input)].push(rank));
@@ -58,7 +60,7 @@ fn write_back(storages: &Storages, edges: &mut Vec<(u32, u32)>, moved: &mut Move
     // A state whose old value is returned must keep it to the end.
     let mut spoken_for: FxHashSet<usize> =
         storages.block.output_values().map(|output| storages.class(output)).collect();
-    for (state, new) in mutations(graph, storages.job.signature) {
+    for (state, new) in mutations(graph, job.signature) {
         let (root, class) = (storages.root(new), storages.class(state));
         let (Some(rank), Some(id)) = (storages.producer(root), graph[root].producer) else { continue };
         let (old, made, effects) = (&analysis.facts[state], &analysis.facts[root], &analysis.effects[id]);
@@ -90,13 +92,15 @@ fn write_back(storages: &Storages, edges: &mut Vec<(u32, u32)>, moved: &mut Move
             storages.alias(root) == Some(&Alias::Fresh) && storages.is_alone(root) && !moved.places.contains_key(&root);
         if fills_state && safe && free && own && spoken_for.insert(class) {
             moved.places.insert(root, (Place::State, state));
-            edges.extend(readers[class].iter().filter(|&&reader| reader < rank).map(|&reader| (reader, rank)));
+            edges.extend(
+                readers[class].iter().filter(|&&reader| reader < rank).map(|&reader| (Rank(reader), Rank(rank))),
+            );
         }
     }
 }
 
-fn weight_only(storages: &Storages, place: Place, moved: &mut Moved) {
-    let (graph, job) = (storages.graph, storages.job);
+fn weight_only(job: Job, storages: &Storages, place: Place, moved: &mut Moved) {
+    let graph = storages.graph;
     let class = |value: ValueId| storages.class(value);
     let changing: FxHashSet<usize> =
         mutations(graph, job.signature).into_iter().map(|(state, _)| class(state)).collect();
@@ -113,7 +117,7 @@ fn weight_only(storages: &Storages, place: Place, moved: &mut Moved) {
             && effects.runs.is_empty();
         let lasts = |result: ValueId| storages.last_write(result).is_none() && !returned.contains(&class(result));
         if pure && node.inputs.iter().all(|&input| fixed[storages.slot(input)]) && node.results().all(lasts) {
-            moved.weight_only.push(rank);
+            moved.weight_only.push(Rank(rank));
             for result in node.results() {
                 fixed[storages.slot(result)] = true;
                 if storages.root(result) == result

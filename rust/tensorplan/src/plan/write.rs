@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::document::{ByName, Document, FORMAT_VERSION, Sizes};
-use super::rooms::Memory;
+use super::memory::Memory;
 use super::unbounded::needs_bounds;
 use super::{BlockPlan, BoundSizes, Buffer, Job, Place, Placement, PlanOptions, Resident, SubgraphPlan};
+use crate::error::listing;
 use crate::ir::{ValueId, layout};
 use crate::order::{BufferId, Rank};
 use crate::schedule::Timeline;
@@ -15,11 +16,11 @@ use crate::sym::Expr;
 pub(super) struct Solved<'a> {
     pub memory: &'a Memory,
     pub timeline: &'a Timeline,
-    /// By room.
+    /// By buffer.
     pub offsets: &'a [u64],
     pub bytes: &'a [u64],
     pub lower_bound: u64,
-    /// The plans of its subgraphs, in the order of their rooms.
+    /// The plans of its subgraphs, in the order of their buffers.
     pub subgraphs: Vec<BlockPlan>,
 }
 
@@ -27,8 +28,10 @@ pub(super) struct Solved<'a> {
 pub(super) type AtSizes<'a> = &'a mut dyn FnMut(&Expr) -> Expr;
 
 fn placement(job: Job, memory: &Memory, value: ValueId, at: AtSizes) -> Option<Placement> {
-    let (analysis, graph) = (job.analysis, job.graph());
-    let (fact, home) = (&analysis.facts[value], memory.homes[graph[value].slot as usize]?);
+    let analysis = job.analysis;
+    let graph = job.graph();
+    let fact = &analysis.facts[value];
+    let placed = memory.placements[graph[value].slot as usize]?;
     let dtype = fact.dtype.filter(|_| fact.is_tensor())?;
     let shape = fact.shape().or(fact.cases.as_ref().map(|_| &[][..]))?;
     let mut ints = |dims: &[Expr]| Sizes(dims.iter().map(|dim| at(dim).as_int().unwrap_or(-1)).collect());
@@ -36,7 +39,7 @@ fn placement(job: Job, memory: &Memory, value: ValueId, at: AtSizes) -> Option<P
     let max_shape = shape.iter().any(Expr::is_data_dependent).then(|| Box::new(ints(&most())));
     let (strides, start) = match graph.conventions().strided {
         false => (Some(ints(&layout::contiguous_strides(shape))), Expr::ZERO),
-        true if fact.offset.is_missing() && home.storage == value => (fact.strides().map(&mut ints), Expr::ZERO),
+        true if fact.offset.is_missing() && placed.storage == value => (fact.strides().map(&mut ints), Expr::ZERO),
         true => (fact.strides().map(&mut ints), fact.offset.clone()),
     };
     Some(Placement {
@@ -44,41 +47,42 @@ fn placement(job: Job, memory: &Memory, value: ValueId, at: AtSizes) -> Option<P
         shape: fact.shape().map(ints),
         max_shape,
         strides: strides.filter(|_| fact.cases.is_none()),
-        place: Some(home.place),
-        storage: Some(graph[home.storage].name.clone()),
+        place: Some(placed.place),
+        storage: Some(graph[placed.storage].name.clone()),
         byte_offset: layout::bytes_of(&at(&start), dtype).as_int().and_then(|bytes| bytes.try_into().ok()),
-        copy: home.copy,
-        may_alias: home.may_alias,
-        buffer: home.room,
+        copy: placed.copy,
+        may_alias: placed.may_alias,
+        buffer: placed.buffer.map(|buffer| buffer.0),
     })
 }
 
 pub(super) fn block_plan(job: Job, solved: Solved, at: AtSizes) -> BlockPlan {
     let Solved { memory, timeline, offsets, bytes, lower_bound, subgraphs } = solved;
-    let (graph, block) = (job.graph(), &job.graph()[memory.block]);
+    let graph = job.graph();
+    let block = &graph[memory.block];
     let name = |value: ValueId| graph[value].name.clone();
     let position = |rank: Rank| graph[block.sorted[rank.index()]].position;
-    let buffers = (0..).map(BufferId).zip(&memory.rooms).map(|(id, room)| Buffer {
+    let buffers = (0..).map(BufferId).zip(&memory.buffers).map(|(id, buffer)| Buffer {
         offset: offsets[id.index()],
         bytes: bytes[id.index()],
-        values: room.values.iter().copied().map(name).collect(),
-        node: room.node.map(|node| graph[node].position),
+        values: buffer.values.iter().copied().map(name).collect(),
+        node: buffer.node.map(|node| graph[node].position),
         reuses: timeline.reuses[id].map(|donor| donor.0),
         first: timeline.spans[id].0.0,
         last: timeline.spans[id].1.0,
-        output: room.life.output,
-        copied: room.copied,
+        output: buffer.lifetime.output,
+        copied: buffer.copied,
     });
-    let places = memory.rooms.iter().flat_map(|room| {
-        room.subgraphs.iter().filter_map(|inner| {
-            let node = &graph[room.node?];
+    let places = memory.buffers.iter().flat_map(|buffer| {
+        buffer.subgraphs.iter().filter_map(|inner| {
+            let node = &graph[buffer.node?];
             Some((node.position, node.subgraphs.iter().position(|&block| block == inner.block)? as u32))
         })
     });
     let unbounded = |value: &ValueId| {
         let varies = || job.analysis.facts[*value].static_shape().is_none();
-        memory.homes[graph[*value].slot as usize]
-            .is_some_and(|home| home.place == Place::Unbounded && (home.storage == *value || varies()))
+        memory.placements[graph[*value].slot as usize]
+            .is_some_and(|placed| placed.place == Place::Unbounded && (placed.storage == *value || varies()))
     };
     let mut plan = BlockPlan {
         order: timeline.order.iter().copied().map(position).collect(),
@@ -88,7 +92,7 @@ pub(super) fn block_plan(job: Job, solved: Solved, at: AtSizes) -> BlockPlan {
         buffers: buffers.collect(),
         values: Default::default(),
         unbounded: block.values.iter().copied().filter(unbounded).map(name).collect(),
-        weight_only_nodes: memory.weight_only.iter().map(|&rank| position(Rank(rank))).collect(),
+        weight_only_nodes: memory.weight_only.iter().copied().map(position).collect(),
         subgraphs: places.zip(subgraphs).map(|((node, index), plan)| SubgraphPlan { node, index, plan }).collect(),
     };
     plan.values.reserve(block.values.len());
@@ -107,7 +111,7 @@ pub(super) fn document(job: Job, memory: &Memory, root: BlockPlan, sizes: BoundS
         graph[value].producer.is_some() && job.analysis.sources[value] == crate::shapes::Source::Declared
     });
     if !graph.conventions().records_win && declared_only.clone().next().is_some() {
-        let names = crate::error::listing(declared_only.map(|&value| Arc::clone(&graph[value].name)));
+        let names = listing(declared_only.map(|&value| Arc::clone(&graph[value].name)));
         warnings.push(format!("only the file's annotations give the shapes of {names}"));
     }
     let unbounded = memory.unbounded();
@@ -115,14 +119,21 @@ pub(super) fn document(job: Job, memory: &Memory, root: BlockPlan, sizes: BoundS
         .map(|(size, node)| (size.into(), graph.describe(node).to_string()))
         .collect();
     if !made_by.is_empty() {
-        warnings.push(format!(
-            "the plan is incomplete: the arena leaves out {} of the tensors, for want of a bound on {}",
-            unbounded.len(),
-            crate::error::listing(made_by.iter().map(|(size, node)| format!("{size} from {node}")))
-        ));
+        let is_packed = |value: ValueId| {
+            let fact = &job.analysis.facts[value];
+            !fact.sparse && fact.dtype.is_none_or(|dtype| dtype.bits() > 0)
+        };
+        let why = match unbounded.iter().any(|&value| is_packed(value)) {
+            true => "for want of a bound on",
+            false => "as no shape gives the bytes of strings or sparse tensors:",
+        };
+        let names = listing(made_by.iter().map(|(size, node)| format!("{size} from {node}")));
+        let count = unbounded.len();
+        warnings.push(format!("the plan is incomplete: the arena leaves out {count} of the tensors, {why} {names}"));
     }
     let needs_bounds = made_by.keys().map(ToString::to_string).collect();
-    let format_version = if job.options.inputs_in_arena || !root.has_all_ranks() { FORMAT_VERSION } else { 1 };
+    let is_new = job.options.inputs_in_arena || !root.has_all_ranks() || memory.writes_rows(job);
+    let format_version = if is_new { FORMAT_VERSION } else { 1 };
     let resident = Resident::new(job, memory);
     warnings.extend(resident.warning());
     let footprint = resident.footprint(root.arena_bytes, at);

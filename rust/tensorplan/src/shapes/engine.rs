@@ -189,9 +189,9 @@ impl Engine<'_> {
         let value = &self.setup.graph[id];
         self.from_data[id]
             || (value.producer.is_none() && !value.constant)
-            || self.found.facts[id].contents.as_ref().is_some_and(|contents| {
-                matches!(contents, Contents::Listed(all) if all.iter().any(Expr::is_data_dependent))
-            })
+            || self.found.facts[id].contents.as_ref().is_some_and(
+                |contents| matches!(contents, Contents::Listed(all) if all.iter().any(Expr::is_data_dependent)),
+            )
     }
 
     /// Whether fixed sizes may have given some earlier node another result.

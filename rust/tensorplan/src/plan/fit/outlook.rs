@@ -7,7 +7,7 @@ use super::Counted;
 use crate::ir::{BlockId, Fact, ValueId};
 use crate::ops::{Alias, Stake};
 use crate::order::{self, BufferId, Problem};
-use crate::plan::rooms::Memory;
+use crate::plan::memory::Memory;
 use crate::plan::{Job, Resident, mutations};
 use crate::shapes::program::covers;
 use crate::shapes::solve::Solution;
@@ -77,9 +77,9 @@ impl Outlook {
             };
             let least = &mut |size: &Expr| known.entry(size.clone()).or_insert_with(|| least(size)).clone();
             let (mut problem, mut total) = (problem.clone(), 0_u64);
-            for ((_, buffer), room) in problem.buffers.iter_mut().zip(&memory.rooms) {
-                let is_certain = !room.values.iter().any(|value| optional.contains(value));
-                buffer.bytes = least(&room.bytes).as_int().filter(|_| is_certain).unwrap_or(0) as u64;
+            for ((_, buffer), planned) in problem.buffers.iter_mut().zip(&memory.buffers) {
+                let is_certain = !planned.values.iter().any(|value| optional.contains(value));
+                buffer.bytes = least(&planned.bytes).as_int().filter(|_| is_certain).unwrap_or(0) as u64;
                 buffer.least_bytes = buffer.bytes;
                 total = total.saturating_add(buffer.bytes);
             }
@@ -96,8 +96,8 @@ impl Outlook {
         }
         let above = Range::new(open.max + 1, whole.max);
         let shapes_stand = self.analysis.conditions.of(Stake::Shapes).all(|holds| self.over(above, holds) == 1);
-        let is_certain = !matches!(self.verdict(|holds| self.over(above, holds)), Verdict::Open)
-            && self.analysis.has_exact_bounds();
+        let is_certain =
+            !matches!(self.verdict(|holds| self.over(above, holds)), Verdict::Open) && self.analysis.has_exact_bounds();
         (rises && shapes_stand).then_some(Ceiling { size, is_certain })
     }
 }
@@ -122,16 +122,17 @@ fn may_coincide(a: &Fact, b: &Fact) -> bool {
 /// The scheduler's view, without sizes, in which a result may overwrite whatever it may at any one size.
 fn hopeful_problem(job: Job, memory: &Memory) -> Option<Problem> {
     let (graph, analysis) = (job.graph(), job.analysis);
-    let mut problem = memory.problem(job, &vec![[0; 2]; memory.rooms.len()]).ok()?;
-    let rooms = &memory.rooms;
+    let mut problem = memory.problem(job, &vec![[0; 2]; memory.buffers.len()]).ok()?;
+    let buffers = &memory.buffers;
     let held = problem
         .buffers
         .keys()
-        .zip(rooms)
-        .flat_map(|(place, room)| room.values.iter().map(move |&value| (value, place)));
+        .zip(buffers)
+        .flat_map(|(place, buffer)| buffer.values.iter().map(move |&value| (value, place)));
     let place_of: FxHashMap<ValueId, BufferId> = held.collect();
-    for ((_, buffer), room) in problem.buffers.iter_mut().zip(rooms).filter(|_| job.options.in_place) {
-        let Some((result, node)) = room.values.first().and_then(|&value| Some((value, graph[value].producer?))) else {
+    for ((_, buffer), planned) in problem.buffers.iter_mut().zip(buffers).filter(|_| job.options.in_place) {
+        let Some((result, node)) = planned.values.first().and_then(|&value| Some((value, graph[value].producer?)))
+        else {
             continue;
         };
         let effects = &analysis.effects[node];
@@ -141,7 +142,7 @@ fn hopeful_problem(job: Job, memory: &Memory) -> Option<Problem> {
         for &input in
             graph[node].inputs.iter().filter(|&&input| may_coincide(&analysis.facts[input], &analysis.facts[result]))
         {
-            let fits = |place: &BufferId| rooms[place.index()].bytes.proves_equal(&room.bytes) != Some(false);
+            let fits = |place: &BufferId| buffers[place.index()].bytes.proves_equal(&planned.bytes) != Some(false);
             let donor = place_of.get(&input).copied().filter(|place| fits(place) && !buffer.donors.contains(place));
             buffer.donors.extend(donor);
         }

@@ -8,7 +8,7 @@ use super::descriptions::coincide;
 use super::fault::{Checked, Fault, check};
 use crate::ir::{BlockId, NodeId, ValueId, ValueKind};
 use crate::ops::Alias;
-use crate::plan::{Place, WeightNodes, mutations};
+use crate::plan::{Place, WeightNodes, is_stacked_by, mutations};
 
 #[derive(Default)]
 pub(super) struct Placements {
@@ -113,7 +113,10 @@ impl Replay<'_> {
         let is_held = found.buffer.contains_key(&input);
         let is_callers = self.id == BlockId::ROOT && self.graph[input].weight.is_none();
         let is_carried = self.job.analysis.carried.contains(&input);
-        let may_be_held = is_carried || (is_callers && self.job.options.inputs_in_arena);
+        // Where nothing is written, a subgraph may as well be given a copy.
+        let may_be_copied =
+            self.id != BlockId::ROOT && !self.graph.conventions().mutable && self.graph[input].weight.is_none();
+        let may_be_held = is_carried || may_be_copied || (is_callers && self.job.options.inputs_in_arena);
         check!(may_be_held || !is_held, Fault::HeldInput { value: self.name(input) });
         if is_held || is_carried { self.place_owner(found, input) } else { Ok(()) }
     }
@@ -123,6 +126,8 @@ impl Replay<'_> {
         let buffer = found.buffer.get(&value).copied();
         let together = |base: ValueId| found.buffer.get(&base).copied() == buffer;
         match *alias {
+            // A row that has a buffer is copied into the stacked result after its trip.
+            Alias::View(base) if buffer.is_some() && is_stacked_by(self.graph, base, self.id) => {}
             Alias::View(base) | Alias::Sometimes(base) if !placed.is_some_and(|placed| placed.may_alias) => {
                 let is_sibling = self.graph[base].producer == Some(node) && together(base);
                 if matches!(alias, Alias::View(_)) || is_sibling {

@@ -101,7 +101,7 @@ pub(super) struct Body {
     /// For each carried sequence that only grows: its appends, and whether the body is shown only those of its own trip.
     appended: Vec<Option<(Appends, bool)>>,
     /// A Scan's slices.
-    slices: Vec<Fact>,
+    slices: Vec<Operand>,
     always: bool,
     /// Whether any carried fact had to change.
     is_widened: bool,
@@ -117,7 +117,7 @@ impl Body {
     pub(super) fn new(
         cx: &mut Context,
         initial: Vec<Fact>,
-        slices: Option<Vec<Fact>>,
+        slices: Option<Vec<Operand>>,
         most: &Expr,
         always: bool,
     ) -> Outcome<Self> {
@@ -182,7 +182,7 @@ impl Body {
             operands
                 .push(Operand { memory: appended.as_ref().and_then(|_| cx.arg(value + 2).as_value()), ..own(fact) });
         }
-        operands.extend(self.slices.iter().map(own));
+        operands.extend_from_slice(&self.slices);
         let outputs = usize::from(self.is_loop) + cx.results.len().max(self.carried.len());
 
         // Symbols are named after their nodes, so those of an earlier analysis may come to mean something else.

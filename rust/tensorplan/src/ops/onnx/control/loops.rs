@@ -1,11 +1,13 @@
 //! Loop and Scan: how many trips each makes, and what it stacks.
 
+use std::sync::Arc;
+
 use super::body::Body;
 use super::{leave_out, shape_error};
 use crate::error::{Result, err};
-use crate::ir::Fact;
+use crate::ir::{Arg, Fact};
 use crate::ops::onnx::support::{agree, check_length, inputs_from, optional};
-use crate::ops::{Context, Outcome, Stop, shared};
+use crate::ops::{Alias, Context, Operand, Outcome, Stop, shared};
 use crate::sym::{Expr, Func};
 
 /// Exporters write "no limit" on a loop as the largest integer of some width.
@@ -108,6 +110,32 @@ fn take_axis(cx: &mut Context, fact: &mut Fact, input: usize, axis: i64, shared:
     Ok(())
 }
 
+/// Whether an axis along which such rows are stacked is the first, so that each row lies in one piece.
+fn is_outermost(axis: i64, row: &Fact) -> bool {
+    axis == 0 || row.rank().is_some_and(|rank| axis == -1 - rank as i64)
+}
+
+/// Makes the body compute an output straight into its row of the stacked result, if no other output is that memory.
+fn write_row_in_place(cx: &mut Context, index: usize) -> Outcome {
+    let body = cx.subgraph("body")?;
+    let owner = |output: &Arg| {
+        let mut value = output.as_value()?;
+        while let Some(&Alias::View(base)) = cx.alias_of(value).filter(|_| cx.graph[value].block == body) {
+            value = base;
+        }
+        Some(value)
+    };
+    let outputs = &cx.graph[body].outputs;
+    let Some((row, result)) = owner(&outputs[index]).zip(cx.node.outputs.get(index).copied().flatten()) else {
+        return Ok(());
+    };
+    let is_own = cx.graph[row].block == body && cx.alias_of(row) == Some(&Alias::Fresh);
+    if is_own && outputs.iter().filter(|output| owner(output) == Some(row)).count() == 1 {
+        cx.set_inner_alias(row, Alias::View(result));
+    }
+    Ok(())
+}
+
 pub(in crate::ops::onnx) fn scan(cx: &mut Context) -> Outcome {
     // In opset 8 the first input holds lengths, and every other tensor has a batch axis in front.
     let first = usize::from(cx.op().version < 9);
@@ -122,11 +150,16 @@ pub(in crate::ops::onnx) fn scan(cx: &mut Context) -> Outcome {
     }
     let mut slices = inputs.split_off(carried);
     let axes = scan_axes(cx, "scan_input_axes", slices.len())?;
-    for ((input, fact), axis) in (first + carried..).zip(&mut slices).zip(axes) {
+    for ((input, fact), axis) in (first + carried..).zip(&mut slices).zip(axes.iter().copied()) {
         take_axis(cx, fact, input, axis, &mut length)?;
     }
     let trips = length.1;
     let always = first == 0 && trips.ge(1) == 1;
+    let slice = |((input, fact), axis): ((usize, Fact), i64)| Operand {
+        memory: cx.arg(input).as_value().filter(|_| first == 0 && is_outermost(axis, &fact)),
+        fact: Arc::new(fact),
+    };
+    let slices = (first + carried..).zip(slices).zip(axes).map(slice).collect();
     let mut body = Body::new(cx, inputs, Some(slices), &trips, always)?;
     body.settle(cx)?;
     body.narrow(cx, &trips, &trips)?;
@@ -134,6 +167,9 @@ pub(in crate::ops::onnx) fn scan(cx: &mut Context) -> Outcome {
     let rows = body.rows();
     for ((index, row), axis) in rows.iter().zip(scan_axes(cx, "scan_output_axes", rows.len())?) {
         cx.set(*index, stacked(row, axis, &trips)?);
+        if first == 0 && is_outermost(axis, row) && body.trips.invariants.hold(&row.numel()) && cx.effects.known {
+            write_row_in_place(cx, *index)?;
+        }
     }
     for result in cx.results.iter_mut().filter(|_| first == 1) {
         *result = stacked(result, 0, &batch.1)?;

@@ -170,4 +170,7 @@ def random_graph(seed):
     kinds = ("tensor", "sequence")
     outputs = [f"{TYPES[kind]} {name}" for kind in kinds for name in top.pool[kind] if name not in ("x", "w")]
     outputs += [f"int64[] {lengths}" for lengths in top.probes.values()]
-    return f"(float[n,16] x, float[m,16] w) => ({', '.join(outputs)}) {CONSTANTS} {{ {' '.join(top.nodes)} }}", top.probes
+    return (
+        f"(float[n,16] x, float[m,16] w) => ({', '.join(outputs)}) {CONSTANTS} {{ {' '.join(top.nodes)} }}",
+        top.probes,
+    )

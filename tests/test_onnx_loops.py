@@ -206,7 +206,9 @@ def check_plan(document, probes, truth):
         for buffer in body["buffers"]:
             for name in probes.keys() & set(buffer["values"]):
                 assert buffer["bytes"] >= truth[probes[name]].max(initial=0) * ROW_BYTES, name
-                assert body["values"][name]["shape"][0] is None or {*truth[probes[name]]} <= {body["values"][name]["shape"][0]}
+                assert body["values"][name]["shape"][0] is None or {*truth[probes[name]]} <= {
+                    body["values"][name]["shape"][0]
+                }
 
 
 @pytest.mark.parametrize("seed", range(60))

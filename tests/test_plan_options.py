@@ -44,7 +44,9 @@ def test_a_formula_that_names_no_argument_says_which_there_are():
         load(CHAIN).plan({"x": (4, 16)}, scratch={"Softmax": "query.numel()"})
 
 
-@pytest.mark.parametrize(("name", "nearest"), [("relu", "Relu"), ("Softmxa", "Softmax"), ("aten.sofmax", "aten.softmax")])
+@pytest.mark.parametrize(
+    ("name", "nearest"), [("relu", "Relu"), ("Softmxa", "Softmax"), ("aten.sofmax", "aten.softmax")]
+)
 def test_a_name_that_is_no_operator_is_refused_with_the_nearest(name, nearest):
     with pytest.raises(tp.UsageError, match=rf"nearest is {nearest}\)"):
         load(CHAIN).plan({"x": (4, 16)}, in_place=True, in_place_remove=[name])

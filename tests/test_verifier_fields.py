@@ -24,7 +24,9 @@ def fields(node, path=()):
     if isinstance(node, dict | list):
         for key in list(node) if isinstance(node, dict) else range(len(node)):
             if key not in DESCRIPTIVE:
-                yield from fields(node[key], (*path, key)) if isinstance(node[key], dict | list) else [(node, (*path, key))]
+                yield from (
+                    fields(node[key], (*path, key)) if isinstance(node[key], dict | list) else [(node, (*path, key))]
+                )
 
 
 def is_free(document, path, holder):
@@ -34,7 +36,11 @@ def is_free(document, path, holder):
     placed = document
     for key in path[: -2 if "strides" in path else -1]:
         placed = placed[key]
-    return placed.get("may_alias") or 0 in placed["shape"] or (holder is placed["strides"] and placed["shape"][path[-1]] == 1)
+    return (
+        placed.get("may_alias")
+        or 0 in placed["shape"]
+        or (holder is placed["strides"] and placed["shape"][path[-1]] == 1)
+    )
 
 
 def damages(path, value):

@@ -77,6 +77,7 @@ impl<'a> Storages<'a> {
                 this.aliases.iter().map(|alias| matches!(alias, Some(Alias::Sometimes(_)))).collect();
             this.classify(|slot| !copies[slot], &[]);
         }
+        this.count_members();
         this
     }
 
@@ -95,7 +96,17 @@ impl<'a> Storages<'a> {
         let pairs: Vec<_> =
             doubted.filter_map(|node| node.results().next().zip(node.inputs.first().copied())).collect();
         this.classify(|_| true, &pairs);
+        this.count_members();
         this
+    }
+
+    /// Views are no storages of their own, so this must wait for the roots.
+    fn count_members(&mut self) {
+        self.members = vec![0; self.slots()];
+        for &value in &self.block.values {
+            let class = self.class(value);
+            self.members[class] += u32::from(self.root(value) == value);
+        }
     }
 
     fn classify(&mut self, joins: impl Fn(usize) -> bool, also: &[(ValueId, ValueId)]) {
@@ -119,11 +130,6 @@ impl<'a> Storages<'a> {
         }
         also.iter().for_each(|&(a, b)| join(self.slot(a), self.slot(b)));
         self.classes = sets.into_labeling();
-        self.members = vec![0; outside + 1];
-        for &value in &self.block.values {
-            let class = self.class(value);
-            self.members[class] += u32::from(self.root(value) == value);
-        }
         self.last_writes = vec![None; outside + 1];
         for (rank, _, _, effects) in self.nodes() {
             for &written in &effects.writes {
@@ -197,9 +203,9 @@ impl<'a> Storages<'a> {
 
     /// Whether a node looks at the elements of its inputs. One that only makes views does not.
     pub(crate) fn reads_elements(&self, node: &Node, effects: &Effects) -> bool {
-        // What is appended to a sequence in place is copied there.
+        // A member that is appended in place is copied, and a row that lies in a Scan's result is computed.
         let is_view = |result: ValueId| {
-            matches!(self.alias(result), Some(Alias::View(_)))
+            matches!(self.alias(result), Some(Alias::View(base)) if node.inputs.contains(base))
                 && self.analysis.facts[result].kind != ValueKind::Sequence
         };
         let only_views = || node.results().next().is_some() && node.results().all(is_view);

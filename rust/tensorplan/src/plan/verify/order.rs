@@ -9,7 +9,7 @@ use super::descriptions::coincide;
 use super::fault::{Checked, Fault, Hazard, check};
 use super::placements::Placements;
 use crate::ir::{BlockId, NodeId, ValueId, ValueKind};
-use crate::plan::mutations;
+use crate::plan::{is_stacked_by, mutations};
 
 /// The values that may share memory, in groups, and the nodes that write each group in the file's order.
 struct Groups<'a> {
@@ -54,12 +54,17 @@ impl Replay<'_> {
         if value.block == self.id { value.slot as usize } else { self.block.values.len() }
     }
 
-    /// The inputs whose elements a node looks at. One that only makes views looks at none, unless it appends to a sequence.
+    /// The inputs whose elements a node looks at. One that only makes views looks at none, unless they are a sequence
+    /// that it appends to or a row that it computes.
     fn elements_read(&self, placements: &Placements, id: NodeId) -> &[ValueId] {
         let node = &self.graph[id];
         let effects = &self.job.analysis.effects[id];
-        let is_view =
-            |result| placements.owner(result) != result && self.job.analysis.facts[result].kind != ValueKind::Sequence;
+        let is_view = |result| {
+            let owner = placements.owner(result);
+            owner != result
+                && !is_stacked_by(self.graph, owner, self.id)
+                && self.job.analysis.facts[result].kind != ValueKind::Sequence
+        };
         let makes_views = node.results().count() > 0 && node.results().all(is_view);
         let looks = !effects.writes.is_empty() || !effects.runs.is_empty() || !(effects.metadata_only || makes_views);
         if looks { &node.inputs } else { &[] }

@@ -14,7 +14,7 @@ use crate::error::{Result, bail};
 use crate::ir::{Arg, OpName, ValueId};
 use crate::sym::{Expr, Func};
 
-const PRICES: Prices = Prices { byte: 2.0, reread: 1.0, node: 2e5, node_bytes: 12 << 10, joins_twice: false };
+const PRICES: Prices = Prices { byte: 2.0, reread: 1.0, node: 2e5, node_bytes: 20 << 10, joins_twice: false };
 
 pub(super) struct Aten;
 
@@ -40,7 +40,7 @@ impl Form for Aten {
     }
 
     fn rewrite(&self, source: &Source, body: &Body, choices: &[Choice], revision: &mut Revision) -> Result<()> {
-        slabs::rewrite(source, self, body, choices, revision)
+        slabs::rewrite(source, self, revision, |writer| slabs::write(writer, body, choices, &|_| false))
     }
 }
 

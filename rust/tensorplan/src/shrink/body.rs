@@ -47,7 +47,7 @@ pub(crate) struct Step {
     /// One for each input of the node; none if it only reads sizes that follow from the model's inputs.
     pub inputs: SmallVec<[TensorId; 3]>,
     pub results: SmallVec<[Option<TensorId>; 1]>,
-    /// The input that its results are views of.
+    /// The input whose memory its results are: as views, or since the runtime fuses it with that one's maker.
     pub view_of: Option<usize>,
     /// Whether nothing but its axis rule stands against running it in pieces.
     pub splittable: bool,

@@ -167,7 +167,7 @@ impl Finder<'_> {
         if highest <= self.floor {
             return Ok(());
         }
-        let usage = Usage::of(body, region, search.habits.slices_copy);
+        let usage = Usage::of(search.source, body, region, search.habits.slices_copy);
         let peak = |offer: &Offer, piece: u64| usage.before.max(offer.join).max(offer.beside + piece).max(self.floor);
         let choice = |offer: Offer, inner| Choice { seed, first: region.first(), offer, inner };
         let flat = Arc::<[Choice]>::default();

@@ -36,7 +36,9 @@ pub(super) fn choices(source: &Source, form: &dyn Form, body: &Body, levels: &[F
     let is_dense = body.depth > 0 || source.dense_order(body[sink].value).is_some();
     let (seed, region) = longest.filter(|_| is_dense).ok_or_else(refused)?;
     let slices_copy = form.habits().slices_copy;
-    let offers = form.offers(source, body, &region, &Usage { own: u64::from(u32::MAX), ..Usage::default() });
+    let has_wide_slices = Usage::of(source, body, &region, slices_copy).has_wide_slices;
+    let offers =
+        form.offers(source, body, &region, &Usage { own: u64::from(u32::MAX), has_wide_slices, ..Usage::default() });
     let offer = offers.into_iter().min_by_key(|offer| ((offer.copies == 1) != *looped, offer.pieces.abs_diff(*pieces)));
     let offer = offer.filter(|_| inner.is_empty() || region.least == 0).ok_or_else(refused)?;
     let inner = choices(source, form, &body.piece(&region, offer.length, slices_copy), inner)?;

@@ -9,6 +9,7 @@ use super::source::Source;
 use super::usage::Usage;
 use crate::edit::Revision;
 use crate::error::{Result, err};
+use crate::ir::NodeId;
 
 /// What the search must know of a runtime.
 #[derive(Clone, Copy)]
@@ -70,6 +71,11 @@ pub(crate) trait Form {
 
     /// The work of running a body whole.
     fn work(&self, body: &Body) -> f64;
+
+    /// Whether the runtime computes an elementwise node within the kernel of the node that makes its operand.
+    fn fuses_into(&self, _source: &Source, _maker: NodeId) -> bool {
+        false
+    }
 
     fn offers(&self, source: &Source, body: &Body, region: &Region, usage: &Usage) -> Vec<Offer>;
 

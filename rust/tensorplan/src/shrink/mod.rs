@@ -32,7 +32,7 @@ pub(crate) use self::judged::Judge;
 use self::search::{Outcome, Search};
 use self::source::Source;
 use crate::edit::{Edited, Revision, Subject};
-use crate::error::{Hint, Result, bail, ensure, listing, show_bytes};
+use crate::error::{Hint, Result, bail, ensure, show_bytes};
 use crate::ir::{Dialect, Graph};
 pub use crate::model::Shrunk;
 use crate::plan::Plan;
@@ -43,6 +43,8 @@ use crate::watch::Watch;
 const MOST_WORK_FOR_A_BUDGET: f64 = 4.0;
 /// Without one, a rewrite within this share of the least memory counts as equal to it, and a gain below it as none.
 const NEGLIGIBLE: f64 = 0.02;
+/// What a byte for added nodes counts beside one of the peak, which each run that goes on at the same time takes anew.
+const LASTING_SHARE: f64 = 0.25;
 
 /// What [`Model::shrink`](crate::Model::shrink) aims at.
 #[derive(Clone, Debug, Default)]
@@ -110,7 +112,7 @@ pub(crate) fn shrink<T>(
         (Err(why), Some(budget)) => bail!(NoFit, "no rewrite fits in {}: {why}", show_bytes(budget)),
     };
     let source = Source::new(subject.computation)?;
-    let body = source.body(before, &solution.values, &subject.computation.analyse(solution)?)?;
+    let body = source.body(form, before, &solution.values, &subject.computation.analyse(solution)?)?;
     let (habits, work) = (form.habits(), form.work(&body).max(1.0));
     let extra_work = options.extra_work.unwrap_or(options.budget.map_or(habits.extra_work, |_| MOST_WORK_FOR_A_BUDGET));
     let byte_work = habits.extra_work * work / body.peak().max(1) as f64;
@@ -150,17 +152,18 @@ impl<T> Attempts<'_, T> {
     }
 
     fn least(&self, outcomes: &[Outcome], extra_work: f64) -> Result<Verdict<T>> {
-        let memory = |outcome: &Outcome| (outcome.peak + outcome.lasting) as f64;
-        let slack = if self.search.habits.exhaustive { 0.0 } else { NEGLIGIBLE };
+        let memory = |outcome: &Outcome| outcome.peak as f64 + outcome.lasting as f64 * LASTING_SHARE;
         let least = outcomes.iter().map(memory).fold(f64::INFINITY, f64::min);
-        let equals = outcomes.iter().filter(|outcome| memory(outcome) <= least * (1.0 + slack));
+        let equals = outcomes.iter().filter(|outcome| memory(outcome) <= least * (1.0 + NEGLIGIBLE));
         let cheapest = equals.min_by(|a, b| a.work.total_cmp(&b.work));
-        if let Some(outcome) = cheapest.filter(|_| least < self.body.peak() as f64 * (1.0 - slack)) {
+        if let Some(outcome) = cheapest.filter(|_| least < self.body.peak() as f64 * (1.0 - NEGLIGIBLE)) {
             let rewritten = self.attempt(outcome)?;
             // The prediction counts the workspace of kernels, which a plan does not have.
             if rewritten.plan.arena_bytes() <= self.before.arena_bytes() {
                 return Ok(Verdict::Rewritten(rewritten));
             }
+            let arena = show_bytes(rewritten.plan.arena_bytes());
+            return Ok(Verdict::Unchanged(format!("the best rewrite that was found would take more, {arena}")));
         }
         Ok(Verdict::Unchanged(report::why_unchanged(self.search.source, self.body, extra_work)))
     }
@@ -197,25 +200,12 @@ impl<T> Attempts<'_, T> {
             let floor =
                 floor.as_ref().filter(|plan| plan.arena_bytes() < self.before.arena_bytes()).unwrap_or(self.before);
             let (budget, least) = (show_bytes(budget), show_bytes(floor.arena_bytes()));
-            bail!(NoFit, "no rewrite fits in {budget}: the least arena is {least}, held by {}", self.holders(floor))
+            bail!(
+                NoFit,
+                "no rewrite fits in {budget}: the least arena is {least}, held by {}",
+                report::holders(self.search.source.graph, floor)
+            )
         };
         Ok(Verdict::Rewritten(rewritten))
-    }
-
-    /// The largest of the original's tensors that are whole at a plan's peak, and what pieces take there.
-    fn holders(&self, plan: &Plan) -> String {
-        let live = plan.live_bytes();
-        let step = (0..live.len()).rev().max_by_key(|&step| live[step]).unwrap_or(0) as u32;
-        let is_live = |buffer: &&crate::plan::Buffer| buffer.first <= step && (step <= buffer.last || buffer.output);
-        let (mut whole, mut pieces) = (Vec::new(), 0);
-        for buffer in plan.buffers().iter().filter(is_live) {
-            match buffer.values.iter().find(|name| self.search.source.graph.root().find(name).is_some()) {
-                Some(name) => whole.push((buffer.bytes, format!("{name} ({})", show_bytes(buffer.bytes)))),
-                None => pieces += buffer.bytes,
-            }
-        }
-        whole.extend((pieces > 0).then(|| (pieces, format!("pieces ({})", show_bytes(pieces)))));
-        whole.sort_by_key(|holder| std::cmp::Reverse(holder.0));
-        listing(whole.into_iter().take(5).map(|holder| holder.1))
     }
 }

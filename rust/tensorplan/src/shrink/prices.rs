@@ -23,6 +23,9 @@ pub(super) struct Prices {
 
 /// The nodes that slice and join one piece.
 const PLUMBING: f64 = 6.0;
+/// The bytes that a core's caches are taken to hold, and the share of a write's price that they save.
+const CACHE: f64 = (16 << 20) as f64;
+const CACHED_SAVING: f64 = 0.5;
 
 impl Prices {
     pub(super) fn work(&self, body: &Body) -> f64 {
@@ -41,6 +44,10 @@ impl Prices {
             + self.byte * (usage.sliced + joined)
             + self.reread * usage.reread * (pieces - 1) as f64
             + self.node * (nodes * pieces as f64 - region.members.len() as f64);
+        // What the whole region wrote to main memory, small pieces keep in the cache.
+        let piece = usage.own as f64 * slab / count;
+        let is_cached = piece <= CACHE && usage.own as f64 > 2.0 * CACHE;
+        let work = if is_cached { (work - self.byte * usage.written * CACHED_SAVING).max(work / 3.0) } else { work };
         // While the last piece runs, all the others are there.
         let others =
             if self.joins_twice { usage.sink as f64 * (1.0 - length as f64 / count) } else { usage.sink as f64 };
@@ -50,7 +57,7 @@ impl Prices {
             style: 0,
             copies,
             beside: usage.held + others as u64,
-            piece: (usage.own as f64 * slab / count) as u64,
+            piece: piece as u64,
             join: if self.joins_twice { usage.passing + 2 * usage.sink } else { 0 },
             work,
             lasting: self.node_bytes * (nodes as u64 * copies as u64 - region.members.len() as u64),

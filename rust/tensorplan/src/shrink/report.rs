@@ -5,7 +5,9 @@ use indexmap::IndexSet;
 use super::body::Body;
 use super::form::Choice;
 use super::source::Source;
-use crate::error::{Result, listing};
+use crate::error::{Result, listing, show_bytes};
+use crate::ir::Graph;
+use crate::plan::{BlockPlan, Buffer};
 
 /// Nodes whose result is now computed in pieces.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
@@ -93,4 +95,29 @@ pub(super) fn why_unchanged(source: &Source, body: &Body, extra_work: f64) -> St
         }
     };
     format!("its peak is at {node}, which {obstacle}")
+}
+
+/// The largest of the original's tensors that are whole at a plan's peak, and what pieces take there.
+pub(super) fn holders(original: &Graph, plan: &BlockPlan) -> String {
+    let mut whole = Vec::new();
+    let mut pieces = 0;
+    let mut next = Some(plan);
+    while let Some(plan) = next.take() {
+        let live = plan.live_bytes();
+        let step = (0..live.len()).rev().max_by_key(|&step| live[step]).unwrap_or(0) as u32;
+        let is_live = |buffer: &&Buffer| buffer.first <= step && (step <= buffer.last || buffer.output);
+        for buffer in plan.buffers().iter().filter(is_live) {
+            let inner =
+                plan.subgraphs().iter().filter(|inner| Some(inner.node) == buffer.node).map(|inner| &inner.plan);
+            let name = buffer.values.iter().find(|name| original.root().find(name).is_some());
+            match (name, inner.max_by_key(|inner| inner.arena_bytes())) {
+                (Some(name), _) => whole.push((buffer.bytes, format!("{name} ({})", show_bytes(buffer.bytes)))),
+                (None, Some(inner)) => next = Some(inner),
+                (None, None) => pieces += buffer.bytes,
+            }
+        }
+    }
+    whole.extend((pieces > 0).then(|| (pieces, format!("pieces ({})", show_bytes(pieces)))));
+    whole.sort_by_key(|holder| std::cmp::Reverse(holder.0));
+    listing(whole.into_iter().take(5).map(|holder| holder.1))
 }

@@ -18,19 +18,29 @@ use crate::ops::Alias;
 use crate::ops::axes::Change;
 use crate::sym::Expr;
 
+/// Lists the top level anew: `arrange` adds what its form needs, and calls [`write`].
 pub(super) fn rewrite(
     source: &Source,
     nodes: &dyn Nodes,
-    body: &Body,
-    choices: &[Choice],
     revision: &mut Revision,
+    arrange: impl FnOnce(&mut Writer) -> Result<()>,
 ) -> Result<()> {
     revision.graph[BlockId::ROOT].nodes.clear();
-    let values = body.tensors.iter().map(|tensor| Some(tensor.value)).collect();
-    let mut run = Run { body, values, lengths: FxHashMap::default(), around: None };
-    run.steps(&mut Writer::new(source, nodes, &mut revision.graph), choices)?;
+    arrange(&mut Writer::new(source, nodes, &mut revision.graph))?;
     drop_unused(source.facts, &source.uses, revision);
     Ok(())
+}
+
+/// Adds the model's nodes to the open block, with these regions in pieces. Those for which `is_outer` holds go to the top
+/// level instead.
+pub(super) fn write(
+    writer: &mut Writer,
+    body: &Body,
+    choices: &[Choice],
+    is_outer: &dyn Fn(usize) -> bool,
+) -> Result<()> {
+    let values = body.tensors.iter().map(|tensor| Some(tensor.value)).collect();
+    Run { body, values, lengths: FxHashMap::default(), around: None }.steps(writer, choices, is_outer)
 }
 
 /// One writing of a body.
@@ -72,7 +82,7 @@ impl Run<'_> {
         Ok(*self.values[tensor.0].insert(value))
     }
 
-    fn steps(&mut self, writer: &mut Writer, choices: &[Choice]) -> Result<()> {
+    fn steps(&mut self, writer: &mut Writer, choices: &[Choice], is_outer: &dyn Fn(usize) -> bool) -> Result<()> {
         let body = self.body;
         let regions = choices.iter().map(|choice| choice.region(writer.source, body)).collect::<Result<Vec<_>>>()?;
         let members: FxHashSet<usize> =
@@ -90,7 +100,8 @@ impl Run<'_> {
             } else if body.depth > 0 {
                 self.copy_step(writer, step)?;
             } else if !writer.source.graph[step.node].inputs.iter().any(|input| gone.contains(input)) {
-                writer.draft[BlockId::ROOT].nodes.push(step.node);
+                let block = if is_outer(place) { BlockId::ROOT } else { writer.block() };
+                writer.draft[block].nodes.push(step.node);
             } else {
                 // It only read the sizes of a tensor that is now never whole, or checked its dtype.
                 for result in writer.source.graph[step.node].results() {
@@ -208,7 +219,7 @@ impl Run<'_> {
             let rows = (whole - (&units - &length) * self.resolve(&cut.scale)).max(1);
             run.lengths.insert(symbol.name().into(), rows);
         }
-        run.steps(writer, &choice.inner)?;
+        run.steps(writer, &choice.inner, &|_| false)?;
         let sink = piece.tensors.iter().position(|tensor| tensor.returned).and_then(|sink| run.values[sink]);
         let sink = sink.ok_or_else(|| err!(Graph, "a piece has no result"))?;
         if (&first, &end) == (&extent.start, &extent.end) {

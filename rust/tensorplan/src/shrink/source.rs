@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::body::{Body, Step, TensorId};
+use super::form::Form;
 use super::sizes::Inputs;
 use crate::alias::{Storages, Uses};
 use crate::edit::doubtful;
@@ -123,7 +124,7 @@ impl<'a> Source<'a> {
     }
 
     /// The top level in the plan's order. `sized` is the analysis at the plan's sizes.
-    pub(crate) fn body(&self, plan: &Plan, sizes: &SymbolValues, sized: &Analysis) -> Result<Body> {
+    pub(crate) fn body(&self, form: &dyn Form, plan: &Plan, sizes: &SymbolValues, sized: &Analysis) -> Result<Body> {
         let graph = self.graph;
         let sizes = sizes.0.iter().filter_map(|(name, size)| Some((name.clone(), size.as_int()?)));
         let mut body = Body { sizes: sizes.collect(), ..Body::default() };
@@ -157,6 +158,11 @@ impl<'a> Source<'a> {
             let is_pure = effects.known && !effects.random && !effects.assertion && graph[node].subgraphs.is_empty();
             let view_of = match sized.effects[node].aliases.first() {
                 Some(Alias::View(base)) => inputs.iter().position(|input| input == base),
+                _ if effects.elementwise => inputs.iter().position(|&input| {
+                    let maker = body[body[id(input)].storage].producer.map(|place| body.steps[place].node);
+                    let is_alike = graph[node].results().all(|result| body[id(result)].bytes == body[id(input)].bytes);
+                    is_alike && self.is_private(input) && maker.is_some_and(|maker| form.fuses_into(self, maker))
+                }),
                 _ => None,
             };
             let mut step = Step {

@@ -5,6 +5,11 @@ use smallvec::SmallVec;
 
 use super::body::{Body, Step, TensorId};
 use super::region::Region;
+use super::source::Source;
+use crate::ops::axes::Need;
+
+/// A product packs an operand that is no weight each time, which costs as much as reading it this often.
+const REPACKED: f64 = 4.0;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Usage {
@@ -22,6 +27,8 @@ pub(crate) struct Usage {
     /// The bytes that slicing copies, and those of the operands that each piece's products read whole.
     pub sliced: f64,
     pub reread: f64,
+    /// Some operand that it slices has other than one row for each unit.
+    pub has_wide_slices: bool,
 }
 
 pub(crate) fn bytes_written(body: &Body, step: &Step) -> f64 {
@@ -53,7 +60,7 @@ impl Live<'_> {
 }
 
 impl Usage {
-    pub(crate) fn of(body: &Body, region: &Region, slices_copy: bool) -> Self {
+    pub(crate) fn of(source: &Source, body: &Body, region: &Region, slices_copy: bool) -> Self {
         let (first, last) = (region.first(), region.last());
         let mut is_member = vec![false; last + 1 - first];
         region.members.iter().for_each(|member| is_member[member.step - first] = true);
@@ -69,9 +76,14 @@ impl Usage {
             usage.written += bytes_written(body, step);
             for (&input, cut) in step.inputs.iter().zip(&member.operands).filter(|pair| !is_made(*pair.0)) {
                 read.insert(body[input].storage);
+                let or_one = member.split.needs.iter().any(|need| matches!(need.1, Need::RowsOrOne(_)));
+                usage.has_wide_slices |= cut.as_ref().is_some_and(|cut| cut.scale != 1 || cut.outer != 1 || or_one);
                 match cut {
                     Some(cut) => slices.entry((input, cut.axis)).or_insert((member.step, member.step)).0 = member.step,
-                    None if step.multiply_adds > 0.0 => usage.reread += body[input].bytes as f64,
+                    None if step.multiply_adds > 0.0 => {
+                        usage.reread += body[input].bytes as f64
+                            * if source.graph[body[input].value].weight.is_some() { 1.0 } else { REPACKED };
+                    }
                     None => {}
                 }
             }

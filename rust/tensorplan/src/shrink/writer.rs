@@ -1,12 +1,14 @@
 //! Adds nodes to a draft, in the top level or in the loop bodies that are open.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
 use super::form::Offer;
 use super::source::Source;
 use crate::edit::{Draft, DraftNode};
 use crate::error::Result;
-use crate::ir::{Arg, Argument, BlockId, DType, OpName, ValueId};
+use crate::ir::{Arg, Argument, BlockId, DType, Fact, OpName, Value, ValueId};
 use crate::sym::{Expr, Func, Origin, Range};
 
 /// The pieces of one region, and the value that they make up.
@@ -136,6 +138,28 @@ impl<'a> Writer<'a> {
         Expr::ranged(name, Range::new(least, i64::MAX), Origin::Input)
     }
 
+    /// A symbol of the open body for a number that it has already.
+    pub(super) fn given_symbol(&mut self, stem: &str, number: Arg) -> Expr {
+        let symbol = self.local_symbol(stem, 0, Expr::UNKNOWN);
+        self.scopes[self.level].numbers.insert(symbol.clone(), number);
+        symbol
+    }
+
+    /// The next input of the open body.
+    pub(super) fn input(&mut self, fact: Fact) -> Result<ValueId> {
+        let (value, block) = (self.value()?, self.block());
+        self.draft[value].declared = Some(Arc::new(fact));
+        self.draft[block].inputs.push(Arg::Value(value));
+        Ok(value)
+    }
+
+    /// Has the node that makes a value, which nothing reads yet, make another.
+    pub(super) fn make_instead(&mut self, made: ValueId, wanted: ValueId) {
+        if let Some(node) = self.draft[made].producer {
+            self.draft[node].outputs = [Some(wanted)].into_iter().collect();
+        }
+    }
+
     pub(super) fn name(&mut self) -> String {
         self.made += 1;
         format!("{}{}", self.prefix, self.made)
@@ -154,16 +178,33 @@ impl<'a> Writer<'a> {
         operands: Vec<Arg>,
         keywords: Vec<(&str, Arg)>,
     ) -> Result<()> {
+        self.define_all(&[result], op, operands, keywords)
+    }
+
+    pub(super) fn define_all(
+        &mut self,
+        results: &[ValueId],
+        op: &OpName,
+        operands: Vec<Arg>,
+        keywords: Vec<(&str, Arg)>,
+    ) -> Result<()> {
         let operands = operands.into_iter().map(|arg| Argument { name: "".into(), arg, keyword: false });
         let keywords = keywords.into_iter().map(|(name, arg)| Argument { name: name.into(), arg, keyword: true });
         let mut node = DraftNode::new(self.draft.operator(op)?, operands.chain(keywords).collect::<Vec<_>>());
-        node.outputs.push(Some(result));
+        node.outputs.extend(results.iter().copied().map(Some));
         self.draft.add_node(self.block(), node).map(drop)
     }
 
     pub(super) fn call(&mut self, op: &OpName, operands: Vec<Arg>, keywords: Vec<(&str, Arg)>) -> Result<ValueId> {
         let result = self.value()?;
         self.define(result, op, operands, keywords).map(|()| result)
+    }
+
+    /// Gives a new value the name of one of the model's, and all that the file says of that.
+    pub(super) fn pass_on(&mut self, old: ValueId, new: ValueId) {
+        let (was, is) = (self.draft[old].clone(), self.draft[new].clone());
+        self.draft[old] = Value { block: was.block, producer: was.producer, ..is.clone() };
+        self.draft[new] = Value { block: is.block, producer: is.producer, ..was };
     }
 
     /// The value under that key, which `make` adds to the top level the first time.

@@ -1,7 +1,5 @@
 //! Pieces as the trips of a `Loop`, which gathers them in a sequence where the opset lets it carry one, and else stacks
-//! them. An empty axis still gets one trip, so that there is something to join.
-
-use std::sync::Arc;
+//! them; or of a `Scan`, which writes each into its place. An empty axis still gets one trip, so that there is something to join.
 
 use super::Onnx;
 use crate::error::Result;
@@ -14,6 +12,9 @@ use crate::sym::{Expr, Origin, Range, Symbol};
 const CARRIED_SEQUENCES: i64 = 13;
 const LAST_SEQUENCE_TYPE: i64 = 13;
 
+/// The stem of the symbol for a scan's trip.
+pub(super) const SCANNED_TRIP: &str = "scanned";
+
 /// A size whose symbols may be 0, which analyses leave out.
 fn from_zero(size: &Expr) -> Expr {
     size.substitute(&|symbol: &Symbol| {
@@ -24,7 +25,7 @@ fn from_zero(size: &Expr) -> Expr {
 impl Onnx {
     /// A `Loop` of that many trips with one result. `body` gets the trip's number and the carried value, if there is one,
     /// and gives the next such value or else what is to be stacked.
-    fn repeat(
+    pub(super) fn repeat(
         &self,
         writer: &mut Writer,
         trips: &Expr,
@@ -35,12 +36,7 @@ impl Onnx {
         let mut operands = vec![self.scalar(writer, trips)?, self.tensor(writer, DType::Bool, &[], &[1])?];
         operands.extend(first);
         let subgraph = writer.subgraph(|writer| {
-            let mut input = |fact: Fact| -> Result<ValueId> {
-                let (value, block) = (writer.value()?, writer.block());
-                writer.draft[value].declared = Some(Arc::new(fact));
-                writer.draft[block].inputs.push(Arg::Value(value));
-                Ok(value)
-            };
+            let mut input = |fact| writer.input(fact);
             let trip = input(Fact::tensor(DType::Int64, [0; 0]))?;
             let goes_on = input(Fact::tensor(DType::Bool, [0; 0]))?;
             let carried = fact.map(input).transpose()?.map_or(Arg::None, Arg::Value);
@@ -49,31 +45,46 @@ impl Onnx {
         writer.call(&self.op("Loop"), operands, vec![("body", subgraph)])
     }
 
-    /// The runtime folds no node that has a subgraph.
-    pub(super) fn run_time_zero(&self, writer: &mut Writer) -> Result<ValueId> {
-        writer.once("zero".into(), |writer| {
-            let zero = (self.vector(writer, &[0])?, Fact::tensor(DType::Int64, [1]));
-            self.repeat(writer, &Expr::ONE, Some(zero), |writer, _, zero| self.call(writer, "Identity", &[zero]))
-        })
-    }
-
     /// Makes the trip's number a symbol of the open body.
     fn trip_symbol(&self, writer: &mut Writer, trip: ValueId) -> Result<Expr> {
         let operands = [Arg::Value(trip), self.vector(writer, &[1])?];
         let number = Arg::Value(self.call(writer, "Reshape", &operands)?);
-        let symbol = writer.local_symbol("trip", 0, Expr::UNKNOWN);
-        writer.scopes.last_mut().map(|scope| scope.numbers.insert(symbol.clone(), number));
-        Ok(symbol)
+        Ok(writer.given_symbol("trip", number))
     }
 
     pub(super) fn looped(&self, writer: &mut Writer, pieces: &Pieces, piece: Piece) -> Result<()> {
         let trips = from_zero(&pieces.units).ceil_div(pieces.offer.length).max(1);
-        match code_of(pieces.dtype).filter(|&code| {
-            self.opset >= CARRIED_SEQUENCES && code <= LAST_SEQUENCE_TYPE && std::env::var("STACK").is_err()
-        }) {
+        match code_of(pieces.dtype).filter(|&code| self.opset >= CARRIED_SEQUENCES && code <= LAST_SEQUENCE_TYPE) {
             Some(code) => self.gathered(writer, pieces, &trips, code, piece),
             None => self.stacked(writer, pieces, &trips, piece),
         }
+    }
+
+    /// One piece for each index of the first axis. The runtime scans no empty axis.
+    pub(super) fn scanned(&self, writer: &mut Writer, pieces: &Pieces, piece: Piece) -> Result<()> {
+        let Pieces { units, shape, .. } = pieces;
+        let mut scan = |writer: &mut Writer| {
+            let bounds =
+                [self.scalar(writer, &Expr::ZERO)?, self.scalar(writer, units)?, self.scalar(writer, &Expr::ONE)?];
+            let trips = Arg::Value(self.call(writer, "Range", &bounds)?);
+            let body = writer.subgraph(|writer| {
+                // The zero makes it a vector, and keeps the body from having a memory pattern.
+                let operands =
+                    [Arg::Value(writer.input(Fact::tensor(DType::Int64, [0; 0]))?), self.run_time_zero(writer)?];
+                let number = Arg::Value(self.call(writer, "Add", &operands)?);
+                let start = writer.given_symbol(SCANNED_TRIP, number);
+                let row = piece(writer, &Extent { end: &start + 1, start, length: Expr::ONE })?;
+                Ok(vec![self.reshape(writer, row, &[&[Expr::ONE], &shape[1..]].concat(), &shape[1..])?])
+            })?;
+            writer.call(&self.op("Scan"), vec![trips], vec![("body", body), ("num_scan_inputs", Arg::Int(1))])
+        };
+        let joined = match units.as_int() {
+            Some(_) => scan(writer)?,
+            None => self
+                .when_positive(writer, units, &[(pieces.dtype, shape.clone())], |writer| Ok(vec![scan(writer)?]))?[0],
+        };
+        writer.make_instead(joined, pieces.result);
+        Ok(())
     }
 
     /// The last piece is as short as the slices make it.
@@ -122,7 +133,8 @@ impl Onnx {
         let mut to = shape.clone();
         if is_even {
             joined = self.reshape(writer, joined, &from, &to)?;
-            return writer.define(pieces.result, &self.op("Identity"), vec![Arg::Value(joined)], Vec::new());
+            writer.make_instead(joined, pieces.result);
+            return Ok(());
         }
         to[axis] = trips * &length * *grain;
         joined = self.reshape(writer, joined, &from, &to)?;

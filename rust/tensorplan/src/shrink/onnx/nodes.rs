@@ -5,9 +5,10 @@
 
 use std::sync::Arc;
 
-use super::{LOOP, Onnx};
+use super::loops::SCANNED_TRIP;
+use super::{Onnx, SCAN, UNROLLED};
 use crate::error::{Result, bail};
-use crate::ir::{Arg, DType, OpName, Tensor, ValueId};
+use crate::ir::{Arg, BlockId, DType, OpName, Tensor, ValueId};
 use crate::shrink::writer::{Nodes, Piece, Pieces, Writer};
 use crate::sym::{Expr, Func};
 
@@ -109,12 +110,17 @@ impl Nodes for Onnx {
         _: bool,
     ) -> Result<ValueId> {
         let mut first = writer.number(start)?;
-        if let Some((start, _)) = start.as_int().zip(end.as_int()) {
-            let hide = |writer: &mut Writer| {
-                let zero = Arg::Value(self.run_time_zero(writer)?);
-                self.call(writer, "Add", &[zero, first])
-            };
-            first = Arg::Value(writer.once(format!("zero + {start}"), hide)?);
+        if start.as_symbol().is_some_and(|symbol| symbol.name().starts_with(SCANNED_TRIP)) {
+            // No analysis knows the value of what is scanned, but this has one row whatever it is.
+            return writer.call(
+                &self.op("Gather"),
+                vec![Arg::Value(tensor), first],
+                vec![("axis", Arg::Int(axis as i64))],
+            );
+        }
+        if start.as_int().is_some() && end.as_int().is_some() || writer.block() == BlockId::ROOT {
+            let operands = [self.run_time_zero(writer)?, first];
+            first = Arg::Value(self.call(writer, "Add", &operands)?);
         }
         let operands = [Arg::Value(tensor), first, writer.number(end)?, self.constant(writer, axis as i64)?];
         self.call(writer, "Slice", &operands)
@@ -148,8 +154,10 @@ impl Nodes for Onnx {
     }
 
     fn join(&self, writer: &mut Writer, pieces: &Pieces, piece: Piece) -> Result<()> {
-        if pieces.offer.style == LOOP {
-            return self.looped(writer, pieces, piece);
+        match pieces.offer.style {
+            UNROLLED => {}
+            SCAN => return self.scanned(writer, pieces, piece),
+            _ => return self.looped(writer, pieces, piece),
         }
         let parts = pieces.shares().map(|extent| piece(writer, &extent).map(Arg::Value)).collect::<Result<_>>()?;
         writer.define(pieces.result, &self.op("Concat"), parts, vec![("axis", Arg::Int(pieces.axis as i64))])

@@ -157,7 +157,7 @@ impl Form for Micro<'_> {
             let region = choice.region(source, body)?;
             let stages = Stages::of(self, source, body, &region).ok_or_else(lost)?;
             let style = STYLES[choice.offer.style as usize];
-            let usage = Usage::of(body, &region, true);
+            let usage = Usage::of(source, body, &region, true);
             let (lengths, _) = self.balance(&stages, body, &usage, style, choice.offer.pieces).ok_or_else(lost)?;
             emitter.keep((next..region.last()).filter(|&step| region.members.iter().all(|member| member.step != step)));
             emitter.add(&Pieces::new(&stages, style, &lengths).ok_or_else(lost)?)?;

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import torch.export.custom_ops  # registers export
 import torch.ao.quantization.fx._decomposed  # registers quantized_decomposed
+import torch.export.custom_ops  # registers export
 
 TABLE = Path(__file__).parent.parent / "rust/tensorplan/src/ops/aten/schemas.tsv"
 NAMESPACES = ("aten", "prims", "quantized_decomposed", "export")

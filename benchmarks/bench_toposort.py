@@ -1,4 +1,4 @@
-"""The topological sort on a random graph, against rustworkx and the standard library.
+"""The topological sort on two random graphs, against rustworkx and the standard library.
 
 Our time includes building the graph from its edges. That of rustworkx does not.
 """
@@ -22,7 +22,14 @@ def figures(_corpus: Path) -> Iterator[Figure]:
     second = (first + random.integers(1, NODES, EDGES)) % NODES
     # Edges go upward, so there is no cycle. Renaming the nodes hides that order.
     edges = random.permutation(NODES)[np.sort(np.column_stack([first, second]), axis=1)]
-    priorities = random.permutation(NODES)
+    yield from against_peers("2M random edges", edges, random.permutation(NODES), 0.25)
+
+    after = np.repeat(np.arange(1, NODES), 2)
+    edges = np.column_stack([after - 1 - random.integers(0, np.minimum(after, 1000)), after])
+    yield from against_peers("two edges each from the last 1,000", edges, random.permutation(NODES), 0.15)
+
+
+def against_peers(name: str, edges: np.ndarray, priorities: np.ndarray, target: float) -> Iterator[Figure]:
     pairs = [(before, after) for before, after in edges.tolist()]
 
     # Its keys must be strings. They are made beforehand, and the key function only hands them back.
@@ -44,5 +51,5 @@ def figures(_corpus: Path) -> Iterator[Figure]:
 
     if priorities[ours()].tolist() != [int(key) for key in with_rustworkx()]:
         raise AssertionError("rustworkx gives another order")
-    yield ratio("toposort of 1M nodes and 2M edges / rustworkx", ours, with_rustworkx, 0.25, pairs=5)
+    yield ratio(f"toposort of 1M nodes, {name} / rustworkx", ours, with_rustworkx, target, pairs=5)
     yield ratio("the same / graphlib, which takes no priorities", ours, with_graphlib, pairs=3)

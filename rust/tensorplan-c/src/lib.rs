@@ -33,6 +33,8 @@ mod placement;
 mod plan;
 #[cfg(feature = "model")]
 mod save;
+#[cfg(feature = "model")]
+mod shrink;
 
 mod bare;
 mod pack;

@@ -30,16 +30,19 @@ pub struct tp_model {
 
 impl tp_model {
     fn open(options: Option<&tp_load_options>, open: impl FnOnce(&LoadOptions) -> Result<Model>) -> Result<*mut Self> {
-        let model = Arc::new(open(&options.unwrap_or(&tp_load_options::default()).0)?);
-        Ok(owned(Self {
+        open(&options.unwrap_or(&tp_load_options::default()).0).map(Self::owned)
+    }
+
+    pub(crate) fn owned(model: Model) -> *mut Self {
+        owned(Self {
             format: Text::new(model.format().name()),
             producer: Text::new(model.producer()),
             warnings: Text::messages(model.warnings()),
             weights: OnceLock::new(),
             module: OnceLock::new(),
             graph: OnceLock::new(),
-            model,
-        }))
+            model: Arc::new(model),
+        })
     }
 
     fn weights(&self) -> &tp_item {
@@ -134,8 +137,8 @@ pub unsafe extern "C" fn tp_model_open_copy(
     })
 }
 
-/// Reads a model from these bytes, and keeps the pointer. They must stay, unchanged, until the model and every plan
-/// and dynamic plan of it are freed. NULL options are the defaults. Owned: tp_model_free.
+/// Reads a model from these bytes, and keeps the pointer. They must stay, unchanged, until the model and every plan,
+/// dynamic plan and shrunk model of it are freed. NULL options are the defaults. Owned: tp_model_free.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tp_model_open_memory(
     data: *const c_void,
@@ -156,7 +159,7 @@ pub extern "C" fn tp_model_free(model: Option<Box<tp_model>>) {
     release(model);
 }
 
-/// "pt2", "onnx", "torchscript" or "checkpoint". Borrowed from the model.
+/// "pt2", "onnx", "tflite", "torchscript" or "checkpoint". Borrowed from the model.
 #[unsafe(no_mangle)]
 pub extern "C" fn tp_model_format(
     model: Option<&tp_model>,

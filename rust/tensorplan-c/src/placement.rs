@@ -35,6 +35,10 @@ impl tp_placement {
         }
     }
 
+    fn ranked(&self) -> Result<&Placement> {
+        self.known(self.placement.has_rank().then_some(&self.placement), "rank")
+    }
+
     fn known<T>(&self, part: Option<T>, what: &str) -> Result<T> {
         part.map_or_else(|| fail(ErrorKind::NotFound, format!("the plan has no {what} for {}", self.name.as_str())), Ok)
     }
@@ -105,14 +109,14 @@ pub extern "C" fn tp_placement_dtype(
     answer(dtype, || given(placement, "placement")?.dtype.pointer())
 }
 
-/// The size of each dim; -1 where it depends on data. Borrowed from the plan.
+/// The size of each dim; -1 where it depends on data. TP_ERROR_NOT_FOUND if even the rank does. Borrowed from the plan.
 #[unsafe(no_mangle)]
 pub extern "C" fn tp_placement_shape(
     placement: Option<&tp_placement>,
     dims: Option<&mut MaybeUninit<*const i64>>,
     rank: Option<&mut MaybeUninit<usize>>,
 ) -> tp_status {
-    answer((dims, rank), || Ok(span(given(placement, "placement")?.placement.shape())))
+    answer((dims, rank), || Ok(span(given(placement, "placement")?.ranked()?.shape())))
 }
 
 /// The most that each dim can be; -1 where there is no bound. Borrowed from the plan.
@@ -122,7 +126,7 @@ pub extern "C" fn tp_placement_max_shape(
     dims: Option<&mut MaybeUninit<*const i64>>,
     rank: Option<&mut MaybeUninit<usize>>,
 ) -> tp_status {
-    answer((dims, rank), || Ok(span(given(placement, "placement")?.placement.max_shape())))
+    answer((dims, rank), || Ok(span(given(placement, "placement")?.ranked()?.max_shape())))
 }
 
 /// The stride of each dim in elements; -1 where it depends on data. TP_ERROR_NOT_FOUND if the kernel may choose any

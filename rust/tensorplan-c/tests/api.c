@@ -340,6 +340,31 @@ static void a_saved_model_gets_the_same_plan(const char *path) {
   tp_model_free(model);
 }
 
+static void a_file_is_shrunk_to_a_file(const char *path) {
+  tp_model *model = open_model("onnx/attention.onnx"), *shrunk;
+  const int64_t dims[] = {1, 1024, 16};
+  tp_sizes *sizes;
+  tp_plan *before, *plan;
+  char *unchanged;
+  OK(tp_sizes_new(&sizes));
+  OK(tp_sizes_add_shape(sizes, "*", dims, sizeof dims / sizeof *dims));
+  OK(tp_plan_new(model, sizes, NULL, &before));
+  FAILS(tp_model_shrink(model, sizes, NULL, 1, -1, &shrunk, &plan, &unchanged), TP_ERROR_NO_FIT, "");
+  OK(tp_model_shrink(model, sizes, NULL, 0, -1, &shrunk, &plan, &unchanged));
+  tp_model_free(model);
+  EXPECT(!unchanged && arena_of(plan) < arena_of(before) / 2);
+  OK(tp_model_save(shrunk, path, plan));
+  tp_model_free(shrunk);
+  tp_plan_free(plan);
+  model = open_model(path);
+  OK(tp_plan_new(model, sizes, NULL, &plan));
+  EXPECT(arena_of(plan) < arena_of(before) / 2);
+  tp_plan_free(plan);
+  tp_plan_free(before);
+  tp_sizes_free(sizes);
+  tp_model_free(model);
+}
+
 static void buffers_are_packed(void) {
   const int64_t lower[] = {0, 1, 2}, upper[] = {2, 3, 4};
   const uint64_t size[] = {64, 32, 64}, *offsets;
@@ -403,6 +428,8 @@ int main(int count, char **arguments) {
   the_largest_size_that_fits_is_found();
   snprintf(path, sizeof path, "%s/saved.pt2", arguments[1]);
   a_saved_model_gets_the_same_plan(path);
+  snprintf(path, sizeof path, "%s/shrunk.onnx", arguments[1]);
+  a_file_is_shrunk_to_a_file(path);
   buffers_are_packed();
   a_bare_graph_is_scheduled_and_verified();
   return 0;

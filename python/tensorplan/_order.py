@@ -63,10 +63,12 @@ def _ends(count: int, edges: object) -> NDArray[np.int64]:
         raise UsageError(f"edges must be pairs, in shape (m, 2), not {found}")
     if pairs.dtype.kind not in "iu":
         raise UsageError(f"edges must be integers below node_count, not {pairs.dtype}")
-    if pairs.min() < 0 or pairs.max() >= count:
+    ends = np.require(pairs, np.int64, ["C", "A"]).ravel()
+    # Without its sign, a negative number is a huge one.
+    if ends.view(np.uint64).max() >= count:
         index = ((pairs < 0) | (pairs >= count)).any(axis=1).argmax()
         raise UsageError(f"edge {index} is {tuple(pairs[index].tolist())}, but there are {count} nodes")
-    return np.require(pairs, np.int64, ["C", "A"]).ravel()
+    return ends
 
 
 def _ranks(count: int, priority: ArrayLike | Callable[[int], float] | None) -> NDArray[np.int64]:

@@ -1,7 +1,7 @@
 //! Kahn's algorithm with a binary heap, over any graph that petgraph can visit.
 //! The result depends on the priorities and the set of edges, never on the order in which edges are stored.
 
-use std::cmp::Ordering;
+use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 use std::fmt;
@@ -65,10 +65,12 @@ where
     G: IntoNeighbors + IntoNodeIdentifiers + NodeIndexable,
     P: Ord,
 {
-    let nodes = graph.node_identifiers().map(|node| graph.to_index(node));
+    let nodes = || graph.node_identifiers().map(|node| graph.to_index(node));
     let successors = |index| graph.neighbors(graph.from_index(index)).map(|next| graph.to_index(next));
     let named = |indices: Vec<usize>| indices.into_iter().map(|index| graph.from_index(index)).collect();
-    let sorted = sort(graph.node_bound(), nodes, successors, |index| priority(graph.from_index(index)));
+    let sorted = sort(graph.node_bound(), nodes(), nodes().flat_map(successors), successors, |index| {
+        priority(graph.from_index(index))
+    });
     sorted.map(named).map_err(|cycle| Cycle { members: named(cycle.members) })
 }
 
@@ -98,46 +100,28 @@ impl Count for usize {
     }
 }
 
-/// Sorts `nodes`, which are below `bound`.
+/// Sorts `nodes`, which are below `bound`. `heads` has the node that each edge points to.
 fn sort<N: Count, P: Ord, I: Iterator<Item = N>>(
     bound: usize,
     nodes: impl Iterator<Item = N>,
+    heads: impl Iterator<Item = N>,
     successors: impl Fn(N) -> I,
     mut priority: impl FnMut(N) -> P,
 ) -> Result<Vec<N>, Cycle<N>> {
     let mut waiting = vec![N::new(0); bound];
-    let mut fresh: Vec<N> = nodes.collect();
-    for next in fresh.iter().flat_map(|&node| successors(node)) {
-        waiting[next.get()] = N::new(waiting[next.get()].get() + 1);
-    }
-    let count = fresh.len();
-    fresh.retain(|node| waiting[node.get()].get() == 0);
-    fresh.sort_unstable();
-    // Nodes are numbered as they become ready, and that number breaks ties.
-    let mut arrivals = 0;
-    let mut arrive = |node: N| {
-        arrivals += 1;
-        Ready { priority: priority(node), arrival: N::new(arrivals), node }
-    };
+    heads.for_each(|head| waiting[head.get()] = N::new(waiting[head.get()].get() + 1));
+    let mut entry = |node: N, ready_at: usize| Reverse((priority(node), N::new(ready_at), node));
     // Sources are known from the start, and sorting them once keeps the heap small.
-    let mut sources: Vec<_> = fresh.drain(..).map(&mut arrive).collect();
+    let mut count = 0;
+    let sources = nodes.inspect(|_| count += 1).filter(|node| waiting[node.get()].get() == 0);
+    let mut sources: Vec<_> = sources.map(|node| entry(node, 0)).collect();
     sources.sort_unstable();
     let mut ready = BinaryHeap::new();
     let mut order = Vec::with_capacity(count);
-    // The best of the nodes that have just become ready often goes next, and then never enters the heap.
-    let mut newest = None;
+    let mut fresh = Vec::new();
     loop {
-        let next = match ready.peek_mut() {
-            Some(top) if sources.last() > Some(&*top).max(newest.as_ref()) => sources.pop(),
-            Some(mut top) => match newest.take() {
-                Some(newest) if newest > *top => Some(newest),
-                Some(newest) => Some(std::mem::replace(&mut *top, newest)),
-                None => Some(PeekMut::pop(top)),
-            },
-            None if sources.last() > newest.as_ref() => sources.pop(),
-            None => newest.take(),
-        };
-        let Some(Ready { node, .. }) = next else { break };
+        let is_source = sources.last() > ready.peek();
+        let Some(&Reverse((_, _, node))) = (if is_source { sources.last() } else { ready.peek() }) else { break };
         order.push(node);
         for next in successors(node) {
             waiting[next.get()] = N::new(waiting[next.get()].get() - 1);
@@ -145,44 +129,21 @@ fn sort<N: Count, P: Ord, I: Iterator<Item = N>>(
                 fresh.push(next);
             }
         }
-        fresh.sort_unstable();
-        for entry in fresh.drain(..).map(&mut arrive) {
-            match &mut newest {
-                Some(newest) if entry > *newest => ready.push(std::mem::replace(newest, entry)),
-                Some(_) => ready.push(entry),
-                None => newest = Some(entry),
+        if is_source {
+            sources.pop();
+        } else if let Some(mut top) = ready.peek_mut() {
+            // To take the top's place is one pass down the heap, where a pop and a push are two.
+            match fresh.pop() {
+                Some(next) => *top = entry(next, order.len()),
+                None => drop(PeekMut::pop(top)),
             }
+        }
+        while let Some(next) = fresh.pop() {
+            ready.push(entry(next, order.len()));
         }
     }
     if order.len() == count { Ok(order) } else { Err(find_cycle(successors, &waiting)) }
 }
-
-/// A node that can run. The greatest goes next.
-struct Ready<P, N> {
-    priority: P,
-    arrival: N,
-    node: N,
-}
-
-impl<P: Ord, N: Ord> Ord for Ready<P, N> {
-    fn cmp(&self, other: &Self) -> Ordering {
-        other.priority.cmp(&self.priority).then(other.arrival.cmp(&self.arrival))
-    }
-}
-
-impl<P: Ord, N: Ord> PartialOrd for Ready<P, N> {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl<P, N: Ord> PartialEq for Ready<P, N> {
-    fn eq(&self, other: &Self) -> bool {
-        self.arrival == other.arrival
-    }
-}
-
-impl<P, N: Ord> Eq for Ready<P, N> {}
 
 /// Every node that still waits has a predecessor that does too, so a walk backwards must meet itself.
 fn find_cycle<N: Count, I: Iterator<Item = N>>(successors: impl Fn(N) -> I, waiting: &[N]) -> Cycle<N> {
@@ -247,11 +208,14 @@ fn sort_listed<P: Ord>(
     priority: impl FnMut(u32) -> P,
 ) -> Result<Vec<u32>, Cycle> {
     let successors = Lists::new(node_count, edges.iter().copied());
-    sort(node_count, 0..node_count as u32, |node| successors[node].iter().copied(), priority)
+    let heads = edges.iter().map(|edge| edge.1);
+    sort(node_count, 0..node_count as u32, heads, |node| successors[node].iter().copied(), priority)
 }
 
 pub(super) fn sort_dag<P: Ord>(dag: &Dag, mut priority: impl FnMut(Rank) -> P) -> Result<Vec<Rank>, Cycle> {
     let successors = |node| dag.successors(Rank(node)).map(|next| next.0);
-    let sorted = sort(dag.problem.nodes, dag.nodes().map(|node| node.0), successors, |node| priority(Rank(node)))?;
+    let heads = dag.problem.edges.iter().map(|(_, to)| to.0);
+    let sorted =
+        sort(dag.problem.nodes, dag.nodes().map(|node| node.0), heads, successors, |node| priority(Rank(node)))?;
     Ok(sorted.into_iter().map(Rank).collect())
 }

@@ -38,6 +38,9 @@ use crate::error::Result;
 use crate::order::Policy;
 use crate::{Watch, pack};
 
+/// A runtime schedules while it loads, so the budget for the order stops growing at this many nodes.
+const MOST_NODES_BUDGETED: f64 = 40_000.0;
+
 /// How [`schedule`] searches.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -77,6 +80,7 @@ pub fn schedule(graph: &Graph, options: &Options) -> Result<Schedule> {
     let lowered = lower::lower(graph)?;
     let Options { effort, ref watch, .. } = *options;
     let packing = pack::Options { effort, watch: watch.clone(), in_plan: true, ..pack::Options::default() };
+    let effort = effort * (MOST_NODES_BUDGETED / graph.nodes.len().max(1) as f64).min(1.0);
     let search = Search { policy: lowered.policy(&options.order)?, effort, packing };
     let solution = solve(&lowered.problem, &lowered.constraints, &search)?;
     let order = solution.timeline.order.iter().map(|&rank| lowered.nodes[rank]).collect();

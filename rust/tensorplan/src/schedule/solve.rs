@@ -75,6 +75,14 @@ pub(crate) fn solve(problem: &Problem, constraints: &Table<BufferId, Constraint>
             best = std::cmp::min_by_key(best, banked.place(order, &packing)?, Solution::size);
         }
     }
+    // A lower peak is no gain if it packs worse than the order that was given.
+    let is_loose = best.banks.iter().any(|bank| bank.size > bank.peak);
+    if is_loose && search.policy == Policy::Memory && !best.timeline.order.is_sorted() {
+        let peaks = banked.peaks(&Timeline::new(problem, problem.file_order()));
+        if peaks.into_iter().map(u128::from).sum::<u128>() < best.size() {
+            best = std::cmp::min_by_key(best, banked.place(problem.file_order(), &packing)?, Solution::size);
+        }
+    }
     // All inputs are there at once, even those that no node reads.
     let inputs = banked.totals(|buffer| if buffer.is_input() { buffer.least_bytes } else { 0 });
     for ((bank, bound), inputs) in best.banks.iter_mut().zip(lower_bounds).zip(inputs) {

@@ -2,6 +2,7 @@
 //! A model never changes: what would change it gives a new one that shares the rest.
 
 mod assume;
+mod custom;
 mod editing;
 mod explain;
 mod header;

@@ -244,8 +244,8 @@ tp_status tp_model_open_copy(const void *data,
                              const struct tp_load_options *options,
                              struct tp_model **model);
 
-// Reads a model from these bytes, and keeps the pointer. They must stay, unchanged, until the model and every plan
-// and dynamic plan of it are freed. NULL options are the defaults. Owned: tp_model_free.
+// Reads a model from these bytes, and keeps the pointer. They must stay, unchanged, until the model and every plan,
+// dynamic plan and shrunk model of it are freed. NULL options are the defaults. Owned: tp_model_free.
 tp_status tp_model_open_memory(const void *data,
                                size_t size,
                                const struct tp_load_options *options,
@@ -254,7 +254,7 @@ tp_status tp_model_open_memory(const void *data,
 // Frees a model, and all that is borrowed from it. NULL is ignored.
 void tp_model_free(struct tp_model *model);
 
-// "pt2", "onnx", "torchscript" or "checkpoint". Borrowed from the model.
+// "pt2", "onnx", "tflite", "torchscript" or "checkpoint". Borrowed from the model.
 tp_status tp_model_format(const struct tp_model *model, const char **format);
 
 // The release that wrote the file, or "". Borrowed from the model.
@@ -543,7 +543,7 @@ tp_status tp_placement_byte_offset(const struct tp_placement *placement, uint64_
 // Its element type, such as "float32". Borrowed from the plan.
 tp_status tp_placement_dtype(const struct tp_placement *placement, const char **dtype);
 
-// The size of each dim; -1 where it depends on data. Borrowed from the plan.
+// The size of each dim; -1 where it depends on data. TP_ERROR_NOT_FOUND if even the rank does. Borrowed from the plan.
 tp_status tp_placement_shape(const struct tp_placement *placement, const int64_t **dims, size_t *rank);
 
 // The most that each dim can be; -1 where there is no bound. Borrowed from the plan.
@@ -641,6 +641,21 @@ tp_status tp_plan_missing_bound(const struct tp_plan *plan, size_t index, const 
 // Writes the model in its own format. Unless the plan is NULL, it is verified and the nodes are stored in its order.
 // The file appears whole or not at all, and never over one that the model was read from.
 tp_status tp_model_save(const struct tp_model *model, const char *path, const struct tp_plan *plan);
+
+// Rewrites a model so that its peak at these sizes is computed in pieces: the cheapest way whose arena is within the
+// budget, or for 0 the one with the least memory. TP_ERROR_NO_FIT if none is within it. `extra_work` is the most work
+// to add, as a share of the model's, and a negative one is the default. NULL sizes and options are as for tp_plan_new.
+//
+// Gives the new model and its plan, to pass to tp_model_save together. `unchanged` is NULL, or says why the model is
+// as it was. Owned: tp_model_free, tp_plan_free and tp_text_free.
+tp_status tp_model_shrink(const struct tp_model *model,
+                          const struct tp_sizes *sizes,
+                          const struct tp_options *options,
+                          uint64_t budget,
+                          double extra_work,
+                          struct tp_model **shrunk,
+                          struct tp_plan **plan,
+                          char **unchanged);
 
 // An empty graph. Owned: tp_bare_graph_free.
 tp_status tp_bare_graph_new(struct tp_bare_graph **graph);

@@ -231,6 +231,12 @@ def test_eight_runs_come_within_a_tenth_of_the_largest_size(saved, need, budget)
     assert len(found.trials) <= 8
 
 
+def test_a_larger_size_that_takes_less_is_found_and_the_gap_is_named(saved):
+    found = search(saved, lambda batch: MIB * batch * (8 if batch < 66 else 6.5), 512 * MIB)
+    assert (found.fit.size, len(found.trials) <= 8) == (70, True)
+    assert "B = 58 takes more, and does not fit" in found.warnings[0]
+
+
 def test_when_the_smallest_size_is_too_large_the_error_has_its_figures(saved):
     with pytest.raises(tp.NoFitError, match=r"B = 1, ONNX Runtime takes 80\.00 MiB, of which the loaded model is 50"):
         search(saved, lambda batch: 30 * MIB * batch, 64 * MIB)

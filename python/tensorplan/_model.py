@@ -215,7 +215,7 @@ class Model(Edits, CustomOperators, Headers, Saving, Shrinking):
 
         The arena always counts. `count` adds any of `weights`, `state`, `inputs` and `outputs`, or `all` of them.
 
-        With a `runtime`, `onnxruntime` or `torch`, the model is run there as `measure` does, at up to eight sizes. What
+        With a `runtime`, `onnxruntime` or `torch`, the model is run there as `measure` does, at a few sizes. What
         counts is then what the loaded model, its inputs and its runs really take.
         """
         parts = {count} if isinstance(count, str) else set(count)

@@ -49,7 +49,7 @@ def compare(
         before = runner.run(files, inputs, program=original._program, outputs=expected)
     announce(f"running the shrunk model in {runner.runtime.title}")
     with files_of(shrunk.model, shrunk.plan) as files:
-        after = runner.run(files, inputs, program=original._program, outputs=found)
+        after = runner.run(files, inputs, outputs=found)
 
     difference = max(map(_difference, expected, found), default=0.0) if len(expected) == len(found) else math.inf
     noise = 0 if is_exact else _NOISE_SHARE * before.peak_bytes + _NOISE_BYTES

@@ -24,6 +24,9 @@ MOST_RUNS = 8
 _HEADROOM = 0.005
 # The search ends once the sizes that fit and do not fit are within this share of each other.
 _CLOSE_ENOUGH = 0.01
+# Then a size this share above the answer is tried too, unless a nearer one took this many times the budget.
+_FURTHER = 0.2
+_FAR_OVER = 1.5
 # The first run is planned at this share of what the weights leave. Runtimes take up to five times the arena.
 _FIRST_SHARE = 1 / 16
 # What Python and a runtime's libraries are allowed, until a run has shown it.
@@ -129,10 +132,16 @@ class Search:
 
     def _next(self) -> tuple[int, Plan] | None:
         best, over = self._bracket()
-        if best and over and over.size - best.size <= _CLOSE_ENOUGH * best.size:
+        if len(self.trials) >= 2 * MOST_RUNS:
             return None
-        if len(self.trials) >= (MOST_RUNS if best else 2 * MOST_RUNS):
-            return None
+        if best is None:
+            return self._between(None, over)
+        is_close = over is not None and over.size - best.size <= _CLOSE_ENOUGH * best.size
+        # The last run is kept for a look further up.
+        closer = None if is_close or len(self.trials) >= MOST_RUNS - 1 else self._between(best, over)
+        return closer or self._further(best, over)
+
+    def _between(self, best: Trial | None, over: Trial | None) -> tuple[int, Plan] | None:
         planned = self._estimate(best, over)
         if over is not None:
             planned = min(planned, over.planned - 1)
@@ -142,7 +151,18 @@ class Search:
                 return fit.size, fit.plan
         # The line points at a size that is settled, so its neighbour decides.
         first = best.size + max(1, int(_CLOSE_ENOUGH * best.size)) if best else 1
-        for size in range(first, min(first + _MOST_INVALID, over.size if over else 2**63)):
+        return self._first_valid(first, over.size if over else 2**63)
+
+    def _further(self, best: Trial, over: Trial | None) -> tuple[int, Plan] | None:
+        """An allocator that grows in steps can take less at a larger size, so one size that is over settles nothing."""
+        first = best.size + int(_FURTHER * best.size) + 1
+        if over and over.size <= first and (over.run is None or over.run.total_bytes > _FAR_OVER * self.budget):
+            return None
+        found = self._first_valid(first, 2**63)
+        return None if found is None or any(trial.size == found[0] for trial in self.trials) else found
+
+    def _first_valid(self, first: int, end: int) -> tuple[int, Plan] | None:
+        for size in range(first, min(first + _MOST_INVALID, end)):
             with suppress(BindingError, ShapeError):
                 return size, self._plan_at(size)
         return None
@@ -151,15 +171,16 @@ class Search:
         """The planned bytes at which the runtime is expected to reach the budget."""
         if over and over.run is None:
             return int((best.planned * over.planned) ** 0.5) if best else over.planned // 8
-        runs = [(trial.planned, trial.run) for trial in sorted(self.trials, key=lambda it: it.size) if trial.run]
-        points = [(0, runs[0][1].loaded_bytes), *((planned, run.total_bytes) for planned, run in runs)]
-        if best and over and best.run and over.run:
-            points = [(best.planned, best.run.total_bytes), (over.planned, over.run.total_bytes)]
-        (low, low_bytes), (high, high_bytes) = points[-2:] if best else points[:2]
-        if high_bytes <= low_bytes or high <= low:
-            return 4 * high if best else high // 4
+        ordered = sorted(self.trials, key=lambda trial: trial.size)
+        runs = [(trial.planned, trial.run) for trial in ordered if trial.run and (trial.fits or trial is over)]
+        high, run = runs[-1]
+        # The line comes from the nearest smaller run that took less, or else from the loaded model alone.
+        below = [
+            (planned, it.total_bytes) for planned, it in runs if planned < high and it.total_bytes < run.total_bytes
+        ]
+        low, low_bytes = below[-1] if below else (0, run.loaded_bytes)
         goal = min(self.usable, self.spare)
-        estimate = low + (goal - low_bytes) * (high - low) / (high_bytes - low_bytes)
+        estimate = low + (goal - low_bytes) * (high - low) / max(run.total_bytes - low_bytes, 1)
         if best and over and len({trial.fits for trial in self.trials[-3:]}) == 1:
             # Memory that rises in steps leaves a line creeping up on them from one side.
             estimate = (low + high) / 2
@@ -186,6 +207,10 @@ class Search:
 
     def _warnings(self, best: Run, over: Trial | None) -> list[str]:
         warnings = []
+        largest = max(trial.size for trial in self.trials if trial.fits)
+        if holes := sorted(trial.size for trial in self.trials if trial.size < largest and not trial.fits):
+            sizes = f"{self.variable} = {', '.join(map(str, holes))}"
+            warnings.append(f"memory does not rise evenly with the size: {sizes} takes more, and does not fit")
         if best.load_peak_bytes > self.budget:
             warnings.append(f"loading takes {format_bytes(best.load_peak_bytes)} for a moment, over the budget")
         if self.spare < self.budget and over and over.run is None:

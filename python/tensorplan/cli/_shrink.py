@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 # Shrinking is suggested if it takes this share off the arena.
 _WORTHWHILE = 0.1
+_LONGEST_NAME = 64
 
 
 def _share(text: str) -> float:
@@ -188,6 +189,8 @@ def _region_rows(regions: Sequence[Region], indent: str) -> Iterator[tuple[str, 
         counts = sorted({region.pieces for region in group})
         pieces = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else str(counts[0])
         work = sum(region.added_work for region in group)
+        if len(name) > _LONGEST_NAME:
+            name = name[: _LONGEST_NAME - 3] + "..."
         yield indent + name, str(len(group)), str(axis), pieces, f"{work:.1%}"
         yield from _region_rows([inner for region in group for inner in region.inner], indent + "  ")
 

@@ -102,7 +102,7 @@ pub(super) fn drop_annotations(writer: &mut Writer) {
     let source = writer.source;
     let is_inner = |value: ValueId| source.graph[value].producer.is_some() && !source.uses.is_returned(value);
     for &value in source.graph.root().values.iter().filter(|&&value| is_inner(value)) {
-        if source.facts.sources[value] == crate::Source::Inferred {
+        if matches!(source.facts.sources[value], crate::Source::Inferred | crate::Source::Both) {
             writer.draft[value].declared = None;
         }
     }

@@ -36,7 +36,7 @@ pub(crate) fn fold_shapes(subject: Subject) -> Result<Edited> {
 }
 
 /// The values whose facts may rest on a condition that the model runs without.
-pub(crate) fn doubtful(analysis: &Analysis) -> FxHashSet<ValueId> {
+fn doubtful(analysis: &Analysis) -> FxHashSet<ValueId> {
     let symbols: FxHashSet<&str> = analysis.assumed().flat_map(Expr::symbols).map(|symbol| symbol.name()).collect();
     let mut found = FxHashSet::default();
     if symbols.is_empty() {

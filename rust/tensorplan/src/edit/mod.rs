@@ -18,7 +18,7 @@ mod trial;
 pub use builder::{Builder, NodeSpec};
 pub(crate) use draft::{Draft, DraftNode};
 pub(crate) use fix::fix_sizes;
-pub(crate) use fold::{doubtful, fold_shapes};
+pub(crate) use fold::fold_shapes;
 pub(crate) use patch::Batch;
 pub(crate) use prune::prune;
 pub(crate) use revision::{Edited, Revision, Subject, at_every_size};

@@ -8,7 +8,7 @@ use super::body::{Body, Step, TensorId};
 use super::form::Form;
 use super::sizes::Inputs;
 use crate::alias::{Storages, Uses};
-use crate::edit::doubtful;
+use crate::edit::at_every_size;
 use crate::error::{Result, ensure};
 use crate::ir::{Arg, BlockId, Dims, Fact, Graph, NodeId, OpId, Table, ValueId, ValueKind, layout};
 use crate::ops::axes::{Axes, Change};
@@ -28,9 +28,20 @@ pub(crate) struct Source<'a> {
     pub operators: Table<OpId, Arc<Operator>>,
     pub inputs: Inputs,
     pub uses: Uses,
-    /// The values whose shapes may be others at some sizes.
+    /// The values whose facts do not hold where an input is empty.
     doubtful: FxHashSet<ValueId>,
     storages: Storages<'a>,
+}
+
+/// The symbolic analysis takes dims to be at least 1, but a cache starts empty.
+fn other_when_empty(computation: &Computation, facts: &Analysis) -> Result<FxHashSet<ValueId>> {
+    let from_zero = at_every_size(computation)?;
+    let plain = |fact: &Fact| fact.map(&mut |size| size.substitute(&|symbol| Some(Expr::symbol(symbol.name()))));
+    let is_other = |value: ValueId| {
+        let (usual, general) = (&facts.facts[value], &from_zero.facts[value]);
+        usual != general && plain(usual) != plain(general)
+    };
+    Ok(facts.graph.root().values.iter().copied().filter(|&value| is_other(value)).collect())
 }
 
 impl<'a> Source<'a> {
@@ -44,7 +55,11 @@ impl<'a> Source<'a> {
             inputs: Inputs::new(&computation.interface, facts),
             uses: Uses::new(graph),
             // What the framework recorded holds throughout the ranges that it exported for.
-            doubtful: if graph.conventions().records_win { FxHashSet::default() } else { doubtful(facts) },
+            doubtful: if graph.conventions().records_win {
+                FxHashSet::default()
+            } else {
+                other_when_empty(computation, facts)?
+            },
             storages: Storages::at_any_size(facts, BlockId::ROOT, &computation.registry),
         })
     }

@@ -13,6 +13,8 @@ mod prune;
 mod revision;
 mod sizes;
 mod sweep;
+#[cfg(test)]
+mod tests;
 mod trial;
 
 pub use builder::{Builder, NodeSpec};

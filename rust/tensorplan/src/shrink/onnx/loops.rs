@@ -16,7 +16,7 @@ const LAST_SEQUENCE_TYPE: i64 = 13;
 pub(super) const SCANNED_TRIP: &str = "scanned";
 
 /// A size whose symbols may be 0, which analyses leave out.
-fn from_zero(size: &Expr) -> Expr {
+pub(super) fn from_zero(size: &Expr) -> Expr {
     size.substitute(&|symbol: &Symbol| {
         Some(Expr::ranged(symbol.name(), Range::new(0, symbol.range.max), Origin::Input))
     })

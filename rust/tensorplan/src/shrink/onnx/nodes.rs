@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::loops::SCANNED_TRIP;
+use super::loops::{SCANNED_TRIP, from_zero};
 use super::{Onnx, SCAN, UNROLLED};
 use crate::error::{Result, bail};
 use crate::ir::{Arg, BlockId, DType, OpName, Tensor, ValueId};
@@ -126,7 +126,7 @@ impl Nodes for Onnx {
         self.call(writer, "Slice", &operands)
     }
 
-    /// The target is a constant wherever 0, for a dim that stays, and one -1 can say it.
+    /// The target is a constant wherever 0, for a dim that stays, and -1 can say it.
     fn reshape(&self, writer: &mut Writer, tensor: ValueId, from: &[Expr], to: &[Expr]) -> Result<ValueId> {
         let stays = |axis: usize| to[axis].as_int().is_none() && from.get(axis) == Some(&to[axis]);
         let open: Vec<usize> = (0..to.len()).filter(|&axis| to[axis].as_int().is_none() && !stays(axis)).collect();
@@ -140,8 +140,11 @@ impl Nodes for Onnx {
             }
             _ => may_be_empty.iter().copied().find(|axis| open.contains(axis)),
         };
+        let open_or_kept = to.iter().filter(|dim| dim.as_int().is_none()).count();
         let dim = |axis: usize| match axis {
-            _ if inferred == Some(axis) => Expr::int(-1),
+            _ if inferred == Some(axis) && open_or_kept == 1 => Expr::int(-1),
+            // Beside a dim that is empty, -1 says nothing. It stands only for a size of 0, which would keep a dim.
+            _ if inferred == Some(axis) => from_zero(&to[axis]) + (from_zero(&to[axis]) - 1).min(0),
             _ if stays(axis) => Expr::ZERO,
             _ => to[axis].clone(),
         };

@@ -36,8 +36,8 @@ class Operator:
 
     `name` is `mylib::op`, `mylib.op.overload` or `my.domain.Op`, and `params` are its parameters in order. Unless it is
     `pure`, it may alias and write any argument and draw random numbers. `results` (each `fresh`, `view of x`,
-    `maybe view of x` or `any`), `writes` and `random` say otherwise. `overwrites` gives, by the index of a fresh result,
-    the parameter that the kernel allows it to lie over in an in-place plan.
+    `maybe view of x` or `any`), `writes` and `random` say otherwise. `overwrites` gives, by the index of a fresh
+    result, the parameter that the kernel allows it to lie over in an in-place plan.
 
     `rule` is called as the node calls the operator, with a `Fact` for each tensor, and returns one for each result.
     Without a rule, the shapes that the file records serve.

@@ -1,4 +1,4 @@
-"""The pass. The stock pass runs first: it says which tensors are planned and in which bank, and sets the mark to beat."""
+"""The pass. The stock one runs first: it says which tensors are planned, in which bank, and in how many bytes."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress

@@ -161,14 +161,14 @@ fn check_policies(problem: &Problem, input: &mut Unstructured) -> Result<()> {
     let least = optimum(problem, 0, problem.nodes as u32);
     let priority = Policy::Priority(file.iter().map(|_| f64::from(below(input, 5)) - 2.0).collect());
     for policy in [Policy::File, Policy::DepthFirst, Policy::LargestFirst, priority, Policy::Memory] {
-        let Schedule { order, peak: told, lower_bound: bound, .. } = schedule(problem, &policy, 0.0, &watch)?;
-        assert_eq!(told, peak(problem, &order));
+        let Schedule { order, lower_bound: bound, .. } = schedule(problem, &policy, 0.0, &watch)?;
+        profile(problem, &order);
         assert!(bound.max(lower_bound(problem, &order, 1.0)) <= least, "{policy:?} {problem:?}");
     }
     profile(problem, &greedy::least_peak_first(&Dag::new(problem)));
 
     let best = schedule(problem, &Policy::Memory, 1.0, &watch)?;
-    assert_eq!([best.lower_bound, best.peak, peak(problem, &best.order)], [least; 3], "{problem:?}");
+    assert_eq!([best.lower_bound, peak(problem, &best.order)], [least; 2], "{problem:?}");
     assert!(best.order == file || least < peak(problem, &file));
     assert!(best.alternatives.iter().all(|other| *other != best.order && peak(problem, other) == least));
 
@@ -180,7 +180,7 @@ fn check_policies(problem: &Problem, input: &mut Unstructured) -> Result<()> {
     }
     let found = schedule(&smaller, &Policy::Memory, 1.0, &watch)?;
     smaller.buffers.iter_mut().for_each(|(_, buffer)| buffer.bytes = buffer.least_bytes);
-    assert!(found.peak == least && found.lower_bound <= optimum(&smaller, 0, smaller.nodes as u32));
+    assert!(peak(problem, &found.order) == least && found.lower_bound <= optimum(&smaller, 0, smaller.nodes as u32));
     Ok(())
 }
 
@@ -243,11 +243,12 @@ fn check_proof(problem: &Problem) -> Result<()> {
     let watch = Watch::default();
     let dag = Dag::new(problem);
     let best = schedule(problem, &Policy::Memory, 0.05, &watch)?;
-    assert!(best.lower_bound <= best.peak && best.peak == peak(problem, &best.order), "{problem:?}");
+    let lowest = peak(problem, &best.order);
+    assert!(best.lower_bound <= lowest, "{problem:?}");
     let file = problem.file_order();
     let window = Window::new(&dag, &file, &steps_of(&file), &lifetimes(problem, &file), 0..file.len());
     let within = |ceiling| search::within(&window, ceiling, &mut Budget::for_search(&dag, 0.01, &watch));
-    assert!(!matches!(within(best.peak)?, Outcome::AtLeast(_)), "{problem:?}");
+    assert!(!matches!(within(lowest)?, Outcome::AtLeast(_)), "{problem:?}");
     if let Some(ceiling) = best.lower_bound.checked_sub(1) {
         assert!(!matches!(within(ceiling)?, Outcome::Found(_)), "{problem:?}");
     }

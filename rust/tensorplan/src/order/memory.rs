@@ -42,7 +42,7 @@ pub(super) fn minimise(dag: &Dag, budget: &mut Budget) -> Result<Schedule> {
         alternatives.retain(|other| *other != order);
         alternatives.truncate(MAX_ALTERNATIVES);
     }
-    Ok(Schedule { order, peak: budget.peak, lower_bound: budget.bound, alternatives })
+    Ok(Schedule { order, lower_bound: budget.bound, alternatives })
 }
 
 impl Minimiser<'_> {

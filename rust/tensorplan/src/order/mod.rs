@@ -56,7 +56,7 @@ pub(crate) fn schedule(problem: &Problem, policy: &Policy, effort: f64, watch: &
         }
     };
     let lower_bound = bound::by_cuts(&dag, &order, effort, watch)?;
-    Ok(Schedule { peak: lifetimes(problem, &order).peak(), order, lower_bound, alternatives: Vec::new() })
+    Ok(Schedule { order, lower_bound, alternatives: Vec::new() })
 }
 
 /// A number of bytes that no order's peak is below. `order` only shows where to look: a good one saves time.

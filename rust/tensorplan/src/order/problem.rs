@@ -59,7 +59,6 @@ impl Buffer {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Schedule {
     pub order: Vec<Rank>,
-    pub peak: u64,
     /// No order has a lower peak.
     pub lower_bound: u64,
     /// A few other orders of the same peak, which may pack better.

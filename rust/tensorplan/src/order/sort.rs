@@ -118,29 +118,32 @@ fn sort<N: Count, P: Ord, I: Iterator<Item = N>>(
     sources.sort_unstable();
     let mut ready = BinaryHeap::new();
     let mut order = Vec::with_capacity(count);
-    let mut fresh = Vec::new();
+    let mut noted = Vec::new();
     loop {
         let is_source = sources.last() > ready.peek();
         let Some(&Reverse((_, _, node))) = (if is_source { sources.last() } else { ready.peek() }) else { break };
         order.push(node);
+        let mut fresh = 0;
         for next in successors(node) {
             waiting[next.get()] = N::new(waiting[next.get()].get() - 1);
-            if waiting[next.get()].get() == 0 {
-                fresh.push(next);
+            // Whether a node is ready is hard to predict, so each is written down, and only a ready one is counted.
+            match noted.get_mut(fresh) {
+                Some(slot) => *slot = next,
+                None => noted.push(next),
             }
+            fresh += usize::from(waiting[next.get()].get() == 0);
         }
+        let mut fresh = noted[..fresh].iter().map(|&next| entry(next, order.len()));
         if is_source {
             sources.pop();
         } else if let Some(mut top) = ready.peek_mut() {
             // To take the top's place is one pass down the heap, where a pop and a push are two.
-            match fresh.pop() {
-                Some(next) => *top = entry(next, order.len()),
+            match fresh.next() {
+                Some(next) => *top = next,
                 None => drop(PeekMut::pop(top)),
             }
         }
-        while let Some(next) = fresh.pop() {
-            ready.push(entry(next, order.len()));
-        }
+        fresh.for_each(|next| ready.push(next));
     }
     if order.len() == count { Ok(order) } else { Err(find_cycle(successors, &waiting)) }
 }

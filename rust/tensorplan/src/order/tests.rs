@@ -107,9 +107,10 @@ fn a_result_overwrites_an_input_only_where_that_dies() {
 fn least_peak_first_runs_what_frees_memory_before_a_deeper_path() {
     let problem = graph(&[(8, &[]), (2, &[0]), (9, &[1]), (1, &[2]), (1, &[0]), (1, &[3, 4])]);
     for policy in [Policy::File, Policy::DepthFirst, Policy::LargestFirst] {
-        assert!(run(&problem, &policy).peak >= 18);
+        assert!(fuzz::peak(&problem, &run(&problem, &policy).order) >= 18);
     }
-    assert_eq!(schedule(&problem, &Policy::Memory, 0.0, &Watch::default()).unwrap().peak, 12);
+    let quick = schedule(&problem, &Policy::Memory, 0.0, &Watch::default()).unwrap();
+    assert_eq!(fuzz::peak(&problem, &quick.order), 12);
 }
 
 #[test]
@@ -141,8 +142,8 @@ fn graphs_longer_than_a_window_get_valid_orders_and_bounds() {
         let problem = tangle(seed, 4500);
         let quick = schedule(&problem, &Policy::Memory, 0.0, &Watch::default()).unwrap();
         let best = schedule(&problem, &Policy::Memory, 0.1, &Watch::default()).unwrap();
-        assert_eq!(best.peak, fuzz::peak(&problem, &best.order));
-        assert!(quick.lower_bound.max(best.lower_bound) <= best.peak && best.peak <= quick.peak);
+        let peak = fuzz::peak(&problem, &best.order);
+        assert!(quick.lower_bound.max(best.lower_bound) <= peak && peak <= lifetimes(&problem, &quick.order).peak());
     }
 }
 
@@ -154,7 +155,10 @@ fn every_layer_of_a_long_model_is_repaired() {
     }
     let problem = graph(&nodes.iter().map(|(bytes, inputs)| (*bytes, &inputs[..])).collect::<Vec<_>>());
     let best = run(&problem, &Policy::Memory);
-    assert_eq!((lifetimes(&problem, &problem.file_order()).peak(), best.peak, best.lower_bound), (19, 11, 11));
+    assert_eq!(
+        (lifetimes(&problem, &problem.file_order()).peak(), lifetimes(&problem, &best.order).peak(), best.lower_bound),
+        (19, 11, 11)
+    );
 }
 
 #[test]

@@ -1,4 +1,7 @@
-"""From an ONNX file to all its shapes, beside onnx's own inference and ONNX Runtime's symbolic script."""
+"""From an ONNX file to all its shapes, beside onnx's own inference and ONNX Runtime's symbolic script.
+
+If the folder that `TENSORPLAN_MODELS` names has `wav2vec2.onnx`, that is timed too, with its weights left out.
+"""
 
 import contextlib
 import gzip
@@ -6,7 +9,10 @@ import io
 import json
 import logging
 import math
+import os
+import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +35,34 @@ def ours(path: Path) -> tp.Model:
 
 
 def with_onnx(path: Path) -> onnx.ModelProto:
-    return onnx.shape_inference.infer_shapes(onnx.load(path), data_prop=True)
+    return onnx.shape_inference.infer_shapes(onnx.load(path, load_external_data=False), data_prop=True)
+
+
+def evaluated(path: Path, inputs: Shapes) -> object:
+    return tp.load(path).shape_program()(inputs)
+
+
+def recorded_runs(path: Path) -> dict[str, Any]:
+    return json.loads(gzip.decompress(path.with_suffix(".truth.json.gz").read_bytes()))
+
+
+def without_weights(path: Path, folder: Path) -> Path:
+    """A copy whose large tensors are in a data file, which is then removed."""
+    copy = folder / path.name
+    onnx.save(onnx.load(path), copy, save_as_external_data=True, location="weights")
+    (folder / "weights").unlink()
+    return copy
+
+
+def speeds(cases: dict[Path, Shapes]) -> Iterator[Figure]:
+    for path, inputs in cases.items():
+        yield ratio(f"  {path.stem}", partial(evaluated, path, inputs), partial(with_onnx, path), 1)
+    yield ratio(
+        f"evaluated shape programs of {len(cases)} models / onnx.load + infer_shapes",
+        lambda: [evaluated(*case) for case in cases.items()],
+        lambda: [with_onnx(path) for path in cases],
+        0.5,
+    )
 
 
 def with_script(path: Path) -> onnx.ModelProto:
@@ -70,10 +103,8 @@ def score(paths: list[Path], solve: Callable[[Path], Any]) -> tuple[int, int, in
     """Of the results whose shape differs between runs and does not depend on data: how many, exact, and wrong."""
     varying = exact = wrong = 0
     for path in paths:
-        truth, shapes = (
-            json.loads(gzip.decompress(path.with_suffix(".truth.json.gz").read_bytes())),
-            shapes_of(solve(path)),
-        )
+        truth = recorded_runs(path)
+        shapes = shapes_of(solve(path))
         cases = truth["cases"]
         for name in cases[0]["values"].keys() - {*truth["inputs"], *truth["data_dependent"]}:
             real = [case["values"][name]["shape"] for case in cases]
@@ -86,14 +117,14 @@ def score(paths: list[Path], solve: Callable[[Path], Any]) -> tuple[int, int, in
 def figures(corpus: Path) -> Iterator[Figure]:
     logging.disable(logging.WARNING)
     paths = sorted((corpus / "onnx").glob("*.onnx"))
-
-    def over_all(solve: Callable[[Path], Any]) -> Callable[[], object]:
-        return lambda: [solve(path) for path in paths]
-
-    yield ratio(
-        f"shapes of {len(paths)} ONNX models / onnx.load + infer_shapes", over_all(ours), over_all(with_onnx), 1
-    )
-    yield Figure("seconds for ONNX Runtime's symbolic_shape_infer --auto_merge", seconds(over_all(with_script)))
+    cases = {path: recorded_runs(path)["cases"][0]["inputs"] for path in paths}
+    with tempfile.TemporaryDirectory() as folder:
+        speech = Path(os.environ.get("TENSORPLAN_MODELS", corpus / "real"), "wav2vec2.onnx")
+        if speech.exists():
+            cases[without_weights(speech, Path(folder))] = {"x": [1, 16000]}
+        yield from speeds(cases)
+    script = seconds(lambda: [with_script(path) for path in paths])
+    yield Figure("seconds for ONNX Runtime's symbolic_shape_infer --auto_merge", script)
     for tool, solve, target in [
         ("tensorplan", ours, 0),
         ("onnx", with_onnx, None),

@@ -71,6 +71,9 @@ pub(crate) struct Returned {
     pub passes: Vec<usize>,
 }
 
+/// Shapes by the name of a computation and its two operands.
+pub(crate) type WorkedOut = rustc_hash::FxHashMap<(&'static str, [Dims; 2]), Dims>;
+
 /// The analysis that a rule runs in.
 pub(crate) trait Host {
     fn fact(&self, value: ValueId) -> Arc<Fact>;
@@ -82,6 +85,8 @@ pub(crate) trait Host {
         self.rely_on(condition, Stake::Detail);
     }
     fn proves(&mut self, condition: &Expr) -> bool;
+    /// What [`Context::once`] has worked out, if the current node's conditions hold for all that follow it.
+    fn worked_out(&mut self) -> Option<&mut WorkedOut>;
     /// Whether the value may follow from a view that a plan makes a copy of.
     fn follows_copy(&self, value: ValueId) -> bool;
     /// Warns with `message`, if there turn out to be sizes at which `differ` holds, and once for each `cause`.
@@ -370,6 +375,27 @@ impl<'a> Context<'a> {
         }
         self.host.rely_on(expected, Stake::Shapes);
         Ok(likely)
+    }
+
+    /// The shape that `work` makes of two others. Layers repeat, so one of input sizes is worked out, and its conditions
+    /// are stated, only once.
+    pub(crate) fn once(
+        &mut self,
+        name: &'static str,
+        operands: [&[Expr]; 2],
+        work: impl FnOnce(&mut Self) -> Outcome<Dims>,
+    ) -> Outcome<Dims> {
+        let mut dims = operands.iter().flat_map(|dims| *dims);
+        if !dims.clone().any(|dim| dim.term().is_some()) || dims.any(|dim| !dim.is_known() || dim.is_data_dependent()) {
+            return work(self);
+        }
+        let key = (name, operands.map(|dims| dims.iter().cloned().collect()));
+        if let Some(found) = self.host.worked_out().and_then(|all| all.get(&key)) {
+            return Ok(found.clone());
+        }
+        let found = work(self)?;
+        self.host.worked_out().map(|all| all.insert(key, found.clone()));
+        Ok(found)
     }
 
     /// The results are true at every size, but where `condition` fails the rule may know more at fixed sizes.

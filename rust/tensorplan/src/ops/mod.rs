@@ -12,7 +12,7 @@ mod shared;
 pub(crate) mod tflite;
 
 pub(crate) use aten::is_row_major;
-pub(crate) use context::{Context, Host, Key, Operand, Outcome, Returned, Stop, literal_fact};
+pub(crate) use context::{Context, Host, Key, Operand, Outcome, Returned, Stop, WorkedOut, literal_fact};
 pub(crate) use dialect::{Conventions, RuntimeRules};
 pub(crate) use effects::{Alias, Effects, Stake};
 pub(crate) use operator::{Aliasing, Operator, Param, Rule};

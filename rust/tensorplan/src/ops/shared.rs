@@ -84,6 +84,13 @@ pub(super) fn concat(cx: &mut Context, shapes: &[Dims], along: i64) -> Outcome<D
 
 /// `target` with its -1 worked out. A symbolic entry is taken not to be -1.
 pub(super) fn reshape(cx: &mut Context, from: Option<&[Expr]>, target: &[Expr]) -> Outcome<Dims> {
+    match from {
+        Some(dims) => cx.once("reshape", [dims, target], |cx| reshaped(cx, from, target)),
+        None => reshaped(cx, from, target),
+    }
+}
+
+fn reshaped(cx: &mut Context, from: Option<&[Expr]>, target: &[Expr]) -> Outcome<Dims> {
     let fault =
         || format!("shape {} cannot be reshaped to {}", from.map_or("(...)".into(), show_dims), show_dims(target));
     let total = from.map_or(Expr::UNKNOWN, |dims| dims.iter().product());

@@ -78,7 +78,9 @@ impl Analysis {
     /// One that is divided, clamped or chosen may be written in another way there, and one with no bound may have one.
     pub(crate) fn has_exact_bounds(&self) -> bool {
         let mut dims = self.facts.iter().filter(|(_, fact)| fact.is_tensor()).flat_map(|(_, fact)| data_dims(fact));
-        dims.all(|dim| dim.is_polynomial_of_data() && self.extremes(&dim)[0].range().min >= 0 && self.at_most(&dim).is_known())
+        dims.all(|dim| {
+            dim.is_polynomial_of_data() && self.extremes(&dim)[0].range().min >= 0 && self.at_most(&dim).is_known()
+        })
     }
 
     /// A warning for each size whose buffers rest on a check that the graph makes only after one is filled.

@@ -14,7 +14,7 @@ use super::{Analysis, Source, SymbolValues};
 use crate::error::{Result, ensure};
 use crate::ir::{Arg, BlockId, Contents, DType, Dims, Fact, Graph, NodeId, OpId, OpName, Table, ValueId, layout};
 use crate::limits::Limits;
-use crate::ops::{Alias, Context, Effects, Host, Operand, Operator, Registry, Returned, Stake};
+use crate::ops::{Alias, Context, Effects, Host, Operand, Operator, Registry, Returned, Stake, WorkedOut};
 use crate::sym::{Counter, Expr, Func, Origin, Range};
 
 /// What an analysis starts from.
@@ -51,6 +51,7 @@ pub(super) fn analyse_part(setup: &Setup, part: Option<std::ops::Range<usize>>) 
             .max(100_000),
         allowance: Allowance::new(setup.limits),
         narrowing: Narrowing::default(),
+        worked_out: WorkedOut::default(),
         from_data: Table::filled(false, graph.values.len()),
         after_copies: FxHashSet::default(),
         stale: FxHashMap::default(),
@@ -75,6 +76,7 @@ pub(super) struct Engine<'a> {
     visits_left: u64,
     allowance: Allowance,
     narrowing: Narrowing,
+    worked_out: WorkedOut,
     from_data: Table<ValueId, bool>,
     /// The results that are a view at only some sizes, and all that follow from them.
     after_copies: FxHashSet<ValueId>,
@@ -363,6 +365,10 @@ impl Host for Engine<'_> {
         let recent = self.found.conditions.iter().rev().take(16);
         let mut recent = recent.filter(|known| matches!(known.stake, Stake::Run | Stake::Shapes));
         self.narrowing.simplify(condition).as_bool().unwrap_or_else(|| recent.any(|known| implies(&known.holds)))
+    }
+
+    fn worked_out(&mut self) -> Option<&mut WorkedOut> {
+        (self.always && self.part.is_none()).then_some(&mut self.worked_out)
     }
 
     fn follows_copy(&self, value: ValueId) -> bool {

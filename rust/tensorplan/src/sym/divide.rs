@@ -125,6 +125,9 @@ impl Expr {
         if divisor.is_missing() || divisor.is_float() || self.is_float() {
             return None;
         }
+        if *divisor == 1 && !self.is_missing() {
+            return Some(self.clone());
+        }
         let (lead, lead_scale) = Poly::of(divisor).all_terms().next()?;
         let (mut quotient, mut rest) = (Self::ZERO, self.clone());
         for _ in 0..256 {

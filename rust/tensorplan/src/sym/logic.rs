@@ -1,6 +1,7 @@
 //! Comparisons, choices and proofs. A condition is an expression worth 1 or 0, and is that constant when the
 //! ranges of its symbols decide it: `a.le(b) == 1` means proved, `== 0` disproved, and anything else undecided.
 
+use super::number::Number;
 use super::poly::Poly;
 use super::{Expr, Func, Range, Term};
 
@@ -81,9 +82,9 @@ impl Expr {
             return self.unary(Func::NotNegative);
         }
         let reduced = self.floor_div(Poly::of(self).content());
-        if reduced.proves_not_negative(&mut { FUEL }) {
+        if reduced.may_always(|value| value >= 0) && reduced.proves_not_negative(&mut { FUEL }) {
             Self::ONE
-        } else if (-&reduced - 1).proves_not_negative(&mut { FUEL }) {
+        } else if reduced.may_always(|value| value < 0) && (-&reduced - 1).proves_not_negative(&mut { FUEL }) {
             Self::ZERO
         } else {
             reduced.unary(Func::NotNegative)
@@ -102,8 +103,40 @@ impl Expr {
         let Some(reduced) = self.exact_div(&Self::int(poly.content() * sign)) else {
             return if poly.constant % poly.content() == 0 { self.unary(Func::IsZero) } else { Self::ZERO };
         };
-        let apart = [&reduced - 1, -&reduced - 1].iter().any(|side| side.proves_not_negative(&mut { FUEL }));
+        let apart = (reduced.may_always(|value| value > 0) && (&reduced - 1).proves_not_negative(&mut { FUEL }))
+            || (reduced.may_always(|value| value < 0) && (-&reduced - 1).proves_not_negative(&mut { FUEL }));
         if apart { Self::ZERO } else { reduced.unary(Func::IsZero) }
+    }
+
+    /// Whether its value passes a test with its symbols small and with them large. A proof that must fail is the slowest.
+    fn may_always(&self, test: fn(i64) -> bool) -> bool {
+        [0, 1009].into_iter().all(|size| !matches!(self.sample(size), Number::Int(value) if !test(value)))
+    }
+
+    /// Its value with each symbol as near to `size` as its range allows.
+    fn sample(&self, size: i64) -> Number {
+        let combine = |func: Func, a: Number, b: Number| func.apply(a, b, b);
+        let (func, operands) = match self.term() {
+            None => return self.as_number().unwrap_or(Number::Int(0)),
+            Some(Term::Symbol(symbol)) => return Number::Int(size.max(symbol.range.min).min(symbol.range.max)),
+            Some(Term::Sum(constant, terms)) => {
+                let each = terms.iter().map(|(term, scale)| combine(Func::Mul, term.sample(size), Number::Int(*scale)));
+                return each.fold(Number::Int(*constant), |sum, term| combine(Func::Add, sum, term));
+            }
+            Some(Term::Product(factors)) => (Func::Mul, factors),
+            Some(Term::Call(func, operands)) => (*func, operands),
+        };
+        match &operands[..] {
+            [condition, a, b] if func == Func::If => func.apply(condition.sample(size), a.sample(size), b.sample(size)),
+            [only] => {
+                let value = only.sample(size);
+                combine(func, value, value)
+            }
+            _ => {
+                let each = operands.iter().map(|operand| operand.sample(size));
+                each.reduce(|a, b| combine(func, a, b)).unwrap_or(Number::Int(0))
+            }
+        }
     }
 
     fn is_condition(&self) -> bool {

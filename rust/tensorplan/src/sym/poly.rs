@@ -115,6 +115,8 @@ impl Expr {
             (Some(0), _) => other.clone(),
             (_, Some(0)) => self.clone(),
             _ if self.is_float() || other.is_float() => self.float_add(other),
+            (Some(constant), _) => other.affine(1, constant),
+            (_, Some(constant)) => self.affine(1, constant),
             _ => {
                 let (a, b) = (Poly::of(self), Poly::of(other));
                 Poly::collect(a.all_terms().chain(b.all_terms()).map(|(term, scale)| (term, Some(scale))))
@@ -128,8 +130,33 @@ impl Expr {
             (Some(1), _) => other.clone(),
             (_, Some(1)) => self.clone(),
             _ if self.is_float() || other.is_float() => self.float_mul(other),
+            (Some(scale), _) => other.affine(scale, 0),
+            (_, Some(scale)) => self.affine(scale, 0),
             _ => Self::expand(&Poly::of(self), &Poly::of(other)),
         })
+    }
+
+    /// `self*scale + shift` for a symbolic integer. Its terms keep their order, so nothing is sorted or merged.
+    fn affine(&self, scale: i64, shift: i64) -> Self {
+        let alone;
+        let (constant, terms) = match self.term() {
+            _ if scale == 0 => return Self::int(shift),
+            Some(Term::Sum(constant, terms)) => (*constant, &terms[..]),
+            _ => {
+                alone = [(self.clone(), 1)];
+                (0, &alone[..])
+            }
+        };
+        let constant = constant.checked_mul(scale).and_then(|constant| constant.checked_add(shift));
+        let Some(constant) = constant.filter(|_| terms.iter().all(|term| term.1.checked_mul(scale).is_some())) else {
+            return Self::OVERFLOW;
+        };
+        match terms {
+            [(only, times)] if constant == 0 && times * scale == 1 => only.clone(),
+            _ => {
+                Self::from_term(Term::Sum(constant, terms.iter().map(|(term, n)| (term.clone(), n * scale)).collect()))
+            }
+        }
     }
 
     fn expand(a: &Poly, b: &Poly) -> Self {
@@ -229,6 +256,20 @@ impl<T: std::borrow::Borrow<Expr>> Sum<T> for Expr {
 
 impl<T: std::borrow::Borrow<Expr>> Product<T> for Expr {
     fn product<I: Iterator<Item = T>>(items: I) -> Self {
-        items.fold(Self::ONE, |product, item| product.times(item.borrow()))
+        // Most dims are numbers. Those before a float are multiplied in at once, since floats round at each step.
+        let (mut product, mut number) = (Self::ONE, 1_i64);
+        for item in items {
+            let item = item.borrow();
+            match item
+                .as_int()
+                .filter(|&size| size > 0 && !product.is_float())
+                .and_then(|size| number.checked_mul(size))
+            {
+                Some(larger) => number = larger,
+                None if item.term().is_some() && !item.is_float() => product = product.times(item),
+                None => product = (product * std::mem::replace(&mut number, 1)).times(item),
+            }
+        }
+        product * number
     }
 }

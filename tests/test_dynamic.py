@@ -68,8 +68,8 @@ def test_plans_saved_in_format_version_1_still_open():
 
 
 def test_a_later_format_version_is_refused():
-    saved = json.loads(fixture("mlp").plan().to_json()) | {"format_version": 2}
-    with pytest.raises(tp.UnsupportedError, match="format version 2"):
+    saved = json.loads(fixture("mlp").plan().to_json()) | {"format_version": 3}
+    with pytest.raises(tp.UnsupportedError, match="format version 3"):
         tp.Plan.from_json(json.dumps(saved))
 
 

@@ -38,8 +38,8 @@ impl Solver<'_> {
         // A variable that no input has, such as an open bound.
         for variable in self.variables.iter().filter_map(Expr::as_symbol).filter(|_| goal == Goal::Ranges) {
             if !self.solution.values.0.contains_key(&variable.name) && !narrowed.0.contains_key(&variable.name) {
-                let conditions = on_symbol.get(&variable.name).into_iter().flatten();
-                let range = conditions.fold(variable.range, |range, condition| range.without_false_ends(condition));
+                let given = self.ranges.iter().filter(|given| given.0.as_symbol() == Some(variable));
+                let range = given.fold(variable.range, |range, given| range.intersect(given.1));
                 narrowed.0.insert(variable.name.clone(), variable.within(range));
             }
         }

@@ -79,8 +79,8 @@ class Shrinking:
     ) -> Shrunk:
         """A model that computes its peak in pieces, for the least memory at these sizes. This one is unchanged.
 
-        `extra_work` is the share of work that the pieces may add: 0.05 by default, and 0.1 for `.tflite`. With a `budget`
-        for the arena, the rewrite is the cheapest that fits, and `NoFitError` names the floor if none does.
+        `extra_work` is the share of work that the pieces may add: 0.05 by default, and 0.1 for `.tflite`. With a
+        `budget` for the arena, the rewrite is the cheapest that fits; if none does, `NoFitError` names the floor.
         """
         if not isinstance(extra_work, int | float | None):
             raise UsageError(f"extra_work is a share such as 0.05, not {extra_work!r}")
@@ -94,7 +94,7 @@ def shrink(
     aim: tuple[int | None, float | None, Sequence[tuple[str, int, int, bool]]],
     options: PlanOptions,
 ) -> Shrunk:
-    """`aim` ends in the regions that a test asks for, each within the last: result, axis, pieces, and whether looped."""
+    """`aim` ends in the regions that a test asks for, each within the last: result, axis, pieces, looped."""
     planning = native_options(original.graph, options)
     native, plan, before, rest = _native.shrink(original._native, sizes, planning, aim, options.get("progress"))
     regions, added_work, unchanged = json.loads(rest)

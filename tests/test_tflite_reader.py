@@ -28,7 +28,12 @@ def test_shapes_options_and_weights_are_the_files():
             assert np.asarray(model.weights[value.name]).tobytes() == file.buffers[tensor.buffer].data.tobytes()
     first = model.graph.nodes[0]
     options = {argument.name: argument.value for argument in first.arguments if argument.name}
-    assert (first.op, options["padding"], options["stride_h"], options["dilation_w_factor"]) == ("CONV_2D", "SAME", 2, 1)
+    assert (first.op, options["padding"], options["stride_h"], options["dilation_w_factor"]) == (
+        "CONV_2D",
+        "SAME",
+        2,
+        1,
+    )
 
 
 def test_quantisation_and_signatures_are_the_files(capsys):

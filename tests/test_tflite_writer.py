@@ -26,7 +26,10 @@ def judge(tmp_path, capfd):
         model.save(tmp_path / "out.tflite", plan)
         saved = (tmp_path / "out.tflite").read_bytes()
         assert results(saved) == results(data)
-        assert (arena_parts(data, capfd)[0], arena_parts(saved, capfd)[0]) == (report.stock_head_bytes, report.head_bytes)
+        assert (arena_parts(data, capfd)[0], arena_parts(saved, capfd)[0]) == (
+            report.stock_head_bytes,
+            report.head_bytes,
+        )
         assert (saved == data) == (report.stored in ("unchanged", "already_planned"))
         assert saved == data or report.head_bytes < report.stock_head_bytes
         return report, saved
@@ -69,7 +72,9 @@ def test_an_order_is_stored_alone_where_offsets_add_nothing(judge):
 
 UNARY = "ABS CEIL COS ELU EXP FLOOR HARD_SWISH LEAKY_RELU LOG LOGISTIC NEG RELU RELU6 ROUND RSQRT SIN SQRT SQUARE TANH"
 BINARY = "ADD DIV FLOOR_DIV FLOOR_MOD MAXIMUM MINIMUM MUL PRELU SQUARED_DIFFERENCE SUB"
-QUANTISED = "ABS ADD ELU HARD_SWISH LEAKY_RELU MAXIMUM MINIMUM MUL PRELU QUANTIZE RELU RELU6 SQUARED_DIFFERENCE SUB TANH"
+QUANTISED = (
+    "ABS ADD ELU HARD_SWISH LEAKY_RELU MAXIMUM MINIMUM MUL PRELU QUANTIZE RELU RELU6 SQUARED_DIFFERENCE SUB TANH"
+)
 TABLES = {"ADD": "Add", "DIV": "Div", "MUL": "Mul", "SUB": "Sub", "LEAKY_RELU": "LeakyRelu"}
 
 
@@ -83,7 +88,8 @@ def test_reference_kernels_give_the_same_bytes_in_place(judge, name, dtype):
     if name in BINARY.split():
         for shape in (1, 8, 8, 16), (16,):
             x = net.op(name, x, net.random(*shape), table=TABLES.get(name, ""))
-        if name != "PRELU":
+        # PRELU broadcasts only its slope, and FLOOR_DIV refuses the zeros that it has just made.
+        if name not in ("PRELU", "FLOOR_DIV"):
             x = net.op(name, net.random(8, 1), x, shape=net.shape(x), table=TABLES.get(name, ""))
     else:
         x = net.op(name, x, dtype="int32" if name == "CAST" else None, table=TABLES.get(name, ""))

@@ -18,7 +18,7 @@ ROOMY = 8 << 20
 
 
 class Net:
-    """One subgraph under construction. Tensors are their indices, and int8 ones each get a quantisation of their own."""
+    """One subgraph under construction. Tensors are their indices, and int8 ones each get their own quantisation."""
 
     def __init__(self, dtype: str = "int8", seed: int = 0, parent: "Net | None" = None) -> None:
         self.dtype = dtype
@@ -132,19 +132,19 @@ class Net:
     ) -> int:
         shape = [*self.windowed(x, (size - 1) * dilation + 1, stride, padding), channels]
         weights = self.weights(x, [channels, size, size, self.shape(x)[3]], 0)
-        options = dict(padding=padding, strideH=stride, strideW=stride)
+        options = {"padding": padding, "strideH": stride, "strideW": stride}
         options.update(dilationHFactor=dilation, dilationWFactor=dilation)
         return self.op("CONV_2D", x, *weights, shape=shape, table="Conv2D", **options)
 
     def depthwise(self, x: int, size: int = 3, stride: int = 1, padding: int = SAME, multiplier: int = 1) -> int:
         shape = [*self.windowed(x, size, stride, padding), self.shape(x)[3] * multiplier]
         weights = self.weights(x, [1, size, size, shape[3]], 3)
-        options = dict(padding=padding, strideH=stride, strideW=stride, depthMultiplier=multiplier)
+        options = {"padding": padding, "strideH": stride, "strideW": stride, "depthMultiplier": multiplier}
         return self.op("DEPTHWISE_CONV_2D", x, *weights, shape=shape, table="DepthwiseConv2D", **options)
 
     def pool(self, x: int, kind: str = "MAX", size: int = 2, stride: int = 2, padding: int = VALID) -> int:
         shape = [*self.windowed(x, size, stride, padding), self.shape(x)[3]]
-        options = dict(padding=padding, strideH=stride, strideW=stride, filterHeight=size, filterWidth=size)
+        options = {"padding": padding, "strideH": stride, "strideW": stride, "filterHeight": size, "filterWidth": size}
         return self.op(f"{kind}_POOL_2D", x, shape=shape, like=x, table="Pool2D", **options)
 
     def dense(self, x: int, units: int) -> int:

@@ -43,7 +43,7 @@ def arena_lines(model: Model, plan: Plan) -> Iterator[str]:
     yield from table(rows, right=(1, 2, 3))
     yield f"  {_STORED[found.stored]}"
     yield "  These figures are for the reference kernels on a 64-bit host. A 32-bit board's structs are smaller, and"
-    yield "  vendors' and custom kernels may need scratch that is not counted. `tensorplan measure` finds the size by trial."
+    yield "  vendors' and custom kernels may need scratch that is not counted. `tensorplan measure` tries it."
     if found.resolver_lines:
         yield from ("", f"Raise the size of your MicroMutableOpResolver by {len(found.resolver_lines)}, and add:")
         yield from (f"  {line}" for line in found.resolver_lines)
@@ -93,7 +93,7 @@ def measured_lines(run: "Run") -> Iterator[str]:
     yield f"TFLite Micro {run.version}, reference kernels, on this host"
     rows = [("smallest working arena", f"{run.peak_bytes:,} bytes"), ("model file", f"{run.loaded_bytes:,} bytes")]
     yield from table([*rows, ("time of a run", f"{1000 * run.seconds:.3g} ms")], right=(1,))
-    yield "  A 32-bit board's structs are smaller, and vendors' kernels may need more scratch. Confirm the size there with"
+    yield "  A 32-bit board's structs are smaller, and vendors' kernels may need more scratch. Confirm it there with"
     yield "  interpreter.arena_used_bytes()."
     yield from ("", f"  constexpr int kTensorArenaSize = {-(-run.peak_bytes // 16) * 16};")
     yield "  alignas(16) static uint8_t tensor_arena[kTensorArenaSize];"

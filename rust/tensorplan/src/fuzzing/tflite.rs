@@ -3,6 +3,7 @@
 use super::draft::{Choices, limits};
 use super::exercise::{SETTINGS, exercise, options};
 use crate::format::tflite::{Stored, fuzz::generate};
+use crate::shrink::ShrinkOptions;
 use crate::{Bindings, ErrorKind, LoadOptions, Model, PlanOptions};
 
 fn open(bytes: impl AsRef<[u8]> + Send + 'static) -> crate::Result<Model> {
@@ -36,6 +37,22 @@ fn save(model: &Model, options: &PlanOptions, is_edited: bool) -> Option<Stored>
     Some(report.stored)
 }
 
+/// A rewrite is only ever given if it needs less.
+fn shrink(model: &Model, options: &PlanOptions, extra_work: Option<f64>) {
+    let shrunk =
+        match model.shrink(&Bindings::new(), options, &ShrinkOptions { extra_work, ..ShrinkOptions::default() }) {
+            Err(error) if matches!(error.kind(), ErrorKind::Plan | ErrorKind::Graph) => {
+                // The fault is ours unless the model could not be planned as it was.
+                return assert!(model.plan(&Bindings::new(), options).is_err(), "shrinking breaks the model: {error}");
+            }
+            shrunk => shrunk.ok().filter(|shrunk| shrunk.unchanged.is_none()),
+        };
+    if let Some(shrunk) = shrunk {
+        assert!(shrunk.model.tflite_report(&shrunk.plan).unwrap().arena_change_bytes < 0);
+        save(&shrunk.model, options, true);
+    }
+}
+
 fn check(bytes: Vec<u8>, settings: &[u8]) -> Option<Stored> {
     let model = open(bytes).ok().filter(|model| model.format() == crate::Format::Tflite)?;
     exercise(&model, settings);
@@ -47,6 +64,9 @@ fn check(bytes: Vec<u8>, settings: &[u8]) -> Option<Stored> {
     let kept = graph.root().values().get(choices.below(graph.root().values().len()));
     if let Some(Ok(pruned)) = kept.map(|&kept| model.prune(&[graph[kept].name()])) {
         save(&pruned.model, &options, true);
+    }
+    if choices.one_in(2) {
+        shrink(&model, &options, choices.pick(&[None, Some(0.0), Some(2.0)]));
     }
     save(&model, &options, false)
 }

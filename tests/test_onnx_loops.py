@@ -51,7 +51,8 @@ def in_pieces(source, result, length, work):
 
 def graph(nodes):
     constants = "int64 zero = {0}, int64 one = {1}, int64 two = {2}, int64[1] rows = {0}, bool yes = {1}"
-    return f"(float[n,16] x) => (float[] y) <{constants}, int64[2] heads = {{4, 4}}, int64[2] flat = {{0, -1}}> {{ {nodes} }}"
+    targets = "int64[2] heads = {4, 4}, int64[2] flat = {0, -1}"
+    return f"(float[n,16] x) => (float[] y) <{constants}, {targets}> {{ {nodes} }}"
 
 
 HEADS = """lead = Shape<end=1>(y_piece)  target = Concat<axis=0>(lead, heads)  split = Reshape(y_piece, target)
@@ -164,7 +165,8 @@ def test_a_loop_of_no_trips_is_no_error_and_takes_no_scratch():
 
 
 def test_a_branch_that_is_left_out_is_named():
-    model = load("""(float[2,3] x, bool c) => (float[] y) { y = If<then_branch = a () => (float[] p) { p = MatMul(x, x) },
+    model = load("""(float[2,3] x, bool c) => (float[] y) {
+        y = If<then_branch = a () => (float[] p) { p = MatMul(x, x) },
         else_branch = b () => (float[] q) { q = Transpose(x) }>(c) }""")
     (warning,) = planned(model, {}).warnings
     assert "then_branch is left out" in warning

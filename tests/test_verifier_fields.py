@@ -1,4 +1,4 @@
-"""Every field of a plan is damaged in turn. The verifier refuses the plan, or the field is one that no runtime follows."""
+"""Every field of a plan is damaged in turn. The verifier refuses each one that a runtime follows."""
 
 import json
 

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 from measure import Figure, ratio
 
@@ -25,7 +24,7 @@ def lookups(count: int) -> dict[str, Callable[[], object]]:
     }
 
 
-def figures(corpus: Path) -> Iterator[Figure]:
+def figures() -> Iterator[Figure]:
     wide, narrow = lookups(10_000), lookups(10)
     for kind in wide:
         yield ratio(f"{kind}: 10,000 attributes against 10", wide[kind], narrow[kind], target=2.0)

@@ -7,7 +7,6 @@ import copy
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -46,7 +45,7 @@ def planned(edge: Any, planner: MemoryPlanningPass) -> tuple[int, float]:
     return sum(program.executorch_program.execution_plan[0].non_const_buffer_sizes), times[0]
 
 
-def figures(_corpus: Path) -> Iterator[Figure]:
+def figures() -> Iterator[Figure]:
     warnings.simplefilter("ignore")
     for name, module, example in models():
         program = torch.export.export(module.eval(), (example,))

@@ -1,25 +1,15 @@
-"""Opening and planning an export of Llama 8B, against Python's parsing of its graph JSON alone."""
+"""Opening and planning an export of Llama 8B, against `json.loads` on its graph alone and against PyTorch's loader."""
 
 import importlib.util
 import io
 import json
-import subprocess
-import sys
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from measure import Figure, ratio, seconds
+from measure import Figure, ratio
 
 import tensorplan as tp
-
-# In a process of its own: importing PyTorch gives the garbage collector more to visit, which slows `json.loads`.
-TORCH = """
-import sys, time, torch
-start = time.perf_counter()
-torch.export.load(sys.argv[1])
-print(time.perf_counter() - start)
-"""
 
 
 def chain(path: Path, length: int) -> bytes:
@@ -49,12 +39,19 @@ def figures(corpus: Path) -> Iterator[Figure]:
 
     yield ratio("llama_8b: tp.load / json.loads", lambda: tp.load(path), parse, 0.3, 31)
     sizes = {tp.load(path).graph.inputs[-1].name: (4, 512)}
-    yield ratio("llama_8b: tp.load and plan / json.loads", lambda: tp.load(path).plan(sizes), parse, 0.6, 31)
-    if importlib.util.find_spec("torch"):
-        theirs = float(subprocess.run([sys.executable, "-c", TORCH, path], capture_output=True, check=True).stdout)
-        times = theirs / min(seconds(parse) for _ in range(5))
-        yield Figure("llama_8b: torch.export.load / json.loads", times, detail=f"{theirs:.3g} s")
+
+    def open_and_plan() -> tp.Plan:
+        return tp.load(path).plan(sizes)
+
+    yield ratio("llama_8b: tp.load and plan / json.loads", open_and_plan, parse, 0.6, 31)
     example = Path(__file__).parents[1] / "examples" / "tiny_transformer.pt2"
     small, large = chain(example, 100_000), chain(example, 1_000_000)
     name = "tp.load: 1,000,000 nodes / ten times 100,000"
     yield ratio(name, lambda: tp.load(large), lambda: [tp.load(small) for _ in range(10)], pairs=3)
+    # Last, since importing PyTorch gives the garbage collector more to visit, which slows `json.loads`.
+    if importlib.util.find_spec("torch"):
+        import torch
+
+        yield ratio(
+            "llama_8b: tp.load and plan / torch.export.load", open_and_plan, lambda: torch.export.load(path), pairs=3
+        )

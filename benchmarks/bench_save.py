@@ -110,7 +110,7 @@ def measured(name: str, write: Callable[[Path, list[int]], None], sizes: list[in
         yield ratio(f"saving {name} / copying its files", save, copy, 2, pairs=7)
 
 
-def figures(corpus: Path) -> Iterator[Figure]:
+def figures() -> Iterator[Figure]:
     half_gib = [4] * 128
     yield from measured("a .pt2", write_pt2, half_gib, timed=True)
     yield from measured("an ONNX model", write_onnx, half_gib, timed=True)

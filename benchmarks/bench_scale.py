@@ -89,7 +89,7 @@ def growth(name: str, rounds: list[list[float]], unit: str) -> Figure:
     return Figure(f"{name}, greatest growth per tenfold", max(map(statistics.median, steps)), 15, f"{amounts} {unit}")
 
 
-def figures(_corpus: Path) -> Iterator[Figure]:
+def figures() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, f"{count}.onnx") for count in SIZES]
         for family in (chain, fan, diamonds, transformer):

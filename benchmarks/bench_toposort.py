@@ -5,7 +5,6 @@ Our time includes building the graph from its edges. That of rustworkx does not.
 
 import graphlib
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import rustworkx
@@ -16,7 +15,7 @@ import tensorplan as tp
 NODES, EDGES = 1_000_000, 2_000_000
 
 
-def figures(_corpus: Path) -> Iterator[Figure]:
+def figures() -> Iterator[Figure]:
     random = np.random.default_rng(0)
     first = random.integers(0, NODES, EDGES)
     second = (first + random.integers(1, NODES, EDGES)) % NODES

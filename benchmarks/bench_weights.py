@@ -54,7 +54,7 @@ def write_large(path: Path) -> None:
             target.writestr(name, data)
 
 
-def figures(corpus: Path) -> Iterator[Figure]:
+def figures() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as folder:
         write_large(path := Path(folder) / "large.pt2")
         printed = subprocess.check_output([sys.executable, "-c", MEASURE, path, f"large_{COUNT - 1}"])

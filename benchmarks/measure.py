@@ -1,6 +1,7 @@
 """How every benchmark measures: ours and a peer in turn, in one process, as the median of paired ratios.
 
-A benchmark is a module `bench_<topic>.py` here with `figures(corpus: Path) -> Iterator[Figure]`.
+A benchmark is a module `bench_<topic>.py` here with `figures(corpus: Path) -> Iterator[Figure]`. One that needs no
+corpus takes no argument, and is listed in `run.STANDALONE`.
 """
 
 import statistics

@@ -21,8 +21,8 @@ ONNX_STEPS = [
     "{z} = Slice({x}, c{k}, c99)",
     "{z} = Slice({x}, c0, c{k})",
     "{z} = Slice({x}, c0, c99, c0, c{k})",
-    "{z}s = Shape<start = 1>({x}) {z}a = Concat<axis = 0>(minus, c{k}, {z}s) {z}w = Reshape({x}, {z}a) {z}r = Relu({z}w)"
-    " {z}b = Concat<axis = 0>(minus, {z}s) {z}f = Reshape({z}r, {z}b) {z} = Add({z}f, {x})",
+    "{z}s = Shape<start = 1>({x}) {z}a = Concat<axis = 0>(minus, c{k}, {z}s) {z}w = Reshape({x}, {z}a)"
+    " {z}r = Relu({z}w) {z}b = Concat<axis = 0>(minus, {z}s) {z}f = Reshape({z}r, {z}b) {z} = Add({z}f, {x})",
     "{z}n = Shape<end = 1>({x}) {z}m = Mod({z}n, c{k}) {z}s = Concat<axis = 0>({z}m, c99) {z} = ConstantOfShape({z}s)",
     "{z}n = Shape<end = 1>({x}) {z}m = Sub(c8, {z}n) {z}s = Concat<axis = 0>({z}m, c99) {z} = ConstantOfShape({z}s)",
     "{z}n = Shape<end = 1>({x}) {z}m = Sub({z}n, c{k}) {z}s = Concat<axis = 0>({z}m, minus) {z} = Reshape({x}, {z}s)",

@@ -28,6 +28,7 @@ GENERATED = {
     "operators": 3,
     "schedule": 3,
     "save": 5,
+    "shrink": 2,
 }
 EXPRESSIONS = [
     "FloorDiv(Add(Symbol('s0', positive=True, integer=True), Integer(-1)), Integer(2))",

@@ -67,7 +67,7 @@ fn check_shape_program(model: &Model, sizes: &Bindings, options: &PlanOptions) {
 }
 
 /// The graph as text, for the report of a failure.
-fn listing(model: &Model) -> String {
+pub(super) fn listing(model: &Model) -> String {
     let graph = model.graph().unwrap();
     let declared = graph.values.iter().filter_map(|(id, value)| {
         let fact = value.declared.as_ref()?;

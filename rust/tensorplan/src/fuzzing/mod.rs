@@ -9,6 +9,7 @@ mod files;
 mod graphs;
 mod hostile;
 mod saving;
+mod shrinking;
 #[cfg(test)]
 mod tests;
 mod tflite;
@@ -115,4 +116,9 @@ pub fn save(data: &[u8]) {
     let generated_onnx = |data: &[u8]| saving::file(&onnx::fuzz::generate(data));
     let generated_pt2 = |data: &[u8]| saving::file(&pt2::fuzz::generate(data));
     one_of(data, &[saving::file, zipped, generated_onnx, generated_pt2, saving::built]);
+}
+
+/// Generated graphs, rewritten to run in pieces as the search or the input chooses.
+pub fn shrink(data: &[u8]) {
+    one_of(data, &[shrinking::matrices, shrinking::windows]);
 }

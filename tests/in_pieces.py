@@ -23,9 +23,11 @@ class T:
     dtype: str = "float32"
     low: int = -2
     high: int = 2
+    fed: str = ""
+    """The dims that it is given, if the model knows less than that."""
 
     def shape(self, sizes=None):
-        dims = [dim for dim in self.dims.split(",") if dim]
+        dims = [dim for dim in (self.fed if sizes and self.fed else self.dims).split(",") if dim]
         if sizes is None:
             return [int(dim) if dim.isdigit() else dim for dim in dims]
         return [eval(dim, dict(zip(SYMBOLS, sizes, strict=True))) for dim in dims]
@@ -51,13 +53,13 @@ class Case:
         return self.op
 
 
-def case(op, axes, *args, results=1, summed=(), opsets=(23,), **keywords):
+def case(op, axes, /, *args, results=1, summed=(), opsets=(23,), **keywords):
     """An argument that is a function is called with the builder and the values of the arguments before it."""
     return Case(op, axes, args, keywords, results, summed, opsets)
 
 
-def build(case, builder, add):
-    """The model, with its inputs by name."""
+def build(case, builder, add, copy):
+    """The model, with its inputs by name. It ends in a `copy`, since no region ends in a view."""
     inputs, args = {}, []
 
     def operand(arg):
@@ -71,11 +73,10 @@ def build(case, builder, add):
     for arg in case.args:
         args.append(operand(arg))
     keywords = {name: operand(arg) for name, arg in case.keywords.items()}
-    names = [f"r{index}" for index in range(case.results)]
-    results = builder.call(case.op, *args, outputs=case.results, name=names, **keywords)
+    results = builder.call(case.op, *args, outputs=case.results, **keywords)
     results = [results] if case.results == 1 else results
-    last = builder.call(add, *(results[index] for index in case.summed), name="sum") if case.summed else results[0]
-    return builder.build(last), inputs
+    last = builder.call(add, *(results[index] for index in case.summed)) if case.summed else results[0]
+    return builder.build(builder.call(copy, last, name="y")), inputs
 
 
 def forced(model, shapes, *levels):
@@ -96,14 +97,14 @@ def check(case, model, inputs, runner, forms):
         except (tp.ShapeError, tp.BindingError):
             continue
         wanted.append((feeds, whole(feeds)))
-    assert len(wanted) >= 2
+    assert len(wanted) >= 2, "it runs at too few sizes"
     shapes = {name: given.shape(PLANNED) for name, given in inputs.items()}
-    result, nodes = ("sum", 2) if case.summed else ("r0", 1)
+    nodes = 3 if case.summed else 2
     accepted = ""
     for axis in range(wanted[0][1].ndim):
         done = set()
         for looped in forms:
-            shrunk = forced(model, shapes, (result, axis, 3, looped))
+            shrunk = forced(model, shapes, ("y", axis, 3, looped))
             if shrunk is None or shrunk.regions[0].nodes < nodes or shrunk.regions[0].looped in done:
                 continue
             done.add(shrunk.regions[0].looped)
@@ -112,7 +113,7 @@ def check(case, model, inputs, runner, forms):
                 where = f"axis {axis}, {looped=}, at {[feed.shape for feed in feeds.values()]}"
                 np.testing.assert_allclose(in_pieces(feeds), expected, rtol=1e-4, atol=1e-4, strict=True, err_msg=where)
         accepted += str(axis) * bool(done)
-    assert accepted == case.axes
+    assert accepted == case.axes, f"it is split along {accepted!r}"
 
 
 def names_in_table(file, table):

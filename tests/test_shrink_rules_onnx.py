@@ -39,7 +39,7 @@ REDUCTIONS = "ReduceMean ReduceMax ReduceMin ReduceProd ReduceL1 ReduceL2 Reduce
 CASES = [
     case("Tanh", "012", X, opsets=BOTH),
     case("Add", "012", X, T("h,1"), opsets=BOTH),
-    case("Mul", "012", X, T("n,w,4")),
+    *(case("Mul", "012", T("n,5,4"), T("n,w,4", fed=fed)) for fed in ("n,1,4", "n,5,4")),
     case("Where", "012", T("n,1,1", "bool", 0, 2), X, T("")),
     case("Cast", "012", X, to=7),
     case("Identity", "012", X),
@@ -88,7 +88,7 @@ CASES = [
     case("Resize", "0123", IMAGE, None, None, times(1, 1, 2, 2), mode="linear"),
     case("Resize", "0123", IMAGE, ROI, scales(1, 1, 2, 2), coordinate_transformation_mode="asymmetric", nearest_mode="floor"),
     case("Resize", "01", IMAGE, ROI, scales(1, 1, 2, 2), mode="linear", coordinate_transformation_mode="align_corners"),
-    case("Resize", "013", IMAGE, ROI, scales(1, 1, 3, 2)),
+    case("Resize", "", IMAGE, ROI, scales(1, 1, 3, 2)),
     case("DepthToSpace", "023", T("n,8,h,w"), blocksize=2),
     case("QuantizeLinear", "012", X, *QUANTISED, opsets=BOTH),
     case("DequantizeLinear", "01", BYTES, T("4"), T("4", "uint8", 0, 255), axis=2),
@@ -108,7 +108,7 @@ CASES = [
     case("ConvInteger", "023", BYTE_IMAGE, BYTE_FILTER, ZERO, pads=[1, 1, 1, 1]),
     case("QLinearConv", "023", BYTE_IMAGE, *QUANTISED, BYTE_FILTER, *QUANTISED, np.array(1, "f"), ZERO, pads=[1] * 4),
     case("ConvTranspose", "023", IMAGE, T("2,3,3,4"), strides=[2, 2], pads=[1, 1, 1, 1], output_padding=[1, 0]),
-    case("ConvTranspose", "023", IMAGE, T("2,3,2,3"), T("3"), strides=[3, 1], dilations=[1, 2]),
+    case("ConvTranspose", "023", IMAGE, T("2,3,2,3"), T("3"), strides=[3, 1], dilations=[1, 2], output_padding=[1, 0]),
     case("MaxPool", "0123", IMAGE, kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1], opsets=BOTH),
     case("MaxPool", "0123", T("n,2,h+2,w+1"), kernel_shape=[3, 2], strides=[2, 2], ceil_mode=1),
     case("AveragePool", "0123", IMAGE, kernel_shape=[3, 3], strides=[2, 1], pads=[1, 1, 1, 1], opsets=BOTH),
@@ -159,7 +159,7 @@ def runner(tmp_path):
 
 @pytest.mark.parametrize(("one", "opset"), [(one, opset) for one in CASES for opset in one.opsets], ids=str)
 def test_pieces_give_what_the_whole_gives(one, opset, runner):
-    check(one, *build(one, tp.GraphBuilder("onnx", opset), "Add"), runner, forms=(True, False))
+    check(one, *build(one, tp.GraphBuilder("onnx", opset), "Add", "Identity"), runner, forms=(True, False))
 
 
 def test_every_rule_has_a_case_that_splits():

@@ -61,7 +61,7 @@ CASES = [
     *(case(f"aten.{op}.default", "012", T("n,8"), [-1, 2, 4]) for op in ("view", "_unsafe_view", "reshape")),
     case("aten.unflatten.int", "0123", TOKENS, 2, [2, 4]),
     case("aten.squeeze.dim", "01", T("n,1,h"), 1),
-    case("aten.flatten.using_ints", "01", T("n,2,h,4"), 1, 2),
+    case("aten.flatten.using_ints", "012", T("n,h,2,4"), 1, 2),
     case("aten.unsqueeze.default", "023", X, 1),
     case("aten.expand.default", "012", T("n,1,4"), [-1, 5, 4]),
     case("aten.permute.default", "012", X, [2, 0, 1]),
@@ -94,7 +94,7 @@ CASES = [
     case("aten.conv3d.default", "0234", T("n,2,4,h,w"), T("3,2,1,3,3"), None, [2, 1, 1], [0, 1, 1]),
     case("aten.convolution.default", "023", IMAGE, FILTER, None, [2, 2], [1, 1], [1, 1], False, [0, 0], 1),
     case("aten.convolution.default", "023", IMAGE, T("2,3,3,4"), None, [2, 2], [1, 1], [1, 1], True, [1, 0], 1),
-    case("aten.conv_transpose1d.default", "02", T("n,2,h"), T("2,3,2"), T("3"), [3]),
+    case("aten.conv_transpose1d.default", "02", T("n,2,h"), T("2,3,2"), T("3"), [3], [0], [1]),
     case("aten.conv_transpose2d.input", "023", IMAGE, T("2,3,4,3"), None, [2, 1], [1, 0], [0, 0], 1, [1, 2]),
     case("aten.max_pool2d.default", "023", IMAGE, [3, 3], [2, 2], [1, 1], [1, 1], True),
     case("aten.max_pool2d_with_indices.default", "023", T("n,2,h+1,w+1"), [2, 2], results=2),
@@ -127,7 +127,7 @@ def runner(model):
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
 @pytest.mark.parametrize("one", CASES, ids=str)
 def test_pieces_give_what_the_whole_gives(one):
-    check(one, *build(one, tp.GraphBuilder(), "aten.add.Tensor"), runner, forms=(False,))
+    check(one, *build(one, tp.GraphBuilder(), "aten.add.Tensor", "aten.clone"), runner, forms=(False,))
 
 
 def test_every_rule_has_a_case_that_splits():

@@ -43,12 +43,18 @@ CASES = [
     case("aten.native_layer_norm.default", "01", TOKENS, [8], WIDTH, WIDTH, 1e-5, results=3, summed=(0, 1)),
     case("aten.rms_norm.default", "01", TOKENS, [8], WIDTH),
     case("aten.group_norm.default", "0", T("n,4,h,w"), 2),
-    *(case(f"aten.{op}", "02", X, 1) for op in ("softmax.int", "log_softmax.int", "_safe_softmax.default", "cumsum.default")),
+    *(
+        case(f"aten.{op}", "02", X, 1)
+        for op in ("softmax.int", "log_softmax.int", "_safe_softmax.default", "cumsum.default")
+    ),
     *(case(f"aten.{op}.default", "01", X, -1, False) for op in ("_softmax", "_log_softmax")),
     case("aten.glu.default", "01", X),
     case("aten.slice.Tensor", "02", X, 1, 0, 9, 2),
     case("aten.narrow.default", "01", X, 2, 1, 2),
-    *(case(f"aten.{op}", "01", X, parts, 2, results=2, summed=(0, 1)) for op, parts in [("split.Tensor", 2), ("split_with_sizes.default", [2, 2]), ("chunk.default", 2)]),
+    *(
+        case(f"aten.{op}", "01", X, parts, 2, results=2, summed=(0, 1))
+        for op, parts in [("split.Tensor", 2), ("split_with_sizes.default", [2, 2]), ("chunk.default", 2)]
+    ),
     *(case(f"aten.{op}", "01", X, [1]) for op in ("sum.dim_IntList", "mean.dim", "amax.default", "logsumexp.default")),
     case("aten.sum.dim_IntList", "", X, [], True),
     case("aten.amin.default", "1", X, [0, -1], True),

@@ -30,7 +30,8 @@ fn list(numbers: &[i64]) -> Arg {
 /// A convolution, a transposed one or a padding, with any stride, dilation and ends.
 fn window(x: ValueId, is_onnx: bool, choices: &mut Choices) -> NodeSpec {
     let [kernel, stride, dilation] = [5, 3, 2].map(|most| 1 + choices.below(most) as i64);
-    let [before, after] = [(); 2].map(|()| if choices.one_in(16) { choices.extreme() } else { choices.below(3) as i64 });
+    let [before, after] =
+        [(); 2].map(|()| if choices.one_in(16) { choices.extreme() } else { choices.below(3) as i64 });
     let weight = Arg::Tensor(tensor(DType::Float32, &[2, 2, kernel], &vec![1; 4 * kernel as usize]));
     let call = |op: &str| NodeSpec::new(op).arg(Arg::Value(x));
     match (is_onnx, choices.below(3)) {
@@ -114,8 +115,11 @@ fn many_generated_graphs_are_rewritten_and_all_of_those_keep_their_shapes() {
     let rewritten = std::cell::Cell::new(0);
     crate::seeded::run(std::env::var("N").map_or(150, |n| n.parse().unwrap()), 200, |data| {
         let (settings, choices) = data.split_at(SETTINGS);
-        let models = stack(&mut Choices::new(choices)).into_iter().chain([super::graphs::model(&mut Choices::new(choices))]);
-        let ok = |model: &Model| std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| check(model, settings))).unwrap_or(false);
+        let models =
+            stack(&mut Choices::new(choices)).into_iter().chain([super::graphs::model(&mut Choices::new(choices))]);
+        let ok = |model: &Model| {
+            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| check(model, settings))).unwrap_or(false)
+        };
         rewritten.set(rewritten.get() + models.filter(ok).count());
     });
     assert!(rewritten.get() > 3000, "{} of 300 were rewritten", rewritten.get());

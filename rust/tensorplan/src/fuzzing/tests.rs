@@ -23,7 +23,8 @@ fn every_target_passes_on_seeded_inputs() {
         plans,
         operators,
         schedule,
-        save, shrink,
+        save,
+        shrink,
     ] {
         [0, 1, 40, 400].into_iter().for_each(|length| seeded::run(12, length, target));
     }

@@ -61,6 +61,8 @@ pub(crate) struct Split {
     /// Every result has those rows on that axis, and not only the first.
     pub all_results: bool,
     pub change: Change,
+    /// The runtime's kernel fails on a piece without rows.
+    pub refuses_empty: bool,
 }
 
 /// What a node costs beyond reading its operands and writing its results.
@@ -117,6 +119,10 @@ impl Split {
 
     pub(crate) fn for_all_results(self) -> Self {
         Self { all_results: true, ..self }
+    }
+
+    pub(crate) fn never_empty(self) -> Self {
+        Self { refuses_empty: true, ..self }
     }
 
     pub(crate) fn with(self, change: Change) -> Self {

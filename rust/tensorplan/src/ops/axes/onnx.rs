@@ -16,7 +16,8 @@ const STANDARD: &[AxisRow] = &[
         let first = site.axis_or("axis", -1, site.result.len())?;
         Some(broadcast(site, axis).filter(|_| axis < first)?.for_all_results())
     }),
-    light("InstanceNormalization GroupNormalization", batch_only),
+    light("InstanceNormalization", batch_only),
+    light("GroupNormalization", |site, axis| batch_only(site, axis).map(Split::never_empty)),
     light("Softmax LogSoftmax Hardmax", |site, axis| {
         // Before opset 13 they flatten every axis from the named one on.
         let along = site.axis_or("axis", if site.version < 13 { 1 } else { -1 }, site.result.len())?;
@@ -50,7 +51,8 @@ const STANDARD: &[AxisRow] = &[
     light("Pad", |site, axis| {
         let pads = site.ints("pads").or_else(|| site.ints(1)).filter(|_| site.arg(3).is_none())?;
         let ends = [*pads.get(axis)?, *pads.get(axis + site.result.len())?];
-        padded(site, axis, ends, site.text("mode").unwrap_or("constant"))
+        let mode = site.text("mode").unwrap_or("constant");
+        padded(site, axis, ends, mode).map(|split| Split { refuses_empty: mode == "wrap", ..split })
     }),
     light("Resize", resize),
     light("DepthToSpace", |site, axis| if axis < 2 { batch_only(site, axis) } else { enlarged(site, axis, 0) }),
@@ -65,7 +67,7 @@ const STANDARD: &[AxisRow] = &[
     heavy("Gemm", gemm, |site| last_dim(site, 0)),
     heavy(
         "Einsum",
-        |site, axis| einsum(site, axis, site.text("equation")?),
+        |site, axis| einsum(site, axis, site.text("equation")?).map(Split::never_empty),
         |site| einsum_depth(site, site.text("equation")?),
     ),
     heavy("Conv ConvInteger", |site, axis| convolution(site, axis, 1), |site| filter_size(site, 1)),
@@ -258,7 +260,9 @@ fn has_none_from(site: &Site, first: usize) -> bool {
 fn standard_attention(site: &Site, axis: usize) -> Option<Split> {
     let causal = site.int_or("is_causal", 0)? != 0;
     let is_windowed = site.node.arguments.iter().any(|argument| argument.name.contains("window"));
-    attention(site, axis, 3, causal || is_windowed).filter(|_| site.result.len() == 4 && has_none_from(site, 4))
+    attention(site, axis, 3, causal || is_windowed)
+        .map(Split::never_empty)
+        .filter(|_| site.result.len() == 4 && has_none_from(site, 4))
 }
 
 /// The batch axis of the arguments at these places, and of a bias, which may be broadcast.

@@ -85,7 +85,8 @@ impl Form for Onnx {
         // A loop beats pieces that are spelled out, unless it is slower or a test asks for them, with no usage. A reshape
         // can make only one of its dims empty.
         let may_be_empty = region.least == 0 && region.units.as_int().is_none();
-        if (!may_loop || slowed > 0.0 || usage.sink == 0) && !(may_be_empty && body.depth > 0) {
+        let needs_rows = body.depth > 0 || region.members.iter().any(|member| member.split.refuses_empty);
+        if (!may_loop || slowed > 0.0 || usage.sink == 0) && !(may_be_empty && needs_rows) {
             offers.extend(PRICES.unrolled(region, usage));
         }
         offers

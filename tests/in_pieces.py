@@ -58,7 +58,7 @@ def case(op, axes, /, *args, results=1, summed=(), opsets=(23,), **keywords):
     return Case(op, axes, args, keywords, results, summed, opsets)
 
 
-def build(case, builder, add, copy):
+def build(case, builder, add, copy, **layout):
     """The model, with its inputs by name. It ends in a `copy`, since no region ends in a view."""
     inputs, args = {}, []
 
@@ -76,15 +76,16 @@ def build(case, builder, add, copy):
     results = builder.call(case.op, *args, outputs=case.results, **keywords)
     results = [results] if case.results == 1 else results
     last = builder.call(add, *(results[index] for index in case.summed)) if case.summed else results[0]
-    return builder.build(builder.call(copy, last, name="y")), inputs
+    return builder.build(builder.call(copy, last, name="y", **layout)), inputs
 
 
 def forced(model, shapes, *levels):
     """The model with those regions, each within the one before: result, axis, pieces and whether looped."""
     try:
-        return shrink(model, (shapes, None, None), (None, None, levels), {"effort": 0})
+        shrunk = shrink(model, (shapes, None, None), (None, None, levels), {"effort": 0})
     except tp.NoFitError:
         return None
+    return None if shrunk.unchanged else shrunk
 
 
 def check(case, model, inputs, runner, forms):

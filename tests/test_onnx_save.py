@@ -187,6 +187,14 @@ def test_a_loop_that_gathers_pieces_in_a_sequence_runs(saved):
     assert_same(run(saved(b.build(b.call("ConcatFromSequence", pieces, axis=0))), X), [2 * X["x"]])
 
 
+def test_the_body_of_a_scan_states_the_rank_of_its_output(saved):
+    b = tp.GraphBuilder("onnx", opset=13)
+    body = b.subgraph(lambda row: b.call("Reshape", row, b.call("Shape", row)), tp.Fact("float32", ["n"]))
+    copy = saved(b.build(b.call("Scan", b.input("x", "float32", [2, "n"]), body=body, num_scan_inputs=1)))
+    assert dims(copy.graph.node[0].attribute[0].g.output[0]) == [None]
+    assert_same(run(copy, {"x": np.eye(2, dtype="f")}), [np.eye(2)])
+
+
 def test_what_onnx_cannot_hold_is_refused(tmp_path):
     b = tp.GraphBuilder("onnx")
     x = b.input("x", "float32", [1])

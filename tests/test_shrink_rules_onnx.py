@@ -31,11 +31,24 @@ def times(*factors):
     return lambda b, x, *_: b.call("Mul", b.call("Shape", x), ints(*factors))
 
 
+def doubled_height(b, x):
+    return b.call("Concat", ints(0, 0, 0, 0), times(0, 0, 1, 0)(b, x), axis=0)
+
+
 def ms(op, *args, **keywords):
     return case(f"com.microsoft.{op}", *args, **keywords)
 
 
-REDUCTIONS = "ReduceMean ReduceMax ReduceMin ReduceProd ReduceL1 ReduceL2 ReduceLogSumExp ReduceSumSquare".split()
+REDUCTIONS = [
+    "ReduceMean",
+    "ReduceMax",
+    "ReduceMin",
+    "ReduceProd",
+    "ReduceL1",
+    "ReduceL2",
+    "ReduceLogSumExp",
+    "ReduceSumSquare",
+]
 CASES = [
     case("Tanh", "012", X, opsets=BOTH),
     case("Add", "012", X, T("h,1"), opsets=BOTH),
@@ -82,6 +95,7 @@ CASES = [
     case("Pad", "0123", IMAGE, ints(0, 0, 1, 2, 0, 0, 2, 0), mode="edge"),
     case("Pad", "0123", T("n,2,h+2,w+2"), ints(0, 0, 2, 0, 0, 0, 1, 2), mode="reflect"),
     case("Pad", "013", T("n,2,h+2,w"), ints(0, 0, 1, 0, 0, 0, 1, 0), mode="wrap"),
+    case("Pad", "013", IMAGE, doubled_height),
     case("Resize", "0123", IMAGE, ROI, scales(1, 1, 2, 4), opsets=BOTH),
     case("Resize", "0123", IMAGE, ROI, scales(1, 1, 2, 2), mode="linear"),
     case("Resize", "0123", IMAGE, ROI, scales(1, 1, 2, 2), mode="cubic"),
@@ -214,5 +228,6 @@ def test_every_rule_has_a_case_that_splits():
 )
 def test_draws_and_unknown_operators_stay_whole(op, args):
     b = tp.GraphBuilder("onnx")
-    model = b.build(b.call(op, b.input("x", "float32", ["n"]), *args, name="y", facts=tp.Fact("float32", ["n"])))
+    x = b.call("Neg", b.input("x", "float32", ["n"]))
+    model = b.build(b.call(op, x, *args, name="y", facts=tp.Fact("float32", ["n"])))
     assert forced(model, {"x": (6,)}, ("y", 0, 3, False)) is None

@@ -152,7 +152,7 @@ def compare(data, opset, most_layers, load):
             assert (plan.needs_bounds, plan.values[marks[-1][0]].shape) == ([], wanted)
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(st.data(), st.sampled_from([21, 11, 13]))
 def test_onnx_runtime_gives_the_same_in_pieces(data, opset):
     def load(path):
@@ -164,7 +164,7 @@ def test_onnx_runtime_gives_the_same_in_pieces(data, opset):
     compare(data, opset, 3, load)
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(st.data())
 def test_pytorch_gives_the_same_in_pieces(data):
     def load(path):

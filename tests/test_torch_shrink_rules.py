@@ -15,6 +15,7 @@ from tensorplan.runtime._program import Read, prepare  # noqa: E402
 X, IMAGE, TOKENS, HEADS = T("n,h,4"), T("n,2,h,w"), T("n,h,8"), T("n,4,h,4")
 FILTER, CHANNELS, WIDTH, KEYS = T("3,2,3,3"), T("2", low=1, high=2), T("8"), T("n,4,w,4")
 STATISTICS = (CHANNELS,) * 4
+ROW_MAJOR = tp.Named("memory_format", "contiguous_format")
 DOUBLE = tp.Named("dtype", "float64")
 
 
@@ -25,6 +26,9 @@ def size(axis, factor=1):
 UNARY = "relu relu6 hardtanh leaky_relu silu gelu hardswish hardsigmoid sigmoid tanh elu alias detach contiguous sin"
 CASES = [
     *(case(f"aten.{op}.default", "012", X) for op in UNARY.split()),
+    *(case(f"aten.{op}_like.default", "012", X) for op in ("zeros", "ones")),
+    case("aten.full_like.default", "012", X, 7.0),
+    case("aten.empty_like.default", "01", T("n,h,0")),
     case("aten.to.dtype", "012", X, DOUBLE),
     case("aten._to_copy.default", "012", X, dtype=DOUBLE),
     case("aten.type_as.default", "012", X, T("n", "float64")),
@@ -133,7 +137,8 @@ def runner(model):
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
 @pytest.mark.parametrize("one", CASES, ids=str)
 def test_pieces_give_what_the_whole_gives(one):
-    check(one, *build(one, tp.GraphBuilder(), "aten.add.Tensor", "aten.clone"), runner, forms=(False,))
+    model, inputs = build(one, tp.GraphBuilder(), "aten.add.Tensor", "aten.clone", memory_format=ROW_MAJOR)
+    check(one, model, inputs, runner, forms=(False,))
 
 
 def test_every_rule_has_a_case_that_splits():

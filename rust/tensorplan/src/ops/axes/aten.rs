@@ -8,6 +8,7 @@ use crate::sym::Expr;
 
 const ROWS: &[AxisRow] = &[
     light("alias detach contiguous to _to_copy type_as dropout", same_axis),
+    light("full_like zeros_like ones_like empty_like", same_axis),
     light("relu relu6 hardtanh leaky_relu silu gelu hardswish hardsigmoid sigmoid tanh elu clamp clamp_min", broadcast),
     light("add sub mul div masked_fill", broadcast),
     light("prelu _native_batch_norm_legit_no_training", |site, axis| same_axis(site, axis).filter(|_| axis != 1)),

@@ -49,8 +49,8 @@ const STANDARD: &[AxisRow] = &[
     }),
     light("Gather", |site, axis| gathered(site, axis, 0, 1, site.axis_or("axis", 0, site.rank(0)?)?)),
     light("Pad", |site, axis| {
-        let pads = site.ints("pads").or_else(|| site.ints(1)).filter(|_| site.arg(3).is_none())?;
-        let ends = [*pads.get(axis)?, *pads.get(axis + site.result.len())?];
+        let pads = site.numbers("pads").or_else(|| site.numbers(1)).filter(|_| site.arg(3).is_none())?;
+        let ends = [pads.get(axis)?.as_int()?, pads.get(axis + site.result.len())?.as_int()?];
         let mode = site.text("mode").unwrap_or("constant");
         padded(site, axis, ends, mode).map(|split| Split { refuses_empty: mode == "wrap", ..split })
     }),

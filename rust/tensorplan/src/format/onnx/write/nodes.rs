@@ -164,10 +164,7 @@ impl Writer<'_> {
         let graph = self.model.graph;
         let body = self.body(id, false)?;
         let mut declarations = match &self.model.changes {
-            Some(changes) => {
-                let is_loop_body = owner.is_some_and(|owner| graph.op(owner).is_called("Loop"));
-                self.declarations(changes, id, &body.outputs, is_loop_body)?
-            }
+            Some(changes) => self.declarations(changes, id, &body.outputs, owner)?,
             None => super::values::Declarations::of(source)?,
         };
         if let Some((facts, types)) = self.shapes.as_ref().filter(|_| id == BlockId::ROOT) {

@@ -12,7 +12,7 @@ use super::wire::{self, Message, all, one};
 use crate::error::Result;
 use crate::format::Changes;
 use crate::format::onnx::proto::{self, decode};
-use crate::ir::{BlockId, DType, Fact, ValueId};
+use crate::ir::{BlockId, DType, Fact, NodeId, ValueId};
 use crate::sym::Expr;
 
 /// The `ValueInfoProto`s of a graph.
@@ -80,24 +80,29 @@ impl Writer<'_> {
         Ok([all(tag::GRAPH_INITIALIZER, dense), all(tag::GRAPH_SPARSE_INITIALIZER, sparse)])
     }
 
-    /// The declarations of an edited block, whose outputs go by these names.
+    /// The declarations of an edited block, whose outputs go by these names. `owner` is the node that runs it.
     pub(super) fn declarations(
         &self,
         changes: &Changes,
         block: BlockId,
         output_names: &[String],
-        is_loop_body: bool,
+        owner: Option<NodeId>,
     ) -> Result<Declarations> {
+        let is_body_of = |op: &str| owner.is_some_and(|owner| self.model.graph.op(owner).is_called(op));
         let outputs = self.model.graph[block].output_values().zip(output_names).map(|(value, name)| {
             let info = self.mentions(value).and_then(Mentions::any_type);
+            // ONNX Runtime runs no scan whose body does not state the rank of each output.
+            let found = &changes.facts[value];
+            let rank = found.rank().filter(|_| is_body_of("Scan"));
+            let ranked = rank.map(|rank| Fact::tensor(found.dtype, vec![Expr::UNKNOWN; rank]));
             match block == BlockId::ROOT {
                 true => self.model_output(changes, value, info),
-                false => self.passed(changes, value, info, None),
+                false => self.passed(changes, value, info, ranked.as_ref()),
             }
             .and_then(|info| named(&info, name))
         });
         Ok(Declarations {
-            inputs: self.inputs(changes, block, is_loop_body)?,
+            inputs: self.inputs(changes, block, is_body_of("Loop"))?,
             outputs: outputs.collect::<Result<_>>()?,
             value_info: self.value_info(changes, block)?,
         })
@@ -151,7 +156,8 @@ impl Writer<'_> {
         }
     }
 
-    /// An input or output of a subgraph. Its node gives it a shape, which may differ from run to run.
+    /// An input or output of a subgraph. Its node gives it a shape, which may differ from run to run, so without a
+    /// declared one it has just its dtype, or else the type that is `fixed` for it.
     fn passed(&self, changes: &Changes, value: ValueId, info: Option<&Bytes>, fixed: Option<&Fact>) -> Result<Bytes> {
         let has_shape = self.model.graph[value].declared.as_ref().is_some_and(|declared| declared.rank().is_some());
         if let Some(info) = self.annotation(changes, value, info)?.filter(|_| has_shape || fixed.is_none()) {

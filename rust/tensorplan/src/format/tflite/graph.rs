@@ -199,11 +199,11 @@ impl<'a> Reader<'a> {
         if is_root {
             self.add_resources()?;
         }
-        for position in 0..operators.len() {
+        for (position, operator) in operators.iter().enumerate() {
             self.node(id, position, &results, &mut values).map_err(|error| match error.kind() {
                 // A limit concerns the whole model, and that on depth would name a place at every level.
                 crate::ErrorKind::Limit => error,
-                _ => error.at(format!("operator {position} ({})", self.file.codes[operators[position].code])),
+                _ => error.at(format!("operator {position} ({})", self.file.codes[operator.code])),
             })?;
         }
         let output = |&index: &usize| {

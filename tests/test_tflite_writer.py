@@ -134,6 +134,14 @@ def test_a_custom_operator_at_the_peak_leaves_the_file_unchanged():
     assert (stored(16), stored(8192)) == ("plan", "unchanged")
 
 
+def test_working_memory_is_left_for_the_runtime_to_place():
+    net = Net()
+    x = net.conv(net.op("RELU", net.input(1, 32, 32, 16)), 1)
+    model = tp.load(net.finish(net.op("Mine", x, net.tensor([64]))))
+    report = tflite.report(model, model.plan())
+    assert (report.stored, report.head_bytes) == ("plan", 16384 + 1024 + 64)
+
+
 def test_loops_branches_and_resources_run_the_same_with_a_plan(judge):
     net = Net("float32")
     start, test, body, branch = (Net("float32", seed, net) for seed in range(4))

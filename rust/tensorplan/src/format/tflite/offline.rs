@@ -176,8 +176,11 @@ pub(crate) fn prepare(writing: &Writing, source: &Source, offsets: Option<Offset
         // The runtime places the tensors of other subgraphs, in the room that the plan keeps free for them.
         let others = old.subgraphs.iter().skip(1).flat_map(|subgraph| &subgraph.tensors).map(|_| Ok(-1));
         let offline: Result<Vec<i32>, _> = writer.values().map(offset).chain(others).collect();
-        let offline =
+        let mut offline =
             offline.map_err(|_| err!(Overflow, "an offline plan's offsets have 31 bits, and this plan needs more"))?;
+        // The runtime counts working memory, which no operator gives, as live from the start, so it must place that itself.
+        let unwritten = old_lifetimes.requests.iter().filter(|request| request.first == 0 && !is_edited);
+        unwritten.filter_map(|request| request.tensor).for_each(|tensor| offline[tensor] = -1);
         let planned = judge(Stored::Plan, Some(&offline))?;
         if planned.1.is_sure && planned.1.arena_change_bytes + MARGIN <= best.1.arena_change_bytes {
             best = planned;

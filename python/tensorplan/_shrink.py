@@ -61,7 +61,8 @@ class Shrunk:
 
 
 def _region(fields: dict[str, Any]) -> Region:
-    return Region(**fields | {"modules": tuple(fields["modules"]), "inner": tuple(map(_region, fields["inner"]))})
+    fields.update(modules=tuple(fields["modules"]), inner=tuple(map(_region, fields["inner"])))
+    return Region(**fields)
 
 
 class Shrinking:

@@ -6,7 +6,7 @@ Every tensor is a buffer; one that is not to be planned has no bytes, and only t
 
 import operator
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from executorch.exir import memory
@@ -37,7 +37,7 @@ class Bodies(NamedTuple):
 def subgraphs(node: Node) -> list[GraphModule]:
     if node.target not in _CONTROL_FLOW:
         return []
-    names = [operand.target for operand in node.all_input_nodes if operand.op == "get_attr"]
+    names = [str(operand.target) for operand in node.all_input_nodes if operand.op == "get_attr"]
     attributes = [getattr(node.graph.owning_module, name) for name in names]
     return [attribute for attribute in attributes if isinstance(attribute, GraphModule)]
 
@@ -127,7 +127,7 @@ class Lowered:
     def _add_name(self, node: Node) -> None:
         self._waits_for[node] = self._earlier_steps(node)
         if node.target is memory.view:
-            held = self._of_node[node.args[0]]
+            held = self._of_node[cast(Node, node.args[0])]
             if len(held) > 1 and node.meta["spec"].is_static_shape_tensor:
                 # A branch's result is not at its planned offset. A view with no offset finds its base when it runs.
                 node.meta["spec"] = TensorSpec(node.meta["spec"].dtype, torch.Size(node.meta["spec"].shape))
@@ -136,7 +136,7 @@ class Lowered:
             self._of_node[node] = self._tensors(node)
         elif node.target is operator.getitem:
             # The stock pass makes an in-place kernel's results its operands, but forgets those that are picked out.
-            node.meta["spec"] = node.args[0].meta["spec"][node.args[1]]
+            node.meta["spec"] = cast(Node, node.args[0]).meta["spec"][node.args[1]]
             self._of_node[node] = self._tensors(node)
         else:
             self._of_node[node] = []

@@ -1,6 +1,7 @@
 """What ExecuTorch's kernels do besides reading their operands and writing their results."""
 
 from collections.abc import Iterator
+from typing import Any, cast
 
 import torch
 from executorch.exir.delegate import executorch_call_delegate
@@ -30,13 +31,15 @@ def has_hidden_effects(node: Node) -> bool:
     described = schema(node)
     if described is None:
         return is_opaque(node)
-    return described.name.partition("::")[0] not in _DESCRIBED or torch.Tag.nondeterministic_seeded in node.target.tags
+    is_random = torch.Tag.nondeterministic_seeded in cast(Any, node.target).tags
+    return is_random or described.name.partition("::")[0] not in _DESCRIBED
 
 
 def is_opaque(node: Node) -> bool:
     """Whether nothing says which of its operands it changes."""
     if node.target is executorch_call_delegate:
-        return getattr(node.graph.owning_module, node.args[0].target).backend_id not in _PURE_BACK_ENDS
+        lowered = getattr(node.graph.owning_module, str(cast(Node, node.args[0]).target))
+        return lowered.backend_id not in _PURE_BACK_ENDS
     return schema(node) is None
 
 

@@ -47,12 +47,14 @@ class _Placed(NamedTuple):
     specs: list[TensorSpec]
 
 
-class PlanningPass(MemoryPlanningPass):
+class PlanningPass(MemoryPlanningPass):  # type: ignore[misc]  # ExecuTorch publishes no types.
     """Takes the place of `MemoryPlanningPass`, and takes its keywords.
 
     With `in_place`, elementwise kernels and batch norm write over an operand that dies there. ExecuTorch's portable
     and optimized kernels allow that; another kernel library may not. `effort` scales the searches' work budgets.
     """
+
+    memory_planning_algo: Any
 
     def __init__(self, in_place: bool = False, *, effort: float = 1.0, **options: Any) -> None:
         _check_release(version.__version__)

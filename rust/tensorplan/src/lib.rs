@@ -58,14 +58,17 @@ mod watch;
 /// The type of [`Tensor::data`]: shared bytes that keep the file's map alive.
 pub use bytes::Bytes;
 pub use error::{Error, ErrorKind, Hint, Location, Result};
-pub use format::*;
+pub use format::Format;
 pub use ir::{
     Arg, Argument, Block, BlockId, DType, Device, Fact, Graph, InputRole, Layout, MemoryFormat, Node, NodeId, OpName,
     Operand, OutputRole, Provenance, Signature, Spec, Tensor, Value, ValueId, ValueKind, Weight, WeightKind, Weights,
 };
 pub use limits::Limits;
 pub use model::{LoadOptions, Model};
-pub use plan::*;
+pub use plan::{
+    BlockPlan, BoundSizes, Buffer, Counted, DynamicPlan, Fit, Footprint, Growth, Peak, Place, Placement, Plan,
+    PlanOptions, State, SubgraphPlan, WeightNodes,
+};
 pub use shapes::{
     Bindings, Call, CallEffects, CallOperand, Entry, Facts, ShapeProgram, Shapes, Size, Source, supported_operators,
 };

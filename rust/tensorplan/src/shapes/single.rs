@@ -14,6 +14,7 @@ use crate::sym::{Expr, Origin, Range};
 /// One argument of a [`Call`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
+#[expect(clippy::large_enum_variant, reason = "callers build `Fact(fact)`, which a box would break")]
 pub enum Operand {
     /// A tensor or a symbolic number. An ATen tensor without strides is taken to be contiguous.
     Fact(Fact),

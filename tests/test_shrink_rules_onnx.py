@@ -110,7 +110,7 @@ CASES = [
         nearest_mode="floor",
     ),
     case("Resize", "01", IMAGE, ROI, scales(1, 1, 2, 2), mode="linear", coordinate_transformation_mode="align_corners"),
-    case("Resize", "", IMAGE, ROI, scales(1, 1, 3, 2)),
+    case("Resize", "013", IMAGE, ROI, scales(1, 1, 3, 2)),
     case("DepthToSpace", "023", T("n,8,h,w"), blocksize=2),
     case("QuantizeLinear", "012", X, *QUANTISED, opsets=BOTH),
     case("DequantizeLinear", "01", BYTES, T("4"), T("4", "uint8", 0, 255), axis=2),

@@ -1,12 +1,14 @@
 """The table of operators against the schemas of the PyTorch that is installed."""
 
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-torch = pytest.importorskip("torch")
-script = runpy.run_path(str(Path(__file__).parent.parent / "scripts/make_aten_table.py"))
+pytest.importorskip("torch")
+SCRIPT = str(Path(__file__).parent.parent / "scripts/make_aten_table.py")
 
 
 def by_name(table):
@@ -14,7 +16,10 @@ def by_name(table):
 
 
 def test_the_table_says_what_the_schemas_say():
-    ours, theirs = by_name(script["TABLE"].read_text()), by_name(script["table"]())
+    # In a process of its own, since ExecuTorch and torchao register operators again when other tests import them.
+    code = "import runpy, sys; print(runpy.run_path(sys.argv[1])['table'](), end='')"
+    made = subprocess.run([sys.executable, "-c", code, SCRIPT], capture_output=True, text=True, check=True).stdout
+    ours, theirs = by_name(runpy.run_path(SCRIPT)["TABLE"].read_text()), by_name(made)
     assert len(theirs) > 3000
     # Importing the compiler adds prims of its own, which no export holds.
     compared = [name for name in theirs if name in ours or not name.startswith("prims.")]

@@ -71,7 +71,7 @@ impl<'a> Copier<'a> {
 
     fn define(&mut self, old: ValueId) -> Result<ValueId> {
         let value = &self.draft[old];
-        let new = self.builder.define(&value.name)?;
+        let new = self.builder.define_shared(value.name.clone())?;
         self.values.insert(old, new);
         self.builder.set_value_origin(new, value.origin);
         self.assumed.extend(self.draft_assumed.get(&old).map(|fact| (new, fact.clone())));
@@ -101,6 +101,7 @@ impl<'a> Copier<'a> {
     fn block(&mut self, id: BlockId, inputs: &[Arg], outputs: &[Arg]) -> Result<Vec<Arg>> {
         let (draft, block) = (self.draft, &self.draft[id]);
         self.builder.reserve(inputs.len() + block.nodes.len());
+        self.values.reserve(inputs.len() + block.nodes.len());
         for input in inputs {
             let input = map_leaves(input, &mut |leaf| match *leaf {
                 Arg::Value(value) => self.define(value).map(Arg::Value),

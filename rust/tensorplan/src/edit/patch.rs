@@ -7,12 +7,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::copy::map_leaves;
 use super::revision::{find, spread};
-use super::{Builder, Edited, NodeSpec, Revision, Subject, at_every_size, disagree};
-use crate::alias::{Storages, Uses, versions_seen};
+use super::{Builder, Draft, Edited, NodeSpec, Revision, Subject, at_every_size, disagree};
+use crate::alias::{Storages, versions_seen};
 use crate::error::{Result, bail, ensure};
 use crate::format::Format;
 use crate::ir::{Arg, BlockId, Fact, InputRole, NodeId, OutputRole, Signature, Spec, ValueId};
 use crate::shapes::{Analysis, Source};
+use crate::table::Table;
 
 pub(crate) struct Batch {
     builder: Builder,
@@ -21,7 +22,7 @@ pub(crate) struct Batch {
     /// For each result of those, that node.
     anchors: FxHashMap<ValueId, Option<NodeId>>,
     /// The place of each top-level node in the valid order.
-    ranks: FxHashMap<NodeId, usize>,
+    ranks: Table<NodeId, usize>,
     redirects: FxHashMap<ValueId, ValueId>,
     /// The values that it has named.
     named: FxHashMap<Arc<str>, ValueId>,
@@ -29,11 +30,14 @@ pub(crate) struct Batch {
 
 impl Batch {
     pub(crate) fn new(subject: Subject, format: Format) -> Result<Self> {
+        let graph = &subject.computation.graph;
+        let mut ranks = Table::filled(0, graph.nodes.len());
+        graph.root().sorted.iter().enumerate().for_each(|(rank, &node)| ranks[node] = rank);
         Ok(Self {
             builder: Builder::extending(subject, format)?,
             added: FxHashMap::default(),
             anchors: FxHashMap::default(),
-            ranks: subject.computation.graph.root().sorted.iter().copied().zip(0..).collect(),
+            ranks,
             redirects: FxHashMap::default(),
             named: FxHashMap::default(),
         })
@@ -62,7 +66,7 @@ impl Batch {
         let Some(id) = self.builder.draft[BlockId::ROOT].nodes.pop() else { bail!(Graph, "the node was lost") };
         let draft = &self.builder.draft;
         let anchor = |value: &ValueId| self.anchors.get(value).copied().unwrap_or(draft[*value].producer);
-        let latest = self.builder.reads(&draft[id]).iter().filter_map(anchor).max_by_key(|node| self.ranks.get(node));
+        let latest = self.builder.reads(&draft[id]).iter().filter_map(anchor).max_by_key(|node| self.ranks.get(*node));
         self.added.entry(latest).or_default().push(id);
         self.anchors.extend(results.iter().map(|&result| (result, latest)));
         self.named.extend(results.iter().map(|&result| (draft[result].name.clone(), result)));
@@ -122,9 +126,10 @@ impl Batch {
         Ok(())
     }
 
-    pub(crate) fn apply(&self, subject: Subject) -> Result<Edited> {
+    pub(crate) fn apply(mut self, subject: Subject) -> Result<Edited> {
         let graph = &*subject.computation.graph;
-        let mut revision = Revision::with(subject, self.builder.draft.clone());
+        let draft = std::mem::replace(&mut self.builder.draft, Draft::new(graph.dialect));
+        let mut revision = Revision::with(subject, draft);
         revision.assumed.clone_from(&self.builder.assumed);
         if self.redirects.is_empty() && self.added.is_empty() {
             graph.blocks.iter().for_each(|(id, block)| revision.graph[id].nodes.clone_from(&block.nodes));
@@ -135,10 +140,10 @@ impl Batch {
             after(None).chain(old.flat_map(|node| [node].into_iter().chain(after(Some(node))))).collect();
 
         let change = |leaf: &Arg| Some(Arg::Value(self.resolve(leaf.as_value()?)));
-        let uses = Uses::new(graph);
-        let old_values = self.redirects.keys().filter(|value| !self.anchors.contains_key(value));
-        for reader in old_values.flat_map(|&value| uses.readers(value)).collect::<FxHashSet<_>>() {
-            revision.graph[*reader].rewrite(&change)?;
+        for (id, node) in graph.nodes.iter() {
+            if node.inputs.iter().any(|input| self.redirects.contains_key(input)) {
+                revision.graph[id].rewrite(&change)?;
+            }
         }
         for (id, _) in graph.blocks.iter() {
             for output in &mut revision.graph[id].outputs {
@@ -146,7 +151,7 @@ impl Batch {
             }
         }
         self.follow_names(subject, &mut revision);
-        self.forget_records(&subject.computation.symbolic()?.1, &mut revision)?;
+        self.forget_records(&subject.computation.symbolic()?.1, &mut revision);
         let edited = revision.finish()?;
         if self.redirects.is_empty() { Ok(edited) } else { in_valid_order(edited) }
     }
@@ -154,7 +159,7 @@ impl Batch {
     /// Gives the signature and the weights the names that the top level's inputs and outputs now have.
     fn follow_names(&self, subject: Subject, revision: &mut Revision) {
         let graph = &*subject.computation.graph;
-        let now = |value: ValueId| self.builder.draft[value].name.clone();
+        let now = |value: ValueId| revision.graph[value].name.clone();
         let changed =
             |old: ValueId, new: ValueId| Some((graph[old].name.clone(), now(new))).filter(|names| names.0 != names.1);
         let inputs: Vec<_> =
@@ -180,12 +185,12 @@ impl Batch {
     }
 
     /// Drops what the file says of the values after a replaced one, as far as it may not hold any more.
-    fn forget_records(&self, analysis: &Analysis, revision: &mut Revision) -> Result<()> {
+    fn forget_records(&self, analysis: &Analysis, revision: &mut Revision) {
         let graph = &*analysis.graph;
         let mut laid_otherwise = FxHashSet::default();
         let mut sized_otherwise = FxHashSet::default();
         for &from in self.redirects.keys().filter(|value| !self.anchors.contains_key(value)) {
-            let (was, is) = (self.builder.fact(from)?, self.builder.fact(self.resolve(from))?);
+            let (was, is) = (&self.builder.facts[from], &self.builder.facts[self.resolve(from)]);
             if was == is {
                 continue;
             } else if !was.is_complete() || !is.is_complete() || was.contents() != is.contents() {
@@ -212,7 +217,6 @@ impl Batch {
                 declared.map(|record| Arc::new(Fact { strides: None, offset: Default::default(), ..record.clone() }));
         }
         after(sized_otherwise).into_iter().for_each(|value| revision.graph[value].declared = None);
-        Ok(())
     }
 }
 

@@ -78,8 +78,13 @@ impl GraphBuilder {
 
     /// A new value of the current block. It must become an input, a constant or a node's output.
     pub(crate) fn define(&mut self, name: &str) -> Result<ValueId> {
-        ensure!(self.block().find(name).is_none(), Graph, "{name:?} is defined twice");
-        let (block, name) = (self.current(), Arc::<str>::from(name));
+        self.define_shared(name.into())
+    }
+
+    /// [`Self::define`], with a name that another graph has too.
+    pub(crate) fn define_shared(&mut self, name: Arc<str>) -> Result<ValueId> {
+        ensure!(self.block().find(&name).is_none(), Graph, "{name:?} is defined twice");
+        let block = self.current();
         let slot = u32::try_from(self.block().values.len()).unwrap_or(u32::MAX);
         let origin = u32::try_from(self.graph.values.len()).ok().map(ValueId);
         let value = Value {

@@ -138,12 +138,12 @@ impl Patch {
         self.batch.rename(self.model.subject()?, value, name)
     }
 
-    /// The model with the edits so far. The patch can go on.
+    /// The model with all its edits.
     ///
     /// # Errors
     /// If together they make a cycle, put a value out of scope, or move a node past a write or random draw that matters
     /// to it.
-    pub fn apply(&self) -> Result<Model> {
+    pub fn apply(self) -> Result<Model> {
         Ok(self.model.edited(self.batch.apply(self.model.subject()?)?))
     }
 }

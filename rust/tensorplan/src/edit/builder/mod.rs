@@ -17,7 +17,7 @@ use super::{Draft, Subject, disagree, operand};
 use crate::error::{Result, ensure, err};
 use crate::format::{Format, Loaded, Program};
 use crate::ir::{
-    Arg, Argument, BlockId, Contents, DType, Dialect, Fact, GraphBuilder, InputRole, OpId, OpName, OutputRole,
+    Arg, Argument, BlockId, Contents, DType, Dialect, Fact, Graph, GraphBuilder, InputRole, OpId, OpName, OutputRole,
     Signature, Spec, Storage, Table, Tensor, Value, ValueId, Weight, WeightKind,
 };
 use crate::limits::Limits;
@@ -74,7 +74,7 @@ impl NodeSpec {
 /// ```
 pub struct Builder {
     pub(super) draft: Draft,
-    facts: Table<ValueId, Arc<Fact>>,
+    pub(super) facts: Table<ValueId, Arc<Fact>>,
     pub(super) assumed: Assumed,
     sizes: Sizes,
     /// The blocks under construction, innermost last.
@@ -82,6 +82,8 @@ pub struct Builder {
     /// The subgraphs that are complete, with the outer values that each reads.
     closed: FxHashMap<BlockId, Vec<ValueId>>,
     pub(super) taken: FxHashSet<Arc<str>>,
+    /// The graph that it goes on from, whose top-level names are taken too.
+    base: Option<Arc<Graph>>,
     /// For each stem, how many names have been made from it.
     made: FxHashMap<String, usize>,
     /// What each input of the top level is: a weight of some kind, or the caller's.
@@ -111,6 +113,7 @@ impl Builder {
             open: vec![BlockId::ROOT],
             closed: FxHashMap::default(),
             taken: FxHashSet::default(),
+            base: None,
             made: FxHashMap::default(),
             kinds: FxHashMap::default(),
             lifted: FxHashSet::default(),
@@ -127,11 +130,13 @@ impl Builder {
     pub(super) fn extending(Subject { computation, .. }: Subject, format: Format) -> Result<Self> {
         let graph = &*computation.graph;
         let (solution, analysis) = computation.symbolic()?;
+        let inner = graph.values.values().iter().filter(|value| value.block != BlockId::ROOT);
         let mut this = Self {
             draft: Draft::of(graph),
             facts: analysis.facts.clone(),
             assumed: computation.assumed.clone(),
-            taken: graph.values.iter().map(|(_, value)| value.name.clone()).collect(),
+            taken: inner.map(|value| value.name.clone()).collect(),
+            base: Some(computation.graph.clone()),
             opsets: graph.ops.iter().map(|(_, op)| (op.domain.to_string(), op.version)).collect(),
             registry: computation.registry.clone(),
             limits: computation.limits,
@@ -384,9 +389,13 @@ impl Builder {
         self.open.last().copied().unwrap_or(BlockId::ROOT)
     }
 
+    fn is_taken(&self, name: &str) -> bool {
+        self.taken.contains(name) || self.base.as_ref().is_some_and(|graph| graph.root().find(name).is_some())
+    }
+
     fn check_free(&self, name: &str) -> Result<()> {
         ensure!(!name.is_empty(), Usage, "a name cannot be empty");
-        ensure!(!self.taken.contains(name), Graph, "{name:?} is defined twice");
+        ensure!(!self.is_taken(name), Graph, "{name:?} is defined twice");
         Ok(())
     }
 
@@ -413,12 +422,11 @@ impl Builder {
 
     /// Free names such as `add`, `add_1`.
     fn make_names(&mut self, stem: &str, count: usize) -> Vec<Arc<str>> {
-        let name = |number: usize| Arc::from(if number == 0 { stem.into() } else { format!("{stem}_{number}") });
-        let first = self.made.entry(stem.into()).or_default();
-        while self.taken.contains(&name(*first)) {
-            *first += 1;
-        }
-        (*first..).map(name).filter(|name| !self.taken.contains(name)).take(count).collect()
+        let name = |number: usize| Arc::<str>::from(if number == 0 { stem.into() } else { format!("{stem}_{number}") });
+        let from = self.made.get(stem).copied().unwrap_or(0);
+        let first = (from..).find(|&number| !self.is_taken(&name(number))).unwrap_or(from);
+        self.made.insert(stem.into(), first);
+        (first..).map(name).filter(|name| !self.is_taken(name)).take(count).collect()
     }
 
     fn define(&mut self, block: BlockId, name: Arc<str>, fact: Fact) -> Result<ValueId> {

@@ -9,7 +9,7 @@ use tensorplan::DynamicPlan;
 use crate::boundary::{Text, answer, at, given, owned, owned_text, release, utf8};
 use crate::model::tp_model;
 use crate::options::tp_options;
-use crate::plan::tp_plan;
+use crate::plan::{planning, tp_plan};
 use crate::sizes::tp_sizes;
 use crate::status::tp_status;
 
@@ -35,7 +35,7 @@ pub extern "C" fn tp_dynamic_plan_new(
 ) -> tp_status {
     answer(dynamic, || {
         let (model, ranges) = (&given(model, "model")?.model, &given(ranges, "ranges")?.0);
-        model.dynamic_plan(ranges, &options.unwrap_or(&tp_options::default()).0).map(tp_dynamic_plan::owned)
+        model.dynamic_plan(ranges, &planning(options, model)?).map(tp_dynamic_plan::owned)
     })
 }
 

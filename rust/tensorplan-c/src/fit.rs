@@ -7,7 +7,7 @@ use tensorplan::{Counted, ErrorKind};
 use crate::boundary::{answer, fail, given};
 use crate::model::tp_model;
 use crate::options::tp_options;
-use crate::plan::tp_plan;
+use crate::plan::{planning, tp_plan};
 use crate::sizes::tp_sizes;
 use crate::status::tp_status;
 
@@ -47,7 +47,7 @@ pub extern "C" fn tp_model_fit(
         parts.inputs = counted & TP_COUNT_INPUTS != 0;
         parts.outputs = counted & TP_COUNT_OUTPUTS != 0;
         let model = &given(model, "model")?.model;
-        let fit = model.fit(budget, &given(sizes, "sizes")?.0, parts, &options.unwrap_or(&tp_options::default()).0)?;
+        let fit = model.fit(budget, &given(sizes, "sizes")?.0, parts, &planning(options, model)?)?;
         Ok((fit.size, (fit.proved.into(), tp_plan::owned(fit.plan))))
     })
 }

@@ -95,9 +95,7 @@ pub extern "C" fn tp_plan_new(
 ) -> tp_status {
     answer(plan, || {
         let model = &given(model, "model")?.model;
-        model
-            .plan(&sizes.unwrap_or(&tp_sizes::default()).0, &options.unwrap_or(&tp_options::default()).0)
-            .map(tp_plan::owned)
+        model.plan(&sizes.unwrap_or(&tp_sizes::default()).0, &planning(options, model)?).map(tp_plan::owned)
     })
 }
 
@@ -332,4 +330,12 @@ pub extern "C" fn tp_plan_missing_bound(
     name: Option<&mut MaybeUninit<*const c_char>>,
 ) -> tp_status {
     answer(name, || at(&given(plan, "plan")?.details().needs_bounds, index, "missing bound")?.pointer())
+}
+
+/// The caller's options, or those of the runtime that the model's format is for.
+pub(crate) fn planning(
+    options: Option<&tp_options>,
+    model: &tensorplan::Model,
+) -> tensorplan::Result<tensorplan::PlanOptions> {
+    options.map_or_else(|| model.default_plan_options(), |options| Ok(options.0.clone()))
 }

@@ -8,7 +8,7 @@ use tensorplan::shrink::ShrinkOptions;
 use crate::boundary::{answer, given, owned_text};
 use crate::model::tp_model;
 use crate::options::tp_options;
-use crate::plan::tp_plan;
+use crate::plan::{planning, tp_plan};
 use crate::sizes::tp_sizes;
 use crate::status::tp_status;
 
@@ -33,11 +33,8 @@ pub extern "C" fn tp_model_shrink(
         let mut aim = ShrinkOptions::default();
         aim.budget = (budget > 0).then_some(budget);
         aim.extra_work = if extra_work < 0.0 { None } else { Some(extra_work) };
-        let found = given(model, "model")?.model.shrink(
-            &sizes.unwrap_or(&tp_sizes::default()).0,
-            &options.unwrap_or(&tp_options::default()).0,
-            &aim,
-        )?;
+        let model = &given(model, "model")?.model;
+        let found = model.shrink(&sizes.unwrap_or(&tp_sizes::default()).0, &planning(options, model)?, &aim)?;
         let reason = found.unchanged.map(|reason| owned_text(reason.replace('\0', "\\0"))).transpose()?;
         Ok((tp_model::owned(found.model), (tp_plan::owned(found.plan), reason.unwrap_or_default())))
     })

@@ -87,8 +87,8 @@ pub fn class_tables(data: &[u8]) {
 
 /// The packer and its CSV.
 pub fn packer(data: &[u8]) {
-    use pack::fuzz::{csv, packing, planted, pruning, stacking};
-    one_of(data, &[packing, planted, pruning, stacking, csv]);
+    use pack::fuzz::{csv, packing, placement_order, planted, pruning};
+    one_of(data, &[packing, planted, pruning, placement_order, csv]);
 }
 
 /// Valid graphs under any options. Every static and every resolved plan must pass the verifier.

@@ -158,7 +158,7 @@ pub(crate) fn pruning(data: &[u8]) {
 }
 
 /// A placement order keeps buffers apart at sizes that it was not made for, and is the same when rebuilt from its ranking.
-pub(crate) fn stacking(data: &[u8]) {
+pub(crate) fn placement_order(data: &[u8]) {
     let mut input = Unstructured::new(data);
     let mut items = loose_items(&mut input, 12);
     let lifetimes: Vec<_> = items.iter().map(|item| (item.lower as u32, item.upper as u32)).collect();

@@ -45,7 +45,7 @@ fn no_settled_packing_is_pruned() {
 
 #[test]
 fn placement_orders_hold_at_any_size() {
-    (0..200).for_each(|seed| fuzz::stacking(&random_bytes(seed).take(100).collect::<Vec<_>>()));
+    (0..200).for_each(|seed| fuzz::placement_order(&random_bytes(seed).take(100).collect::<Vec<_>>()));
 }
 
 #[test]

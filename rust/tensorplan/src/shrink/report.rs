@@ -17,9 +17,9 @@ pub struct Region {
     pub result: String,
     /// Its axis that is split.
     pub axis: usize,
-    /// How many pieces there are at the given sizes, and the most rows of that axis that one has.
+    /// How many pieces there are at the given sizes.
     pub pieces: u64,
-    #[allow(missing_docs, reason = "it is described with the field above")]
+    /// The most rows of that axis that one of them has.
     pub rows: u64,
     /// Whether the pieces are the trips of a loop, so that their length stays and their number follows the size.
     /// Otherwise their number stays.

@@ -31,7 +31,6 @@ impl Inputs {
             let fact = &facts.facts[input.value];
             let dims = fact.shape().unwrap_or_default().iter().enumerate().map(|(axis, dim)| (Some(axis), dim.clone()));
             let numbers: Vec<_> = if fact.is_tensor() { dims.collect() } else { vec![(None, fact.item())] };
-            // A node may resize an input that it writes, but only `resize_` does, which no rule splits.
             for (axis, number) in numbers.iter().filter(|_| fact.kind != crate::ValueKind::Sequence) {
                 let [symbol] = number.symbols()[..] else { continue };
                 let Some((scale @ 1.., rest)) = number.linear_in(symbol.name()) else { continue };

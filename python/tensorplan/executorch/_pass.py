@@ -1,5 +1,6 @@
 """The pass. The stock one runs first: it says which tensors are planned, in which bank, and in how many bytes."""
 
+from abc import ABCMeta
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import zip_longest
@@ -47,7 +48,7 @@ class _Placed(NamedTuple):
     specs: list[TensorSpec]
 
 
-class PlanningPass(MemoryPlanningPass):  # type: ignore[misc]  # ExecuTorch publishes no types.
+class PlanningPass(MemoryPlanningPass, metaclass=ABCMeta):  # type: ignore[misc]  # ExecuTorch publishes no types.
     """Takes the place of `MemoryPlanningPass`, and takes its keywords.
 
     With `in_place`, elementwise kernels and batch norm write over an operand that dies there. ExecuTorch's portable

@@ -51,9 +51,10 @@ impl Replay<'_> {
             check!(same, Fault::WrongStrides { value: value(), real: show_dims(real), told: show_dims(told) });
         }
         if let Some(told) = placed.byte_offset.filter(|_| fact.offset.is_known()) {
-            let real = (&fact.offset * i64::from(dtype.bits())).ceil_div(8);
-            let same = i64::try_from(told).is_ok_and(|told| real == told);
-            check!(same, Fault::WrongStart { value: value(), real: real.to_string(), told });
+            // In 128 bits, since the bits may overflow where the bytes do not.
+            let real = fact.offset.as_int().map(|start| (i128::from(start) * i128::from(dtype.bits()) + 7) / 8);
+            let shown = || real.map_or("a varying number of".into(), |real| real.to_string());
+            check!(real == Some(told.into()), Fault::WrongStart { value: value(), real: shown(), told });
         }
         Ok(())
     }

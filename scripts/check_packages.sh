@@ -16,10 +16,11 @@ cargo package --locked --quiet --allow-dirty -p tensorplan
 export CARGO_TARGET_DIR="$root/target" MATURIN_PEP517_ARGS="--profile dev"
 maturin build --quiet --out "$work"
 maturin sdist --out "$work"
-cp examples/tiny_transformer.pt2 "$work"
+cp examples/encoder.onnx "$work"
 cd "$work"
 for source in "$work"/*.whl "$work"/*.tar.gz "git+file://$root"; do
     python -m venv --clear environment
     environment/bin/pip install --quiet --no-cache-dir "$source"
-    environment/bin/tensorplan plan tiny_transformer.pt2 --shape input_ids=4,512 --html report.html | grep "^  arena"
+    environment/bin/tensorplan shrink encoder.onnx --shape tokens=8,512 --output small.onnx --html report.html |
+        grep "^  arena .* times lower"
 done

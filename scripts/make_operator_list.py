@@ -13,13 +13,14 @@ OPENING = """\
 `scripts/make_operator_list.py` writes this page from the operator table.
 `tp.supported_operators("aten")` and `tp.supported_operators("onnx")` give the same table, with every overload.
 
-| The table has | Aliases, writes and random draws | Shapes in a `.pt2` | Shapes in ONNX |
+| The table has | Aliases, writes and randomness | Shapes in a `.pt2` | Shapes in ONNX |
 |---|---|---|---|
-| A shape rule | Known | The file's record or the rule: see [Shapes](shapes.md#recorded-shapes-and-rules) | The rule |
-| Effects only | Known | The file's record | Any annotations |
-| Nothing | [All are allowed for](memory-model.md#unknown-operators) | The file's record | Any annotations |
+| A shape rule | Known | [The file's or the rule's](shapes.md#recorded-shapes-and-rules) | The rule |
+| Effects only | Known | The file's | Any annotations |
+| Nothing | [All are allowed for](memory-model.md#unknown-operators) | The file's | Any annotations |
 
-You can [describe an operator](custom-operators.md) for one model, or [add it to the table](adding-an-operator.md).
+You can [describe an operator](custom-operators.md) for one model, or
+[add it to the table](custom-operators.md#adding-a-built-in-operator).
 
 A name stands for all its overloads. `add[_]` is `add` and `add_`.
 A `*` marks a name with a rule for only some overloads.

@@ -23,7 +23,8 @@ import tensorplan as tp
 from tensorplan.cli import main
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *MANUAL]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 AT_HAND = {"torch."} if importlib.util.find_spec("torch") else set()
@@ -102,7 +103,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in text_of(PAGES[0])] == []
+    assert [page.name for page in MANUAL if f"(docs/{page.name})" not in text_of(PAGES[0])] == []
 
 
 @pytest.mark.parametrize("command", ["plan", "inspect", "shapes", "fit", "measure", "shrink", "pack", "verify"])

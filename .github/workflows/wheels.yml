@@ -80,7 +80,7 @@ jobs:
         run: |
           python -m pip install --upgrade "pip>=25.1"
           python -m pip install --only-binary :all: dist/*.whl
-          tensorplan plan examples/tiny_transformer.pt2 --shape input_ids=4,512
+          tensorplan shrink examples/encoder.onnx --shape tokens=8,512 --output small.onnx
       - name: Run the tests
         run: |
           python -m pip install --group test
@@ -103,7 +103,7 @@ jobs:
       - name: Build from the sdist and run it
         run: |
           python -m pip install dist/*.tar.gz
-          tensorplan plan examples/tiny_transformer.pt2 --shape input_ids=4,512
+          tensorplan shrink examples/encoder.onnx --shape tokens=8,512 --output small.onnx
       - uses: actions/upload-artifact@v4
         with:
           name: sdist

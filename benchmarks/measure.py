@@ -4,6 +4,7 @@ A benchmark is a module `bench_<topic>.py` here with `figures(corpus: Path) -> I
 corpus takes no argument, and is listed in `run.STANDALONE`.
 """
 
+import resource
 import statistics
 import time
 from collections.abc import Callable
@@ -20,11 +21,17 @@ class Figure:
     detail: str = ""
 
 
+def cpu_clock() -> float:
+    """User and system time of this process and of its finished children. Other work moves it less than wall time."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
 def seconds(work: Callable[[], object]) -> float:
-    """The time of one call, without that of freeing its result."""
-    start = time.perf_counter()
+    """The CPU time of one call, without that of freeing its result."""
+    start = cpu_clock()
     result = work()
-    elapsed = time.perf_counter() - start
+    elapsed = cpu_clock() - start
     del result
     return elapsed
 

@@ -114,6 +114,11 @@ impl<'a> Storages<'a> {
         let mut sets = UnionFind::<u32>::new(outside + 1);
         let mut join = |a: usize, b: usize| _ = sets.union(a as u32, b as u32);
         let mut tied = FxHashMap::default();
+        for &constant in &self.block.constants {
+            // A subgraph's own weight that has no storage in the file, such as a variable, may be any other.
+            let key = self.graph[constant].weight.as_ref().and_then(|weight| weight.storage_key());
+            join(self.slot(constant), key.map_or(outside, |key| *tied.entry(key).or_insert(self.slot(constant))));
+        }
         for input in self.block.input_values() {
             match self.graph[input].weight.as_ref().and_then(|weight| weight.storage_key()) {
                 // What a subgraph is given may all be one storage.

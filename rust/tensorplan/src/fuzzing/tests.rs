@@ -149,3 +149,15 @@ fn a_view_whose_record_contradicts_its_rule_is_refused() {
     let refusal = draft.finish(&[(OutputRole::User, view)]).plan(&Bindings::new(), &PlanOptions::default());
     assert_eq!(refusal.unwrap_err().kind(), crate::ErrorKind::Shape);
 }
+
+/// The choices make an `IF` whose branch has two `SVDF` operators, each with a variable of its own.
+#[test]
+fn the_planner_and_the_verifier_agree_on_the_variables_of_a_subgraph() {
+    let choices = concat!(
+        "0192995b4d8520ffca82a1cba17a744913d505ddfc11966d0bdfb8e4e6389a2def6f2c3c0af250757c92ff60418b9d541983122df9",
+        "40abddf14edc22859679aaa080cf9218ffffffffffffffffffffffffffffffffffffffffffffffffffffff4691deba61677e39e0c9",
+        "2f4a3782afca3a20ac5b6ec818ffffffffffffffffffffffffffffffffffffffffffffffffffffffffffb9af75cac16a0000fe50",
+    );
+    let byte = |at: usize| u8::from_str_radix(&choices[at..at + 2], 16).unwrap();
+    super::tflite(&(0..choices.len()).step_by(2).map(byte).collect::<Vec<_>>());
+}

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -131,7 +132,9 @@ def test_a_child_is_stopped_at_its_cap(saved):
 def test_an_interrupt_or_a_kill_leaves_a_message_and_nothing_else(saved, tmp_path, target, status, message):
     words = [sys.executable, "-m", "tensorplan", "measure", saved(ENDLESS), "--threads=1", "--timeout=60"]
     environment = os.environ | {"TMPDIR": str(tmp_path), "ORT_DISABLE_TELEMETRY": "0"}
-    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, env=environment) as parent:
+    # A shell's background job ignores SIGINT, and its children would too.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, env=environment, preexec_fn=heed) as parent:
         children = Path(f"/proc/{parent.pid}/task/{parent.pid}/children")
         while not (child := children.read_text().strip()) or b"-P\0" not in Path(f"/proc/{child}/cmdline").read_bytes():
             assert parent.poll() is None

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 
 use outlook::Outlook;
 
-use crate::error::{Error, ErrorKind, Hint, Result, bail, ensure, err, listing};
+use crate::error::{Error, ErrorKind, Hint, Result, bail, ensure, err, listing, show_bytes};
 use crate::plan::{Footprint, Job, Plan, PlanOptions};
 use crate::shapes::computation::Computation;
 use crate::shapes::solve::{Goal, Solution};
@@ -186,15 +186,6 @@ fn some_of<'a>(mut names: impl Iterator<Item = &'a str>) -> String {
     match (names.next().unwrap_or_default(), names.count()) {
         (first, 0) => first.into(),
         (first, others) => format!("{first} and {others} more"),
-    }
-}
-
-/// A byte count in binary units: `1.50 MiB`.
-fn show_bytes(bytes: u64) -> String {
-    let units = [("TiB", 40), ("GiB", 30), ("MiB", 20), ("KiB", 10)];
-    match units.into_iter().find(|unit| bytes >> unit.1 > 0) {
-        Some((unit, bits)) => format!("{:.2} {unit}", bytes as f64 / (1_u64 << bits) as f64),
-        None => format!("{bytes} bytes"),
     }
 }
 

@@ -54,6 +54,11 @@ class PlanOptions(TypedDict, total=False):
     """Whether nodes that depend on weights alone run on every call, once at load, or fused into their consumers."""
 
 
+def mentions(sizes: Shapes | None, variable: str) -> bool:
+    """Whether any of these shapes, dims or bounds is written in terms of the variable."""
+    return variable in re.findall(r"\w+", str([*(sizes or {}).values()]))
+
+
 def _is_formula(size: object) -> bool:
     return isinstance(size, str) and not re.fullmatch(r"\s*(-?[0-9.]+\s*[A-Za-z]*)?\s*", size)
 

@@ -214,6 +214,9 @@ class Plan:
         """What the plan assumes of the runtime."""
         options = dict(json.loads(self._native.options_json()))
         options["scratch"] |= options.pop("scratch_formulas", {})
+        if self._model and self._model.format == "tflite":
+            # The JSON leaves it out when it is off, but this format has it on by default.
+            options.setdefault("inputs_in_arena", False)
         return options
 
     @property

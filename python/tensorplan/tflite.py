@@ -1,11 +1,12 @@
 """What is particular to `.tflite` files and TFLite Micro. They are loaded, planned and saved like any other model."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
 from tensorplan._core import tflite as _native
-from tensorplan._errors import UsageError
+from tensorplan._errors import Error, UsageError
 from tensorplan._model import Model
 from tensorplan._plan import Plan
 
@@ -62,6 +63,18 @@ def report(model: Model, plan: Plan) -> Report:
         raise UsageError(f"a report is made of a Plan, not of a {type(plan).__name__}")
     fields, lines = _native.report(model._native, plan._native)
     return Report(**json.loads(fields), resolver_lines=lines)
+
+
+def _overhead(model: Model, plan: Plan) -> int:
+    """What TFLite Micro's arena holds beyond the plan's, counted as `Model.shrink` counts it against a budget.
+
+    A model of another format has none, nor has a plan that TFLite Micro cannot follow, which is for another runtime.
+    """
+    if model.format == "tflite":
+        with suppress(Error):
+            found = report(model, plan)
+            return max((found.arena_bytes or found.stock_head_bytes + found.arena_change_bytes) - plan.arena_bytes, 0)
+    return 0
 
 
 def quantization(model: Model, name: str) -> Quantization | None:

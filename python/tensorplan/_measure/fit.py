@@ -13,6 +13,7 @@ from tensorplan._errors import BindingError, NoFitError, RunError, ShapeError, U
 from tensorplan._measure.inputs import make_inputs
 from tensorplan._measure.measurement import Announce, files_of
 from tensorplan._measure.process import OverCapError, Run, Runner, spare_bytes
+from tensorplan._options import mentions
 from tensorplan._plan import Fit, Plan
 from tensorplan._text import format_bytes
 
@@ -100,8 +101,8 @@ class Search:
             # No runtime gets by with half of the arena, so a size that needs more is refused without a run.
             fit = self._largest(least if 0 < least <= 2 * self.budget else self.budget)
         self.variable = fit.variable
-        fed = repr((self.call["shapes"], self.call["dims"]))
-        if fit.variable in map(str, (self.call["bounds"] or {}).values()) and fit.variable not in fed:
+        is_fed = any(mentions(self.call[kind], fit.variable) for kind in ("shapes", "dims"))
+        if mentions(self.call["bounds"], fit.variable) and not is_fed:
             raise UsageError(f"{fit.variable} is only a bound on what the data gives, so real runs cannot vary it")
         return fit.size, fit.plan
 

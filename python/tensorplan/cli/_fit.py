@@ -7,6 +7,7 @@ from typing import Any
 from tensorplan._errors import Error, NoFitError, UsageError
 from tensorplan._measure.runtimes import RUNTIMES
 from tensorplan._model import Model
+from tensorplan._options import mentions
 from tensorplan._plan import Fit
 from tensorplan._text import format_bytes, parse_bytes
 from tensorplan.cli import _flags
@@ -67,7 +68,7 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         model.shape_program()(sizes["shapes"], dims=sizes["dims"] | {fit.variable: fit.size + 1})
     except Error as refusal:
-        if fit.variable not in sizes["bounds"].values():
+        if not mentions(sizes["bounds"], fit.variable):
             lines.insert(1, f"The next size is not valid: {refusal._without_hint}.")
     show(lines)
     return 0

@@ -12,9 +12,10 @@ from tensorplan._hints import for_terminal
 from tensorplan._model import Model
 from tensorplan._plan import Plan
 from tensorplan._text import format_bytes, parse_bytes
-from tensorplan.cli import _flags
+from tensorplan.cli import _flags, _tflite
 from tensorplan.cli._summary import amount, growth_lines, side_by_side, summary
 from tensorplan.cli._terminal import progress_bar, show, show_json, tell
+from tensorplan.tflite import _overhead
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -73,8 +74,6 @@ def run(arguments: argparse.Namespace) -> int:
     more: dict[str, Any] = {} if budget is None else {"budget": budget, "fits": not any(faults.values())}
     written: list[str] = []
     if arguments.write:
-        from tensorplan.cli import _tflite
-
         more |= _tflite.arena_json(model, plan)
         written += _tflite.arena_lines(model, plan)
     if not arguments.json:
@@ -94,8 +93,10 @@ def run(arguments: argparse.Namespace) -> int:
         sys.stdout.flush()
         raise NoFitError("; ".join(f"{name}: " * bool(name) + fault for name, fault in faults.items() if fault))
     if not arguments.json:
-        spare = budget - max(each.footprint.total for each in plans.values())
+        spare = budget - max(each.footprint.total + _overhead(model, each) for each in plans.values())
         show(["", f"Everything resident fits in {format_bytes(budget)}, with {format_bytes(spare)} to spare."])
+        if model.format == "tflite":
+            show(["TFLite Micro's tail is counted where it is known. `tensorplan measure` finds its whole arena."])
     return 0
 
 
@@ -119,12 +120,15 @@ def _save(arguments: argparse.Namespace, model: Model, plan: Plan, budget: int |
 
 def _fault(model: Model, plan: Plan, call: dict[str, Any], budget: int) -> str | None:
     """Why the plan is not sure to fit, if it is not."""
-    over = plan.footprint.total - budget
+    overhead = _overhead(model, plan)
+    over = plan.footprint.total + overhead - budget
     takes = f"everything resident takes {amount(plan, 'total')}"
+    if overhead:
+        takes += f" and {format_bytes(overhead)} more in TFLite Micro"
     if over > 0:
         from tensorplan.cli._shrink import advice
 
-        shrinking = advice(model, call | {"progress": None}, plan.arena_bytes - over)
+        shrinking = advice(model, call | {"progress": None}, plan.arena_bytes + overhead - over)
         return f"{takes}, which is {format_bytes(over)} over the budget of {format_bytes(budget)}{shrinking}"
     if plan.needs_bounds:
         flags = for_terminal({"action": "give_bounds", "names": plan.needs_bounds})

@@ -19,6 +19,7 @@ from tensorplan._text import format_bytes, parse_bytes
 from tensorplan.cli import _flags, _tflite
 from tensorplan.cli._summary import amount, size_lines, table
 from tensorplan.cli._terminal import progress_bar, show, status_line, tell
+from tensorplan.tflite import _overhead
 
 if TYPE_CHECKING:
     from tensorplan._measure.compare import Comparison
@@ -108,13 +109,13 @@ def advice(model: Model, call: Mapping[str, Any], room: int) -> str:
         return ""
     with suppress(Error):
         shrunk = model.shrink(**call)
-        if shrunk.plan.arena_bytes > room:
+        if shrunk.plan.arena_bytes + _overhead(shrunk.model, shrunk.plan) > room:
             with suppress(Error):
                 shrunk = model.shrink(budget=room, **call)
                 if not shrunk.unchanged:
                     return f"; `tensorplan shrink --budget {room}` makes it fit, for {shrunk.added_work:.0%} more work"
-        before = shrunk.before.arena_bytes
-        after = shrunk.plan.arena_bytes
+        before = shrunk.before.arena_bytes + _overhead(model, shrunk.before)
+        after = shrunk.plan.arena_bytes + _overhead(shrunk.model, shrunk.plan)
         if after <= room < before or after <= (1 - _WORTHWHILE) * before:
             lowers = f"`tensorplan shrink` lowers the arena from {format_bytes(before)} to {format_bytes(after)}"
             return f"; {lowers}{', though that is not enough' * (after > room)}"

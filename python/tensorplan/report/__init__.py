@@ -33,8 +33,8 @@ def _digest(text: str) -> str:
 def html(model: "Model", plan: "Plan", *, budget: int | str | None = None, before: "Plan | None" = None) -> str:
     """The report on a plan of this model, as a whole HTML document in ASCII.
 
-    A `budget` for everything resident is drawn as a line. `before` is a plan to compare with, of any model, and its
-    curve takes the place of the file's order.
+    A `budget` for everything resident, with the tail of TFLite Micro's arena, is drawn as a line. `before` is a plan to
+    compare with, of any model, and its curve takes the place of the file's order.
 
     Raises `PlanError` if the plan is for another model. An unsafe plan is drawn as it is.
     """

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from tensorplan._errors import Error, PlanError
 from tensorplan._text import printable
+from tensorplan.tflite import _overhead
 
 if TYPE_CHECKING:
     from tensorplan._core.graph import Graph
@@ -40,6 +41,7 @@ def describe(model: "Model", plan: "Plan", budget: int | None, before: "Plan | N
         "fileLive": in_file_order,
         "before": before and {"arena": before.arena_bytes, "live": before.live_bytes},
         "budget": budget,
+        "overhead": 0 if budget is None else _overhead(model, plan),
         "needsBounds": [[printable(size), printable(node or "")] for size, node in plan._native.needs_bounds()],
         "byModule": _shares(peak.by_module if peak and any(peak.by_module) else {}, "(no module)"),
         "byOperator": _shares(peak.by_operator if peak else {}, "(inputs)"),
@@ -75,6 +77,7 @@ def _in_file_order(model: "Model", plan: "Plan") -> list[int]:
     if plan.order == sorted(plan.order) and not plan.subgraphs:
         return plan.live_bytes
     sizes = plan.sizes
+    # A plan that was read from JSON does not know that its format has another default.
     options: dict[str, Any] = {"inputs_in_arena": False, **plan.options, "order": "file", "effort": 0}
     return model.plan(sizes["shapes"] | sizes["ints"], bounds=sizes["bounds"], **options).live_bytes
 

@@ -9,7 +9,8 @@ const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
 const peakStep = Math.max(plan.live.indexOf(greatest(plan.live)), 0);
 
 // What the budget leaves for the arena, once everything else that is resident has had its share.
-const arenaBudget = plan.budget === null ? null : plan.budget - (plan.footprint.total - plan.footprint.arena);
+const resident = plan.footprint.total + plan.overhead;
+const arenaBudget = plan.budget === null ? null : plan.budget - (resident - plan.footprint.arena);
 const atLeast = plan.needsBounds.length ? "at least " : "";
 
 // A buffer is live from `first` to before `end`. One that is overwritten in place ends as its successor starts.

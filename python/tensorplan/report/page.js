@@ -41,9 +41,10 @@ function arenaNote() {
 }
 
 function budgetNote() {
-  const spare = plan.budget - plan.footprint.total;
-  if (spare < 0) return `the footprint is ${atLeast}${formatBytes(-spare)} over it`;
-  return atLeast ? "an incomplete plan is not sure to fit" : `${formatBytes(spare)} to spare`;
+  const spare = plan.budget - resident;
+  const counted = plan.overhead ? `with ${formatBytes(plan.overhead)} for TFLite Micro, ` : "";
+  if (spare < 0) return `${counted}the footprint is ${atLeast}${formatBytes(-spare)} over it`;
+  return atLeast ? "an incomplete plan is not sure to fit" : `${counted}${formatBytes(spare)} to spare`;
 }
 
 // A tile whose figure reads the same as an earlier one's says nothing new, and is left out.

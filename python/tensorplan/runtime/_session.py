@@ -50,8 +50,8 @@ class Session:
     def __init__(self, model: Model, *, debug: bool = False, verify: bool = True) -> None:
         if not isinstance(model, Model):
             raise UsageError(f"a session takes a Model, as `load` gives one, not {type(model).__name__}")
-        graph, signature = model.graph, model.signature
-        if signature is None or any(node.opset for node in graph.nodes) or model.format == "onnx":
+        signature = model.signature
+        if signature is None or model.format != "pt2":
             raise UnsupportedError("the runtime has PyTorch's kernels, so it runs .pt2 models and ATen graphs only")
         self._model, self._signature, self._debug = model, signature, debug
         self._lock = threading.RLock()

@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from tensorplan._builder import GraphBuilder, Handle, Subgraph, from_exported_program, from_onnx
-from tensorplan._classes import (
+from tensorplan._core import __version__
+from tensorplan._core.classes import (
     Argument,
     Attribute,
     ClassType,
@@ -17,7 +18,7 @@ from tensorplan._classes import (
     SlotPath,
     Type,
 )
-from tensorplan._core import __version__
+from tensorplan._core.graph import Expr, Fact, Facts, Graph, Node, Value
 from tensorplan._custom import Operator
 from tensorplan._errors import (
     BindingError,
@@ -38,19 +39,7 @@ from tensorplan._errors import (
     UnsupportedError,
     UsageError,
 )
-from tensorplan._graph import (
-    Expr,
-    Fact,
-    Facts,
-    Graph,
-    Named,
-    Node,
-    NodeArgument,
-    Value,
-    infer_op,
-    op_effects,
-    supported_operators,
-)
+from tensorplan._graph import Named, NodeArgument, infer_op, op_effects, supported_operators
 from tensorplan._model import Model, load, verify
 from tensorplan._options import Limits, PlanOptions
 from tensorplan._order import toposort

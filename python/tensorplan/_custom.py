@@ -9,12 +9,9 @@ from tensorplan._core import model as _native
 from tensorplan._core.graph import Fact
 from tensorplan._errors import UsageError
 from tensorplan._files import StrPath, read_text
+from tensorplan._options import name_list
 
 Rule = Callable[..., Fact | Sequence[Fact] | None]
-
-
-def _listed(names: str | Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
 
 
 def _giving_a_list(rule: Rule) -> Callable[..., list[Fact]]:
@@ -61,10 +58,10 @@ class Operator:
         try:
             self._description = _custom.Description(
                 name,
-                _listed(params),
+                name_list(params),
                 pure=pure,
-                results=_listed(results),
-                writes=None if writes is None else _listed(writes),
+                results=name_list(results),
+                writes=None if writes is None else name_list(writes),
                 random=random,
                 elementwise=elementwise,
                 overwrites=[*{**(overwrites or {})}.items()],

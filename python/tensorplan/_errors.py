@@ -28,6 +28,10 @@ class UnsupportedError(Error):
     """The input is valid, but needs something that tensorplan does not do."""
 
 
+class MissingExtraError(UnsupportedError, ImportError):
+    """A subpackage is imported without the optional package that it needs."""
+
+
 class GraphError(Error):
     """A graph or its signature breaks a rule of the IR."""
 

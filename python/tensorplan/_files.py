@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from tensorplan._errors import FileError, FormatError, UsageError
@@ -12,8 +12,8 @@ from tensorplan._errors import FileError, FormatError, UsageError
 StrPath = str | os.PathLike[str]
 
 
-def _checked(path: StrPath) -> StrPath:
-    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+def checked_path(path: StrPath) -> StrPath:
+    if not isinstance(path, str | os.PathLike) or "\0" in os.fsdecode(path):
         raise UsageError(f"{path!r} is not a path")
     return path
 
@@ -40,7 +40,7 @@ def _descriptor(path: StrPath) -> int | None:
 
 def check_outputs(outputs: Mapping[str, StrPath | None]) -> None:
     """Refuse two outputs that are one file. Each key names its output in the error, and None is no output."""
-    wanted = [(label, _checked(path)) for label, path in outputs.items() if path]
+    wanted = [(label, checked_path(path)) for label, path in outputs.items() if path]
     for (label, path), (other_label, other) in itertools.combinations(wanted, 2):
         if _same_file(path, other):
             raise UsageError(f"{label} and {other_label} both name {path}: give each a file of its own")
@@ -51,7 +51,7 @@ def write_whole(path: StrPath, content: bytes | str, *sources: StrPath) -> None:
 
     A stream that is already open, such as /dev/stdout, is written to where it stands, and keeps what it held.
     """
-    target = Path(os.path.realpath(_checked(path)))
+    target = Path(os.path.realpath(checked_path(path)))
     data = content.encode() if isinstance(content, str) else content
     try:
         if any(os.path.exists(source) and _same_file(path, source) for source in sources):
@@ -86,11 +86,19 @@ def _replace(target: Path, data: bytes) -> None:
         temporary.unlink(missing_ok=True)
 
 
+@contextlib.contextmanager
+def reading(path: StrPath) -> Iterator[Path]:
+    """The path of a file to read within the block, where a failure becomes a `FileError`."""
+    try:
+        yield Path(checked_path(path))
+    except OSError as error:
+        raise FileError(f"cannot read {path}: {error.strerror}") from error
+
+
 def read_text(path: StrPath) -> str:
     """The text of a UTF-8 file, with or without a byte-order mark."""
     try:
-        return Path(_checked(path)).read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise FileError(f"cannot read {path}: {error.strerror}") from error
+        with reading(path) as file:
+            return file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise FormatError(f"{path} is not UTF-8 text (byte {error.start}): save it as UTF-8") from error

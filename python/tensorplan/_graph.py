@@ -5,22 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, overload
 
 from tensorplan._core import graph as _native
-from tensorplan._core.graph import Expr, Fact, Facts, Graph, Node, Value
+from tensorplan._core.graph import Fact, Graph, Node, Value
 from tensorplan._errors import NotFoundError
-
-__all__ = [
-    "Expr",
-    "Fact",
-    "Facts",
-    "Graph",
-    "Named",
-    "Node",
-    "NodeArgument",
-    "Value",
-    "infer_op",
-    "op_effects",
-    "supported_operators",
-]
 
 
 class Named(NamedTuple):

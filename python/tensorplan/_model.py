@@ -7,19 +7,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from tensorplan._classes import Object
 from tensorplan._core import model as _native
+from tensorplan._core.classes import Object
 from tensorplan._core.graph import Expr, Fact, Facts, Graph
 from tensorplan._custom import CustomOperators
 from tensorplan._edit import Edits
 from tensorplan._errors import PlanError, UsageError
-from tensorplan._files import StrPath
-from tensorplan._header import Headers
-from tensorplan._options import Dims, Limits, PlanOptions, Shapes, native_limits, native_options
-from tensorplan._plan import FOOTPRINT_PARTS, DynamicPlan, Fit, Peak, Plan
+from tensorplan._files import StrPath, checked_path
+from tensorplan._options import Dims, Limits, PlanOptions, Shapes, name_list, native_limits, native_options
+from tensorplan._plan import FOOTPRINT_PARTS, DynamicPlan, Fit, Peak, Plan, native_plan
 from tensorplan._program import ShapeProgram
-from tensorplan._save import Saving
-from tensorplan._shrink import Shrinking
+from tensorplan._shrink import Shrunk, shrink
 from tensorplan._text import parse_bytes
 from tensorplan._weights import Signature, Weights
 
@@ -29,11 +27,11 @@ if TYPE_CHECKING:
 _PARTS = ("weights", "state", "inputs", "outputs")
 
 
-class Model(Edits, CustomOperators, Headers, Saving, Shrinking):
+class Model(Edits, CustomOperators):
     """An open model. It never changes, and any number of threads may use it at once. `load` makes one."""
 
     def __init__(self, native: _native.Model) -> None:
-        self._native = native
+        super().__init__(native)
         # Whether a runtime can be given the file for this model, and which of the file's programs it is.
         self._is_its_file = False
         self._program: str | None = None
@@ -157,7 +155,7 @@ class Model(Edits, CustomOperators, Headers, Saving, Shrinking):
 
     def peak(self, plan: Plan) -> Peak | None:
         """What is live at the fullest step of a plan of this model, by module and by operator, if anything ever is."""
-        found = self._native.peak(plan._native)
+        found = self._native.peak(native_plan(plan))
         if found is None:
             return None
         step, size, buffers, by_module, by_operator = found
@@ -218,7 +216,7 @@ class Model(Edits, CustomOperators, Headers, Saving, Shrinking):
         With a `runtime`, `onnxruntime` or `torch`, the model is run there as `measure` does, at a few sizes. What
         counts is then what the loaded model, its inputs and its runs really take.
         """
-        parts = {count} if isinstance(count, str) else set(count)
+        parts = set(name_list(count))
         if unknown := sorted(parts - {"all", "arena", *_PARTS}):
             raise UsageError(f"{unknown[0]!r} cannot be counted; the parts are {', '.join(_PARTS)} and all")
         if runtime is not None:
@@ -261,6 +259,43 @@ class Model(Edits, CustomOperators, Headers, Saving, Shrinking):
 
         runner = runner_for(self, None, threads, session_options, timeout)
         return measure(self, runner, {"shapes": shapes, "dims": dims, "bounds": bounds}, inputs, alternatives)
+
+    def shrink(
+        self,
+        shapes: Shapes | None = None,
+        budget: int | str | None = None,
+        *,
+        dims: Dims | None = None,
+        bounds: Dims | None = None,
+        extra_work: float | None = None,
+        **options: Unpack[PlanOptions],
+    ) -> Shrunk:
+        """A model that computes its peak in pieces, for the least memory at these sizes. This one is unchanged.
+
+        `extra_work` is the share of work that the pieces may add: 0.05 by default, and 0.1 for `.tflite`. With a
+        `budget` for the arena, the rewrite is the cheapest that fits; if none does, `NoFitError` names the floor.
+        """
+        if not isinstance(extra_work, int | float | None):
+            raise UsageError(f"extra_work is a share such as 0.05, not {extra_work!r}")
+        aim = (None if budget is None else parse_bytes(budget), extra_work, ())
+        return shrink(self, (shapes, dims, bounds), aim, options)
+
+    def save(self, path: StrPath, plan: Plan | None = None) -> None:
+        """Write the model in its own format. With a plan, which is verified first, nodes are stored in its order.
+
+        What no edit has touched is copied from the model's file. An ONNX model that came with external data, or is past
+        2 GiB, gets one data file: `path` with `.data` added. Files appear whole or not at all, and never over `files`.
+        """
+        self._native.save(os.fsdecode(checked_path(path)), None if plan is None else native_plan(plan))
+
+    def c_header(self, plan: Plan, prefix: str = "model") -> str:
+        """A C header with the arena's size and alignment, and the offset and size of each input and output.
+
+        The plan is verified first. Every macro starts with `prefix`, in capitals.
+        """
+        if not isinstance(prefix, str):
+            raise UsageError(f"the prefix must be a string, not {prefix!r}")
+        return self._native.c_header(native_plan(plan), prefix.encode("ascii", "replace").decode())
 
     def __repr__(self) -> str:
         return repr(self._native)

@@ -5,7 +5,7 @@ import string
 from collections.abc import Iterator
 from typing import Any
 
-from tensorplan._classes import Attribute, ClassType, Device, Object
+from tensorplan._core.classes import Attribute, ClassType, Device, Object
 from tensorplan._text import format_bytes
 
 _Lines = tuple[str, ...]

@@ -54,6 +54,15 @@ class PlanOptions(TypedDict, total=False):
     """Whether nodes that depend on weights alone run on every call, once at load, or fused into their consumers."""
 
 
+def name_list(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def check_progress(progress: object) -> None:
+    if progress is not None and not callable(progress):
+        raise UsageError(f"progress must be a function, not {progress!r}")
+
+
 def mentions(sizes: Shapes | None, variable: str) -> bool:
     """Whether any of these shapes, dims or bounds is written in terms of the variable."""
     return variable in re.findall(r"\w+", str([*(sizes or {}).values()]))
@@ -75,8 +84,7 @@ def native_options(graph: Graph, options: PlanOptions) -> tuple[str, Any, float]
         order = [order(node) for node in graph.nodes]
     try:
         for key in ("in_place_add", "in_place_remove", "caller_outputs"):
-            names = recorded.get(key, ())
-            recorded[key] = [names] if isinstance(names, str) else list(names)
+            recorded[key] = name_list(recorded.get(key, ()))
         scratch = {str(key): size for key, size in (recorded.get("scratch") or {}).items()}
         formulas = recorded["scratch_formulas"] = {key: size for key, size in scratch.items() if _is_formula(size)}
         recorded["scratch"] = {key: parse_bytes(size) for key, size in scratch.items() if key not in formulas}

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from tensorplan._core.pack import Buffers
 from tensorplan._errors import SizeOverflowError, UsageError
+from tensorplan._options import check_progress
 from tensorplan._text import parse_bytes
 
 if TYPE_CHECKING:
@@ -74,8 +75,7 @@ def pack_buffers(
         raise UsageError(f"alignment must be an integer and effort a number: {error}") from error
     if not 0 < alignment < 2**63:
         raise UsageError(f"alignment must be at least 1 and below 2**63, not {alignment}")
-    if progress is not None and not callable(progress):
-        raise UsageError(f"progress must be a function, not {progress!r}")
+    check_progress(progress)
     return Packing(*buffers.pack(None if capacity is None else parse_bytes(capacity), alignment, effort, progress))
 
 

@@ -246,6 +246,12 @@ class Plan:
         return f"Plan({len(self.order)} steps, arena {least}{arena}, lower bound {bound})"
 
 
+def native_plan(plan: Plan) -> _native.Plan:
+    if not isinstance(plan, Plan):
+        raise UsageError(f"a Plan is needed, not a {type(plan).__name__}")
+    return plan._native
+
+
 class DynamicPlan:
     """One plan that is valid at every size in some ranges. `Model.dynamic_plan` makes one."""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from tensorplan._core import schedule as _core
-from tensorplan._errors import UsageError
+from tensorplan._options import check_progress
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Sequence
@@ -95,8 +95,7 @@ def schedule(
     >>> schedule(graph).banks
     (Bank(size=96, peak=96, lower_bound=96),)
     """
-    if progress is not None and not callable(progress):
-        raise UsageError(f"progress must be a function, not {progress!r}")
+    check_progress(progress)
     steps, offsets, banks = _core.schedule(graph, order, effort, progress)
     return Schedule(steps, offsets, tuple(map(Bank._make, banks)))
 

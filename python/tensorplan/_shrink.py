@@ -3,13 +3,12 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Unpack, cast
+from typing import TYPE_CHECKING, Any
 
 from tensorplan._core import shrink as _native
-from tensorplan._errors import UsageError
 from tensorplan._options import Dims, PlanOptions, Shapes, native_options
 from tensorplan._plan import Plan
-from tensorplan._text import format_bytes, parse_bytes
+from tensorplan._text import format_bytes
 
 if TYPE_CHECKING:
     from tensorplan._model import Model
@@ -63,30 +62,6 @@ class Shrunk:
 def _region(fields: dict[str, Any]) -> Region:
     fields.update(modules=tuple(fields["modules"]), inner=tuple(map(_region, fields["inner"])))
     return Region(**fields)
-
-
-class Shrinking:
-    """The method of `Model` that lowers its peak."""
-
-    def shrink(
-        self,
-        shapes: Shapes | None = None,
-        budget: int | str | None = None,
-        *,
-        dims: Dims | None = None,
-        bounds: Dims | None = None,
-        extra_work: float | None = None,
-        **options: Unpack[PlanOptions],
-    ) -> Shrunk:
-        """A model that computes its peak in pieces, for the least memory at these sizes. This one is unchanged.
-
-        `extra_work` is the share of work that the pieces may add: 0.05 by default, and 0.1 for `.tflite`. With a
-        `budget` for the arena, the rewrite is the cheapest that fits; if none does, `NoFitError` names the floor.
-        """
-        if not isinstance(extra_work, int | float | None):
-            raise UsageError(f"extra_work is a share such as 0.05, not {extra_work!r}")
-        aim = (None if budget is None else parse_bytes(budget), extra_work, ())
-        return shrink(cast("Model", self), (shapes, dims, bounds), aim, options)
 
 
 def shrink(

@@ -1,6 +1,7 @@
-"""Text for people: byte counts, and names from a model made safe to show."""
+"""Text for people: byte counts, times, and names from a model made safe to show."""
 
 import re
+from collections.abc import Sequence
 
 from tensorplan._errors import UsageError
 
@@ -16,12 +17,22 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def listing(names: Sequence[str], shown: int = 4) -> str:
+    """The first few names, and how many more there are."""
+    more = len(names) - shown
+    return ", ".join(names[:shown]) + (f" and {more:,} more" if more > 0 else "")
+
+
 def format_bytes(count: float) -> str:
     """A byte count in binary units: `1.50 MiB`."""
     for unit, size in (("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
         if abs(count) >= size:
             return f"{count / size:.2f} {unit}"
     return f"{count:g} B"
+
+
+def format_seconds(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
 
 
 def parse_bytes(amount: int | str) -> int:

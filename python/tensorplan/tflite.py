@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tensorplan._core import tflite as _native
-from tensorplan._errors import Error, UsageError
+from tensorplan._errors import Error
 from tensorplan._model import Model
-from tensorplan._plan import Plan
+from tensorplan._plan import Plan, native_plan
 
 __all__ = ["Quantization", "Report", "SignatureDef", "quantization", "report", "signatures"]
 
@@ -59,9 +59,7 @@ class SignatureDef:
 
 def report(model: Model, plan: Plan) -> Report:
     """What `model.save(path, plan)` would store, and what that does to the arena."""
-    if not isinstance(plan, Plan):
-        raise UsageError(f"a report is made of a Plan, not of a {type(plan).__name__}")
-    fields, lines = _native.report(model._native, plan._native)
+    fields, lines = _native.report(model._native, native_plan(plan))
     return Report(**json.loads(fields), resolver_lines=lines)
 
 

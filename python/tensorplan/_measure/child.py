@@ -15,6 +15,8 @@ from typing import Any, NamedTuple
 
 from tensorplan._measure.memory import Memory
 
+# ONNX Runtime allocates its memory pattern in the second run, and uses it in the third.
+_RUNS = 3
 _PR_SET_PDEATHSIG = 1
 _PR_SET_THP_DISABLE = 41
 
@@ -27,7 +29,6 @@ class Request(NamedTuple):
     program: str | None
     threads: int | None
     session_options: Mapping[str, bool]
-    runs: int
     keep_outputs: bool
 
 
@@ -69,7 +70,7 @@ def _measure(request: Request, folder: Path) -> dict[str, Any]:
     wall: list[float] = []
     cpu: list[float] = []
     memory.start()
-    for _ in range(request.runs):
+    for _ in range(_RUNS):
         # The results of one run are let go before the next starts.
         results = None
         started = time.perf_counter()

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorplan._core.graph import Graph, Node, Value
-from tensorplan._errors import FileError, FormatError, UnsupportedError, UsageError
-from tensorplan._files import StrPath
+from tensorplan._errors import FormatError, UnsupportedError, UsageError
+from tensorplan._files import StrPath, reading
 from tensorplan._measure.process import OverCapError, spare_bytes
 from tensorplan._text import format_bytes
 from tensorplan._weights import _numpy_dtype
@@ -43,13 +43,12 @@ _MOST_SETTINGS = 3
 
 def read_inputs(path: StrPath) -> dict[str, NDArray[Any]]:
     """The arrays of a file that `numpy.savez` wrote."""
-    try:
-        with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-            return {name: np.asarray(arrays[name]) for name in arrays.files}
-    except OSError as error:
-        raise FileError(f"cannot read {path}: {error.strerror}") from error
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise FormatError(f"{path} does not hold arrays as numpy.savez writes them: {error}") from error
+    with reading(path) as source, source.open("rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+                return {name: np.asarray(arrays[name]) for name in arrays.files}
+        except (ValueError, EOFError, zipfile.BadZipFile) as error:
+            raise FormatError(f"{path} does not hold arrays as numpy.savez writes them: {error}") from error
 
 
 def sizes_of(model: "Model", given: Mapping[str, Any]) -> dict[str, Any]:

@@ -25,8 +25,6 @@ if TYPE_CHECKING:
     from tensorplan._model import Model
 
 _TIMEOUT_SECONDS = 600
-# ONNX Runtime allocates its memory pattern in the second run, and uses it in the third.
-LEAST_RUNS = 3
 _POLL_SECONDS = 0.01
 _LAST_LINES = 4
 _START = "import sys; sys.path[:] = sys.argv[2:]; from tensorplan._measure.child import main; main()"
@@ -79,14 +77,11 @@ class Runner:
     runtime: Runtime
     threads: int | None = None
     session_options: Mapping[str, bool] = field(default_factory=dict)
-    runs: int = LEAST_RUNS
     timeout: float = _TIMEOUT_SECONDS
 
     def __post_init__(self) -> None:
         if self.threads is not None and not (isinstance(self.threads, int) and 1 <= self.threads <= 4096):
             raise UsageError(f"threads must be a whole number from 1 to 4096, not {self.threads!r}")
-        if not (isinstance(self.runs, int) and self.runs >= LEAST_RUNS):
-            raise UsageError(f"the peak shows only after {LEAST_RUNS} runs, so runs cannot be {self.runs!r}")
         if not (isinstance(self.timeout, int | float) and self.timeout > 0):
             raise UsageError(f"the timeout must be a number of seconds above 0, not {self.timeout!r}")
         for name, value in self.session_options.items():
@@ -112,7 +107,7 @@ class Runner:
         paths = [os.path.abspath(file) for file in files]
         options = dict(self.session_options)
         name = self.runtime.name
-        request = Request(name, paths[0], paths, program, self.threads, options, self.runs, outputs is not None)
+        request = Request(name, paths[0], paths, program, self.threads, options, outputs is not None)
         try:
             with tempfile.TemporaryDirectory(prefix="tensorplan-") as scratch:
                 folder = Path(scratch)

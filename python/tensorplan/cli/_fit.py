@@ -12,7 +12,7 @@ from tensorplan._plan import Fit
 from tensorplan._text import format_bytes, parse_bytes
 from tensorplan.cli import _flags
 from tensorplan.cli._summary import size_lines, summary
-from tensorplan.cli._terminal import progress_bar, show, status_line, tell
+from tensorplan.cli._terminal import progress_bar, show, status_line, tell, warn
 
 _Answer = tuple[Fit, dict[str, Any], list[str]]
 """With more keys for the JSON, and the lines for people."""
@@ -60,8 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
         running = error.hint.get("peak_bytes", arena)
         room = (budget - (error.hint["bytes"] - running)) * arena // max(running, 1)
         raise NoFitError(f"{error}{advice(model, smallest, room)}") from None
-    for warning in fit.plan.warnings:
-        tell("warning", warning)
+    warn(fit.plan.warnings)
     if arguments.json:
         print(json.dumps(fit._asdict() | {"budget": budget, "plan": json.loads(fit.plan.to_json())} | details))
         return 0
@@ -136,8 +135,7 @@ def _by_running(arguments: argparse.Namespace, model: Model, budget: int, call: 
 
     with status_line() as announce:
         fit, run, trials, warnings = search.run(announce, report)
-    for warning in warnings:
-        tell("warning", warning)
+    warn(warnings)
     headline = f"{fit.variable} = {fit.size} fits in {format_bytes(budget)} under {runner.runtime.title}"
     lines = [f"{headline}: the loaded model, its inputs and its runs take {format_bytes(fit.bytes)}."]
     if above := [trial.size for trial in trials if trial.size > fit.size]:

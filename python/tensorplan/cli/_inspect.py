@@ -9,10 +9,11 @@ from typing import Any
 
 from tensorplan._model import Model
 from tensorplan._module_report import describe_modules, tree_lines
-from tensorplan._text import format_bytes
+from tensorplan._text import format_bytes, listing
 from tensorplan._weights import Signature, Spec, Weights
 from tensorplan.cli import _flags, _tflite
-from tensorplan.cli._terminal import show, tell
+from tensorplan.cli._summary import table
+from tensorplan.cli._terminal import show, warn
 
 _SIGNATURE_KEYS = """parameters buffers non_persistent_buffers tensor_constants custom_objects inputs_to_parameters
 inputs_to_buffers inputs_to_tensor_constants inputs_to_custom_objects user_inputs user_outputs buffers_to_mutate
@@ -28,8 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     model = _flags.open_model(arguments)
-    for warning in model.warnings:
-        tell("warning", warning)
+    warn(model.warnings)
     show([json.dumps(_finite(_report(model)))] if arguments.json else _summary(model))
     return 0
 
@@ -87,7 +87,7 @@ def _summary(model: Model) -> Iterator[str]:
         yield from _section("outputs", _output_rows(model, signature))
         targets = {spec.name: spec.target for spec in signature.inputs}
         written = [targets.get(name) or name for name in model.written_inputs]
-        yield from ("", f"writes   {_some(written)}") if written else ()
+        yield from ("", f"writes   {listing(written, _NAMES_SHOWN)}") if written else ()
         yield from _tflite.interface_lines(model)
     yield from ("", "modules  ([slot] name: class or tensor)")
     yield from (f"  {line}" for line in tree_lines(model.module))
@@ -101,14 +101,9 @@ def _weight_lines(weights: Weights) -> Iterator[str]:
     if absent := sum(not info.has_data for info in infos):
         how_many = "any" if absent == len(infos) else absent
         yield f"         the file has no data for {how_many} of them, so ties do not show"
-    yield from (f"tied     {_some(list(names))}" for names in weights.ties[:_NAMES_SHOWN])
+    yield from (f"tied     {listing(names, _NAMES_SHOWN)}" for names in weights.ties[:_NAMES_SHOWN])
     if len(weights.ties) > _NAMES_SHOWN:
         yield f"tied     {len(weights.ties) - _NAMES_SHOWN:,} more sets"
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _output_rows(model: Model, signature: Signature) -> list[tuple[str, str]]:
@@ -134,6 +129,5 @@ def _row(model: Model, spec: Spec) -> tuple[str, str]:
 
 
 def _section(title: str, rows: list[tuple[str, str]]) -> Iterator[str]:
-    width = max((len(name) for name, _ in rows), default=0)
     yield from ("", title if rows else f"{title:<8} none")
-    yield from (f"  {name:<{width}}  {text}" for name, text in rows)
+    yield from table(rows)

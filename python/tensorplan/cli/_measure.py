@@ -11,10 +11,10 @@ from tensorplan._measure.measurement import Measurement, measure
 from tensorplan._measure.process import Run
 from tensorplan._measure.runtimes import RUNTIMES
 from tensorplan._plan import Plan
-from tensorplan._text import format_bytes
+from tensorplan._text import format_bytes, format_seconds
 from tensorplan.cli import _flags, _tflite
 from tensorplan.cli._summary import amount, size_lines, table
-from tensorplan.cli._terminal import show, status_line, tell
+from tensorplan.cli._terminal import show, status_line, warn
 
 # An option is recommended if it saves this share of the peak, and a further one if it saves this share more.
 _WORTHWHILE = 0.05
@@ -37,8 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
     given = read_inputs(arguments.inputs) if arguments.inputs else None
     with status_line() as announce:
         found = measure(model, runner, _flags.sizes(arguments), given, not arguments.no_alternatives, announce)
-    for warning in found.plan.warnings:
-        tell("warning", warning)
+    warn(found.plan.warnings)
     if arguments.json:
         others = [run_json(other) for other in found.alternatives]
         print(json.dumps(run_json(found) | {"alternatives": others, "plan": json.loads(found.plan.to_json())}))
@@ -61,15 +60,6 @@ def setting(run: Run) -> str:
     return ", ".join([f"{runtime.title} {run.version}", *threads, *(chosen or ["default options"])])
 
 
-def not_counted(run: Run) -> str:
-    title = RUNTIMES[run.runtime].title
-    return f"Not counted: Python and {title} themselves, {format_bytes(run.runtime_bytes)} before the model is loaded."
-
-
-def format_seconds(seconds: float) -> str:
-    return f"{seconds:.2f} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
-
-
 def figures(run: Run, plan: Plan) -> Iterator[str]:
     """What was measured, beside what was planned."""
     footprint = plan.footprint
@@ -88,7 +78,8 @@ def figures(run: Run, plan: Plan) -> Iterator[str]:
     yield from table([("", "measured", "planned", ""), *cells], right=(1, 2))
     times = f"{format_seconds(run.seconds)} ({format_seconds(run.cpu_seconds)} of CPU time)"
     yield f"  Loading takes {format_seconds(run.load_seconds)}, and a run {times}."
-    yield f"  {not_counted(run)}"
+    title = RUNTIMES[run.runtime].title
+    yield f"  Not counted: Python and {title} themselves, {format_bytes(run.runtime_bytes)} before the model is loaded."
 
 
 def _alternatives(found: Measurement) -> Iterator[str]:

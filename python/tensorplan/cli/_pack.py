@@ -2,11 +2,10 @@
 
 import argparse
 import json
-from pathlib import Path
 
 from tensorplan._core.pack import Buffers
-from tensorplan._errors import FileError, FormatError
-from tensorplan._files import write_whole
+from tensorplan._errors import FormatError
+from tensorplan._files import reading, write_whole
 from tensorplan._pack import Packing, pack_buffers
 from tensorplan._text import format_bytes
 from tensorplan.cli._terminal import progress_bar, show, tell
@@ -30,9 +29,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     try:
-        buffers = Buffers.from_csv(Path(arguments.buffers).read_bytes())
-    except OSError as error:
-        raise FileError(f"cannot read {arguments.buffers}: {error.strerror}") from error
+        with reading(arguments.buffers) as file:
+            buffers = Buffers.from_csv(file.read_bytes())
     except FormatError as error:
         raise FormatError(f"{arguments.buffers}: {error}") from error
     with progress_bar() as progress:

@@ -14,7 +14,7 @@ from tensorplan._plan import Plan
 from tensorplan._text import format_bytes, parse_bytes
 from tensorplan.cli import _flags, _tflite
 from tensorplan.cli._summary import amount, growth_lines, side_by_side, summary
-from tensorplan.cli._terminal import progress_bar, show, show_json, tell
+from tensorplan.cli._terminal import progress_bar, show, show_json, warn
 from tensorplan.tflite import _overhead
 
 
@@ -65,8 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
             variable: {name: model.growth(variable, **call) for name, call in calls.items()}
             for variable in arguments.growth
         }
-    for warning in dict.fromkeys(warning for plan in plans.values() for warning in plan.warnings):
-        tell("warning", warning)
+    warn(warning for plan in plans.values() for warning in plan.warnings)
 
     plan = next(iter(plans.values()))
     _save(arguments, model, plan, budget)

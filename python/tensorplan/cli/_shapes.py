@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from tensorplan._core.graph import Fact, Facts
-from tensorplan._errors import FileError, UsageError
-from tensorplan._files import write_whole
+from tensorplan._errors import UsageError
+from tensorplan._files import reading, write_whole
 from tensorplan._model import Model
 from tensorplan.cli import _flags
-from tensorplan.cli._terminal import show, tell
+from tensorplan.cli._terminal import show, warn
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -47,10 +47,8 @@ def _write(model: Model, facts: Facts, target: Path, descriptions: list[str]) ->
     if external and target.absolute().parent.resolve() != source.absolute().parent.resolve():
         names = ", ".join(file.name for file in external)
         raise UsageError(f"the model keeps its weights in {names}: write the copy into the same folder")
-    try:
-        original = source.read_bytes()
-    except OSError as error:
-        raise FileError(f"cannot read {source}: {error.strerror}") from error
+    with reading(source) as file:
+        original = file.read_bytes()
     write_whole(target, model._native.onnx_with_shapes(original, facts), source, *external, *descriptions)
 
 
@@ -58,8 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
     model = _flags.open_model(arguments)
     facts = model.facts(recorded=not arguments.no_recorded)
     warnings = [*model.warnings, *facts.warnings]
-    for warning in warnings:
-        tell("warning", warning)
+    warn(warnings)
     if arguments.write:
         _write(model, facts, Path(arguments.write), arguments.ops)
     tensors = {name: fact for name, fact in facts.items() if fact.kind == "tensor"}

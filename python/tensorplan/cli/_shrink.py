@@ -15,10 +15,10 @@ from tensorplan._errors import Error, RunError, UsageError
 from tensorplan._files import check_outputs, write_whole
 from tensorplan._model import Model
 from tensorplan._shrink import Region, Shrunk
-from tensorplan._text import format_bytes, parse_bytes
+from tensorplan._text import format_bytes, format_seconds, parse_bytes
 from tensorplan.cli import _flags, _tflite
 from tensorplan.cli._summary import amount, size_lines, table
-from tensorplan.cli._terminal import progress_bar, show, status_line, tell
+from tensorplan.cli._terminal import progress_bar, show, status_line, warn
 from tensorplan.tflite import _overhead
 
 if TYPE_CHECKING:
@@ -71,8 +71,7 @@ def run(arguments: argparse.Namespace) -> int:
     with progress_bar() as progress:
         call: dict[str, Any] = {**_flags.sizes(arguments), **_flags.options(arguments), "progress": progress}
         shrunk = model.shrink(budget=budget, extra_work=arguments.extra_work, **call)
-    for warning in dict.fromkeys([*shrunk.before.warnings, *shrunk.plan.warnings]):
-        tell("warning", warning)
+    warn([*shrunk.before.warnings, *shrunk.plan.warnings])
 
     checked = None
     if runner is not None:
@@ -197,7 +196,7 @@ def _region_rows(regions: Sequence[Region], indent: str) -> Iterator[tuple[str, 
 
 
 def _check_lines(checked: "Comparison") -> Iterator[str]:
-    from tensorplan.cli._measure import format_seconds, setting
+    from tensorplan.cli._measure import setting
 
     runs = (checked.before, checked.after)
     rows = [("", "before", "after", "")]

@@ -5,10 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tensorplan._model import Model
 from tensorplan._plan import FOOTPRINT_PARTS, Buffer, Plan
-from tensorplan._text import format_bytes
+from tensorplan._text import format_bytes, listing
 
 _LARGEST_SHOWN = 5
-_NAMES_SHOWN = 4
 _GROUPS_SHOWN = 5
 _BOUNDS_SHOWN = 8
 # A copy is worth pointing out from this share of the peak.
@@ -25,17 +24,12 @@ def table(rows: Sequence[Sequence[str]], right: Iterable[int] = ()) -> Iterator[
         yield ("  " + "  ".join(cells)).rstrip()
 
 
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
-
-
 def size_lines(plan: Plan) -> Iterator[str]:
     sizes = plan.sizes
     alike: dict[str, list[str]] = {}
     for name, shape in sizes["shapes"].items():
         alike.setdefault(f"({', '.join(map(str, shape))})", []).append(name)
-    rows = [(_some(names), shape) for shape, names in alike.items()]
+    rows = [(listing(names), shape) for shape, names in alike.items()]
     rows += [(name, str(value)) for name, value in sizes["ints"].items()]
     rows += [(name, f"at most {most}") for name, most in sizes["bounds"].items()]
     if rows:
@@ -75,7 +69,9 @@ def _memory(plan: Plan) -> Iterator[str]:
     notes = {
         "weights": "tied ones once",
         "precomputed": "from weights, at load",
-        "state": _some([" = ".join(state["names"]) for state in sorted(footprint.states, key=lambda it: -it["bytes"])]),
+        "state": listing(
+            [" = ".join(state["names"]) for state in sorted(footprint.states, key=lambda it: -it["bytes"])]
+        ),
         "outputs": "in the caller's memory",
         "arena": _optimality(plan),
     }
@@ -130,7 +126,7 @@ def _copies(plan: Plan, copies: Sequence[Buffer]) -> Iterator[str]:
     size, returned = sum(it.bytes for it in copies), sum(it.bytes for it in copies if it.output)
     if size < _LARGE_COPIES * plan.peak_bytes:
         return
-    yield f"  Copies take {format_bytes(size)} of the peak: {_some([buffer.values[0] for buffer in copies])}."
+    yield f"  Copies take {format_bytes(size)} of the peak: {listing([buffer.values[0] for buffer in copies])}."
     if returned:
         can_write_back = plan.footprint.state and not plan.options["write_back"]
         flag = "--write-back" if can_write_back else "--caller-output"

@@ -28,6 +28,12 @@ def tell(level: str, message: str) -> None:
     print(f"{level}: {printable(message)}", file=sys.stderr)
 
 
+def warn(warnings: Iterable[str]) -> None:
+    """Print each warning once."""
+    for warning in dict.fromkeys(warnings):
+        tell("warning", warning)
+
+
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, float, int, int], None] | None]:
     """A `progress=` callback that draws a bar once a search has run for a while, or None off a terminal."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from tensorplan import tflite
 from tensorplan._model import Model
 from tensorplan._plan import Plan
+from tensorplan._text import format_seconds
 from tensorplan.cli._summary import table
 
 if TYPE_CHECKING:
@@ -92,7 +93,7 @@ def measured_lines(run: "Run") -> Iterator[str]:
     """What `measure` found in the interpreter."""
     yield f"TFLite Micro {run.version}, reference kernels, on this host"
     rows = [("smallest working arena", f"{run.peak_bytes:,} bytes"), ("model file", f"{run.loaded_bytes:,} bytes")]
-    yield from table([*rows, ("time of a run", f"{1000 * run.seconds:.3g} ms")], right=(1,))
+    yield from table([*rows, ("time of a run", format_seconds(run.seconds))], right=(1,))
     yield "  A 32-bit board's structs are smaller, and vendors' kernels may need more scratch. Confirm it there with"
     yield "  interpreter.arena_used_bytes()."
     yield from ("", f"  constexpr int kTensorArenaSize = {-(-run.peak_bytes // 16) * 16};")

@@ -2,16 +2,11 @@
 
 from importlib.util import find_spec
 
-from tensorplan._errors import UnsupportedError
-
-
-class _ExecuTorchMissingError(UnsupportedError, ImportError):
-    """ExecuTorch is not installed."""
-
+from tensorplan._errors import MissingExtraError
 
 if find_spec("executorch") is None:
-    raise _ExecuTorchMissingError("tensorplan.executorch needs ExecuTorch: pip install 'tensorplan[executorch]'")
+    raise MissingExtraError("tensorplan.executorch needs ExecuTorch: pip install 'tensorplan[executorch]'")
 
-from tensorplan.executorch._pass import PlanningPass, Report  # noqa: E402
+from tensorplan.executorch._pass import PlanningPass, Report
 
 __all__ = ["PlanningPass", "Report"]

@@ -1,19 +1,17 @@
 """What the report shows, as JSON-ready data. Every number is the planner's, and every name is made printable."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from tensorplan._errors import Error, PlanError
-from tensorplan._text import printable
+from tensorplan._text import listing, printable
 from tensorplan.tflite import _overhead
 
 if TYPE_CHECKING:
     from tensorplan._core.graph import Graph
     from tensorplan._model import Model
     from tensorplan._plan import Plan
-
-_NAMES_SHOWN = 4
 
 
 def describe(model: "Model", plan: "Plan", budget: int | None, before: "Plan | None") -> dict[str, Any]:
@@ -22,7 +20,7 @@ def describe(model: "Model", plan: "Plan", budget: int | None, before: "Plan | N
     nodes = list(graph.nodes)
     warnings = plan.warnings
     if plan.unbounded:
-        warnings.append(f"these have no bound on their size, and are not in the arena: {_listing(plan.unbounded)}")
+        warnings.append(f"these have no bound on their size, and are not in the arena: {listing(plan.unbounded)}")
     try:
         in_file_order = None if before else _in_file_order(model, plan)
     except Error as error:
@@ -99,7 +97,7 @@ def _buffers(graph: "Graph", plan: "Plan") -> list[list[Any]]:
             producer = graph.values[name].producer
             position = producer.position if producer else None
             kind = plan.values[name]._describe() if name in plan.values else graph.values[name].fact.kind
-            notes += [f"also holds {_listing(views)}"] if views else []
+            notes += [f"also holds {listing(views)}"] if views else []
         else:
             position, name, kind = buffer.node, "scratch", "workspace or a subgraph's memory"
         # An input is made by no step.
@@ -107,8 +105,3 @@ def _buffers(graph: "Graph", plan: "Plan") -> list[list[Any]]:
         texts = [printable(text) for text in (name, kind, "; ".join(notes))]
         rows.append([buffer.offset, buffer.bytes, buffer.first, buffer.last, step, buffer.reuses, *texts])
     return rows
-
-
-def _listing(names: Sequence[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

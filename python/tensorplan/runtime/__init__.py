@@ -5,17 +5,12 @@ It shows that a plan is enough to run a model, and tests plans and operator desc
 
 from importlib.util import find_spec
 
-from tensorplan._errors import UnsupportedError
-
-
-class _TorchMissingError(UnsupportedError, ImportError):
-    """PyTorch is not installed."""
-
+from tensorplan._errors import MissingExtraError
 
 if find_spec("torch") is None:
-    raise _TorchMissingError("tensorplan.runtime needs PyTorch: pip install 'tensorplan[torch]'")
+    raise MissingExtraError("tensorplan.runtime needs PyTorch: pip install 'tensorplan[torch]'")
 
-from tensorplan.runtime._kernels import KernelError  # noqa: E402
-from tensorplan.runtime._session import Session  # noqa: E402
+from tensorplan.runtime._kernels import KernelError
+from tensorplan.runtime._session import Session
 
 __all__ = ["KernelError", "Session"]

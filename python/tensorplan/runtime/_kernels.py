@@ -14,6 +14,7 @@ import torch
 
 from tensorplan._errors import Error, UnsupportedError
 from tensorplan._graph import Named
+from tensorplan._text import printable
 
 Kernel = Callable[..., Any]
 
@@ -138,7 +139,7 @@ def size_function(name: str) -> Kernel | None:
 
 def _print_text(s: str) -> None:
     """`aten._print`, with the model's text kept from steering the terminal."""
-    print("".join(letter if letter.isprintable() or letter in "\n\t" else ascii(letter)[1:-1] for letter in s))
+    print(re.sub(r"[^\n\t]+", lambda run: printable(run[0]), s))
 
 
 def dtype_of(name: str) -> torch.dtype:

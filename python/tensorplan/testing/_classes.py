@@ -4,7 +4,7 @@ from typing import Literal
 
 from hypothesis import strategies as st
 
-from tensorplan._classes import ClassType, Schema, Type
+from tensorplan._core.classes import ClassType, Schema, Type
 
 _SIMPLE = ("int", "Tensor", "None", "float", "bool", "str", "complex", "number", "Device", "Any")
 _TENSOR_LIKE = ("Tensor", "Optional[Tensor]", "None", "Union[Tensor, int]")

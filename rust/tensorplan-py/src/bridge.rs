@@ -1,9 +1,10 @@
 //! What every binding needs: our errors as Python's, and long calls that release the GIL yet hear Ctrl-C.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
-use tensorplan::{Error, Watch};
+use tensorplan::{Error, ErrorKind, Watch};
 
 /// The exception from `tensorplan._errors` that stands for `error`.
 pub fn to_py_err(error: &Error) -> PyErr {
@@ -48,17 +49,27 @@ pub fn watched<T: Send>(
     raised.lock().ok().and_then(|mut raised| raised.take()).map_or_else(|| result.raise(), Err)
 }
 
+/// The exception for an error that the binding itself finds.
+pub fn refusal(kind: ErrorKind, message: String) -> PyErr {
+    to_py_err(&Error::new(kind, message))
+}
+
 /// A `UsageError`.
 pub fn usage(message: impl std::fmt::Display) -> PyErr {
-    to_py_err(&Error::new(tensorplan::ErrorKind::Usage, message.to_string()))
+    refusal(ErrorKind::Usage, message.to_string())
 }
 
 /// A Python or numpy integer, with our own error for anything else.
 pub fn integer(object: &Bound<'_, PyAny>) -> PyResult<i64> {
     object.extract().map_err(|_: PyErr| match object.is_instance_of::<pyo3::types::PyInt>() {
-        true => to_py_err(&Error::new(tensorplan::ErrorKind::Overflow, "a size overflows 64 bits")),
+        true => refusal(ErrorKind::Overflow, "a size overflows 64 bits".into()),
         false => usage(format!("{object:?} is not an integer")),
     })
+}
+
+/// For `__hash__`.
+pub fn hash_of(value: &impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 
 /// The items of an iterable other than a string. Extracting a `Vec` would allocate whatever length the object claims,

@@ -4,12 +4,12 @@
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
-use pyo3::types::{PyComplex, PyDict, PyList, PyTuple};
+use pyo3::types::{PyDict, PyList, PyTuple};
 use tensorplan::custom::{self, Arguments, Operator};
-use tensorplan::{Arg, CallOperand, Error, ErrorKind, Expr, Fact, ValueKind};
+use tensorplan::{CallOperand, Error, ErrorKind, Expr, Fact, ValueKind};
 
 use crate::bridge::Raise;
-use crate::graph::{PyFact, dim_object};
+use crate::graph::{PyFact, dim_object, literal_object};
 use crate::model::PyModel;
 
 #[pyclass(frozen, name = "Description", module = "tensorplan._core.custom")]
@@ -25,16 +25,7 @@ fn to_object(py: Python<'_>, operand: &CallOperand) -> PyResult<Py<PyAny>> {
             PyList::new(py, items.iter().map(|item| to_object(py, item)).collect::<PyResult<Vec<_>>>()?)?
                 .into_py_any(py)
         }
-        CallOperand::Literal(Arg::Bool(value)) => value.into_py_any(py),
-        CallOperand::Literal(Arg::Int(value)) => value.into_py_any(py),
-        CallOperand::Literal(Arg::Float(value)) => value.into_py_any(py),
-        CallOperand::Literal(Arg::Complex(real, imag)) => PyComplex::from_doubles(py, *real, *imag).into_py_any(py),
-        CallOperand::Literal(Arg::Str(text) | Arg::Operator(text)) => (&**text).into_py_any(py),
-        CallOperand::Literal(Arg::DType(dtype)) => dtype.name().into_py_any(py),
-        CallOperand::Literal(Arg::Layout(layout)) => layout.name().into_py_any(py),
-        CallOperand::Literal(Arg::MemoryFormat(format)) => format.name().into_py_any(py),
-        CallOperand::Literal(Arg::Device(device)) => device.to_string().into_py_any(py),
-        CallOperand::Literal(Arg::Tensor(tensor)) => crate::weights::tensor_view(py, tensor),
+        CallOperand::Literal(arg) => literal_object(py, arg, |_, name| name.into_py_any(py)),
         _ => Ok(py.None()),
     }
 }

@@ -3,16 +3,13 @@
 use std::sync::Arc;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyTuple};
+use pyo3::types::{PyDict, PyTuple};
 use tensorplan::edit::{Builder, NodeSpec};
 use tensorplan::{Arg, BlockId, Fact, Tensor, ValueId, WeightKind};
 
 use crate::bridge::{Raise, integer, usage};
-use crate::graph::{PyExpr, PyFact, to_expr, to_literal, to_tensor};
+use crate::graph::{PyExpr, PyFact, list_items, to_expr, to_literal, to_tensor};
 use crate::model::{PyModel, Sizes, to_limits};
-
-/// Lists of arguments nest no deeper than this in any operator.
-const DEEPEST_LIST: usize = 8;
 
 /// A value of a graph under construction, with what was inferred for it.
 #[pyclass(frozen, module = "tensorplan")]
@@ -112,8 +109,6 @@ impl PyBuilder {
     }
 
     fn arg(&self, object: &Bound<'_, PyAny>, depth: usize) -> PyResult<Arg> {
-        let is_list = object.is_instance_of::<PyList>()
-            || (object.is_instance_of::<PyTuple>() && object.get_type().name()? != "Named");
         if object.is_instance_of::<Handle>() {
             self.value(object).map(Arg::Value)
         } else if let Ok(subgraph) = object.cast::<Subgraph>() {
@@ -122,12 +117,10 @@ impl PyBuilder {
             Err(usage(format!(
                 "the size {object} is symbolic, so pass a value that holds it, as from aten.sym_size.int"
             )))
-        } else if !is_list {
-            to_literal(object)
-        } else if depth < DEEPEST_LIST {
-            object.try_iter()?.map(|item| self.arg(&item?, depth + 1)).collect::<PyResult<_>>().map(Arg::List)
+        } else if let Some(items) = list_items(object, depth)? {
+            items.iter().map(|item| self.arg(item, depth + 1)).collect::<PyResult<_>>().map(Arg::List)
         } else {
-            Err(usage("lists of arguments are nested too deeply"))
+            to_literal(object)
         }
     }
 }

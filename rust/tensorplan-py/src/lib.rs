@@ -8,7 +8,6 @@ mod graph;
 mod model;
 mod order;
 mod pack;
-mod save;
 mod schedule;
 mod shrink;
 mod tflite;
@@ -26,7 +25,6 @@ const SUBMODULES: &[(&str, Register)] = &[
     ("model", model::register),
     ("order", order::register),
     ("pack", pack::register),
-    ("save", save::register),
     ("schedule", schedule::register),
     ("shrink", shrink::register),
     ("tflite", tflite::register),

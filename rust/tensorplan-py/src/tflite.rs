@@ -1,8 +1,9 @@
 //! The `tflite` submodule: what firmware needs of a model and its plan. Records cross as JSON.
 
 use pyo3::prelude::*;
+use tensorplan::ErrorKind;
 
-use crate::bridge::{Raise, to_py_err, usage};
+use crate::bridge::{Raise, refusal, usage};
 use crate::model::{PyModel, PyPlan};
 
 #[pyfunction]
@@ -15,8 +16,8 @@ type Quantization = (Vec<f32>, Vec<i64>, Option<usize>);
 
 #[pyfunction]
 fn quantization(model: &PyModel, name: &str) -> PyResult<Option<Quantization>> {
-    let missing = || tensorplan::Error::new(tensorplan::ErrorKind::NotFound, format!("no value is called {name:?}"));
-    let value = model.0.graph().raise()?.root().find(name).ok_or_else(|| to_py_err(&missing()))?;
+    let missing = || refusal(ErrorKind::NotFound, format!("no value is called {name:?}"));
+    let value = model.0.graph().raise()?.root().find(name).ok_or_else(missing)?;
     Ok(model.0.tflite_quantization(value).raise()?.map(|found| (found.scales, found.zero_points, found.axis)))
 }
 
@@ -25,14 +26,8 @@ fn signatures(model: &PyModel) -> PyResult<String> {
     serde_json::to_string(model.0.tflite_signatures().raise()?).map_err(usage)
 }
 
-#[pyfunction]
-fn c_header(py: Python<'_>, model: &PyModel, plan: &PyPlan, prefix: &str) -> PyResult<String> {
-    py.detach(|| model.0.c_header(&plan.0, prefix)).raise()
-}
-
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(report, module)?)?;
     module.add_function(wrap_pyfunction!(quantization, module)?)?;
-    module.add_function(wrap_pyfunction!(signatures, module)?)?;
-    module.add_function(wrap_pyfunction!(c_header, module)?)
+    module.add_function(wrap_pyfunction!(signatures, module)?)
 }

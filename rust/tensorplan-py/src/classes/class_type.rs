@@ -5,17 +5,17 @@ use pyo3::types::{IntoPyDict, PyDict};
 use tensorplan::ErrorKind;
 use tensorplan::class::{self as core, AttributeKind};
 
-use super::types::{Schema, SchemaLike, Type, TypeLike, hash_of, is_same_type, schemas_by_name, unit_or_new};
+use super::types::{Schema, SchemaLike, Type, TypeLike, is_same_type, schemas_by_name, unit_or_new};
 use super::values::{from_python, to_python};
-use super::{reason, refusal, slot_number};
-use crate::bridge::{Listed, Raise};
+use super::{reason, slot_number};
+use crate::bridge::{Listed, Raise, hash_of, refusal, usage};
 
 fn attribute_kind(name: &str) -> PyResult<AttributeKind> {
     match name {
         "parameter" => Ok(AttributeKind::Parameter),
         "buffer" => Ok(AttributeKind::Buffer),
         "regular" => Ok(AttributeKind::Regular),
-        _ => Err(refusal(ErrorKind::Usage, format!("kind is \"parameter\", \"buffer\" or \"regular\", not {name:?}"))),
+        _ => Err(usage(format!("kind is \"parameter\", \"buffer\" or \"regular\", not {name:?}"))),
     }
 }
 

@@ -7,15 +7,11 @@ mod types;
 mod values;
 
 use pyo3::prelude::*;
-use tensorplan::{Error, ErrorKind};
+use tensorplan::ErrorKind;
 
 pub use object::wrap_object;
 
-use crate::bridge::to_py_err;
-
-fn refusal(kind: ErrorKind, message: String) -> PyErr {
-    to_py_err(&Error::new(kind, message))
-}
+use crate::bridge::{refusal, to_py_err};
 
 /// Slots are not counted from the end, as a Python list's items are.
 fn slot_number(slot: i64) -> PyResult<usize> {

@@ -4,8 +4,7 @@ use pyo3::prelude::*;
 use tensorplan::class::Value;
 use tensorplan::{DType, ErrorKind};
 
-use super::refusal;
-use crate::bridge::Raise;
+use crate::bridge::{Raise, refusal};
 
 /// A copy of a numpy array, since its owner could change or free it.
 pub fn from_numpy(value: &Bound<'_, PyAny>) -> PyResult<Value> {

@@ -1,7 +1,5 @@
 //! Types and schemas. Wherever Python passes one, its text will do.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
-
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict};
 use tensorplan::class::{self as core, TypeKind, Value};
@@ -9,7 +7,7 @@ use tensorplan::class::{self as core, TypeKind, Value};
 use super::class_type::{ClassType, CompilationUnit};
 use super::reason;
 use super::values::{EnumMember, from_python, to_python};
-use crate::bridge::{Listed, Raise};
+use crate::bridge::{Listed, Raise, hash_of};
 
 #[derive(FromPyObject)]
 pub enum TypeLike<'py> {
@@ -52,10 +50,6 @@ impl SchemaLike<'_> {
 
 pub fn unit_or_new(unit: Option<&CompilationUnit>) -> core::CompilationUnit {
     unit.map(|unit| unit.0.clone()).unwrap_or_default()
-}
-
-pub fn hash_of(value: &impl Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 
 /// A class equals the type of its instances.

@@ -9,8 +9,8 @@ use tensorplan::class::{self as core, Value};
 use tensorplan::{ErrorKind, Limits};
 
 use super::object::Object;
-use super::refusal;
-use super::types::{Type, hash_of};
+use super::types::Type;
+use crate::bridge::{hash_of, refusal};
 use crate::weights::tensor_view;
 
 /// A device, such as `Device("cuda:1")`.

@@ -1,14 +1,13 @@
 //! Symbolic sizes. Python sees a constant as a plain number, and an unknown as `None`.
 
 use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyString, PyTuple};
 use tensorplan::Expr;
 
-use crate::bridge::{Raise, integer, usage};
+use crate::bridge::{Raise, hash_of, integer, usage};
 
 /// A size as an expression of symbols. `str` gives Python text, and two are equal when their text is.
 #[pyclass(frozen, name = "Expr", module = "tensorplan")]
@@ -137,9 +136,7 @@ impl PyExpr {
     }
 
     fn __hash__(&self) -> u64 {
-        let mut hasher = DefaultHasher::new();
-        self.__str__().hash(&mut hasher);
-        hasher.finish()
+        hash_of(&self.__str__())
     }
 
     fn __str__(&self) -> String {

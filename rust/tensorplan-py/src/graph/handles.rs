@@ -2,11 +2,12 @@
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::{PyComplex, PyDict, PyTuple};
+use pyo3::types::{PyDict, PyTuple};
 use tensorplan::{Arg, Block, BlockId, Fact, Graph, Model, NodeId, ValueId};
 
 use super::PyFact;
 use super::expr::{dim_object, dims_object};
+use super::operand::literal_object;
 use crate::bridge::Raise;
 
 /// A model's graph, or one of its subgraphs.
@@ -34,24 +35,13 @@ fn arg_object(py: Python<'_>, model: &Model, arg: &Arg) -> PyResult<Py<PyAny>> {
     match arg {
         Arg::Value(value) => PyValue(model.clone(), *value).into_py_any(py),
         Arg::Graph(block) => PyGraph(model.clone(), *block).into_py_any(py),
-        Arg::Bool(value) => value.into_py_any(py),
-        Arg::Int(value) => value.into_py_any(py),
-        Arg::Float(value) => value.into_py_any(py),
-        Arg::Complex(real, imaginary) => PyComplex::from_doubles(py, *real, *imaginary).into_py_any(py),
-        Arg::Str(text) => (&**text).into_py_any(py),
-        Arg::DType(dtype) => named("dtype", dtype.name()),
-        Arg::Layout(layout) => named("layout", layout.name()),
-        Arg::MemoryFormat(format) => named("memory_format", format.name()),
-        Arg::Device(device) => named("device", &device.to_string()),
-        Arg::Operator(name) => named("operator", name),
-        Arg::Tensor(tensor) => crate::weights::tensor_view(py, tensor),
         Arg::List(items) => arg_objects(py, model, items)?.into_py_any(py),
         Arg::Map(items) => {
             let map = PyDict::new(py);
             items.iter().try_for_each(|(name, item)| map.set_item(&**name, arg_object(py, model, item)?))?;
             map.into_py_any(py)
         }
-        _ => Ok(py.None()),
+        literal => literal_object(py, literal, named),
     }
 }
 

@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 pub use expr::{PyExpr, dim_object, dims_object, to_expr};
 pub use fact::{PyFact, PyFacts};
 pub use handles::PyGraph;
-pub use operand::{to_literal, to_tensor};
+pub use operand::{list_items, literal_object, to_literal, to_tensor};
 
 #[pyfunction]
 fn supported_operators(operator_set: &str) -> PyResult<Vec<(String, bool)>> {

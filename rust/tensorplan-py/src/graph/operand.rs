@@ -1,7 +1,8 @@
-//! Python objects as the arguments of an operator.
+//! Python objects as the arguments of an operator, and literal arguments as Python objects.
 
 use std::sync::Arc;
 
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyComplex, PyDict, PyFloat, PyList, PyString, PyTuple};
 use tensorplan::{Arg, Call, CallOperand, DType, Expr, Fact, Limits, Tensor};
@@ -13,11 +14,11 @@ use crate::bridge::{Raise, integer, usage};
 /// Lists of arguments nest no deeper than this in any operator.
 const DEEPEST_LIST: usize = 8;
 
-fn items<'py>(object: &Bound<'py, PyAny>, depth: usize) -> PyResult<Option<Vec<Bound<'py, PyAny>>>> {
-    if !(object.is_exact_instance_of::<PyTuple>()
-        || object.is_instance_of::<PyList>()
-        || object.get_type().name()? == "Size")
-    {
+/// The items of an argument that is a list, within `depth` others.
+pub fn list_items<'py>(object: &Bound<'py, PyAny>, depth: usize) -> PyResult<Option<Vec<Bound<'py, PyAny>>>> {
+    let is_list = object.is_instance_of::<PyList>()
+        || (object.is_instance_of::<PyTuple>() && object.get_type().name()? != "Named");
+    if !is_list {
         return Ok(None);
     }
     if depth >= DEEPEST_LIST {
@@ -67,12 +68,34 @@ pub fn to_literal(object: &Bound<'_, PyAny>) -> PyResult<Arg> {
     })
 }
 
+/// The other way. `named` makes the object for a literal that Python has no type for, from its kind and name.
+pub fn literal_object(
+    py: Python<'_>,
+    arg: &Arg,
+    named: impl Fn(&str, &str) -> PyResult<Py<PyAny>>,
+) -> PyResult<Py<PyAny>> {
+    match arg {
+        Arg::Bool(value) => value.into_py_any(py),
+        Arg::Int(value) => value.into_py_any(py),
+        Arg::Float(value) => value.into_py_any(py),
+        Arg::Complex(real, imaginary) => PyComplex::from_doubles(py, *real, *imaginary).into_py_any(py),
+        Arg::Str(text) => (&**text).into_py_any(py),
+        Arg::DType(dtype) => named("dtype", dtype.name()),
+        Arg::Layout(layout) => named("layout", layout.name()),
+        Arg::MemoryFormat(format) => named("memory_format", format.name()),
+        Arg::Device(device) => named("device", &device.to_string()),
+        Arg::Operator(name) => named("operator", name),
+        Arg::Tensor(tensor) => crate::weights::tensor_view(py, tensor),
+        _ => Ok(py.None()),
+    }
+}
+
 fn to_operand(object: &Bound<'_, PyAny>, keyword: bool, depth: usize) -> PyResult<CallOperand> {
     Ok(if let Ok(fact) = object.cast::<PyFact>() {
         CallOperand::Fact(fact.get().fact.clone())
     } else if let Ok(size) = object.cast::<PyExpr>() {
         CallOperand::Fact(Fact::scalar(DType::Int64, size.get().0.clone()))
-    } else if let Some(items) = items(object, depth)? {
+    } else if let Some(items) = list_items(object, depth)? {
         CallOperand::List(items.iter().map(|item| to_operand(item, keyword, depth + 1)).collect::<PyResult<_>>()?)
     } else if !keyword && is_array(object)? {
         let fact = Fact::tensor(to_dtype(&object.getattr("dtype")?)?, object.getattr("shape")?.extract::<Vec<i64>>()?);

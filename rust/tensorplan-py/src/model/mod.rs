@@ -145,6 +145,14 @@ impl PyModel {
         py.detach(|| self.0.verify(&plan.0)).raise()
     }
 
+    fn save(&self, py: Python<'_>, path: PathBuf, plan: Option<&PyPlan>) -> PyResult<()> {
+        py.detach(|| self.0.save(path, plan.map(|plan| &plan.0))).raise()
+    }
+
+    fn c_header(&self, py: Python<'_>, plan: &PyPlan, prefix: &str) -> PyResult<String> {
+        py.detach(|| self.0.c_header(&plan.0, prefix)).raise()
+    }
+
     fn peak(&self, py: Python<'_>, plan: &PyPlan) -> PyResult<Option<PeakFields>> {
         let peak = py.detach(|| self.0.peak(&plan.0)).raise()?;
         Ok(peak.map(|peak| (peak.step, peak.bytes, peak.buffers, peak.by_module, peak.by_operator)))

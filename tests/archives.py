@@ -1,18 +1,22 @@
-"""The .pt2 fixtures, and the means to pack one again with a change."""
+"""The fixtures' files, and the means to pack a .pt2 again with a change."""
 
 import io
 import json
 import zipfile
 from pathlib import Path
 
-FIXTURES = Path(__file__).parent / "fixtures"
+ROOT = Path(__file__).parent.parent
+FIXTURES = ROOT / "tests" / "fixtures"
 FOLDER = FIXTURES / "pt2"
 GRAPH = "models/model.json"
 WEIGHTS = "data/weights/model_weights_config.json"
 
 
 def path(name):
-    return FIXTURES / "onnx" / name if name.endswith(".onnx") else FOLDER / f"{name}.pt2"
+    """A fixture's file. A name with no suffix is a `.pt2`."""
+    folders = {".onnx": "onnx", ".pt": "torchscript", ".tflite": "tflite"}
+    suffix = Path(name).suffix
+    return FIXTURES / folders[suffix] / name if suffix else FOLDER / f"{name}.pt2"
 
 
 def entries(name):

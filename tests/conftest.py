@@ -13,20 +13,17 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
-    return _unless_missing((yield))
+    return _unless_skipped((yield))
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report():
-    return _unless_missing((yield))
+    return _unless_skipped((yield))
 
 
-def _unless_missing(report):
-    """Where every runtime is said to be installed, as in CI, a test that skips for want of one fails."""
-    is_missing = report.skipped and any(
-        words in str(report.longrepr) for words in ("could not import", "not installed")
-    )
-    if is_missing and os.environ.get("TENSORPLAN_REQUIRE_ALL"):
+def _unless_skipped(report):
+    """Where everything is said to be installed, as in CI, a test that skips fails."""
+    if report.skipped and os.environ.get("TENSORPLAN_REQUIRE_ALL"):
         report.outcome, report.longrepr = "failed", str(report.longrepr)
     return report
 

@@ -1,4 +1,4 @@
-"""Models for tests: the fixtures, and small ATen graphs written as text."""
+"""Models for tests: the fixtures, small ATen graphs written as text, and their verified plans."""
 
 import ast
 
@@ -10,6 +10,24 @@ import tensorplan as tp
 
 def fixture(name):
     return tp.load(path(name))
+
+
+def planned(model, shapes=None, **options):
+    """A plan that the verifier accepts, both as it is and as JSON."""
+    plan = model.plan(shapes, **options)
+    tp.verify(model, plan)
+    tp.verify(model, plan.to_json())
+    return plan
+
+
+def buffer_bytes(plan, name):
+    return next(buffer.bytes for buffer in plan.buffers if name in buffer.values)
+
+
+def start(dialect="aten", shape=("n", 8)):
+    """A builder, and its input `x`."""
+    builder = tp.GraphBuilder(dialect)
+    return builder, builder.input("x", "float32", shape)
 
 
 def build(text, **inputs):

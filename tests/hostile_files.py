@@ -7,8 +7,11 @@ import zipfile
 import zlib
 
 from archives import GRAPH, WEIGHTS, edited, entries, graph, packed
-from test_onnx_reader import RELU, field, parse
-from test_pickle import TENSOR
+from onnx_graphs import parse
+
+RELU = "(float[n] x) => (y) { y = Relu(x) }"
+# A pickled float32 scalar at the start of the storage "0".
+TENSOR = b"ctorch._utils\n_rebuild_tensor_v2\n((U\x07storagectorch\nFloatStorage\nU\x010U\x03cpuK\x01tQK\x00))\x89}tR"
 
 
 def with_stream(stream, size, method=zipfile.ZIP_DEFLATED, stored_size=None):
@@ -138,6 +141,14 @@ def module_path(depth):
     return edited("mlp", lambda document: document["graph_module"]["module_call_graph"].append(listed))
 
 
+def field(tag, content):
+    """A protobuf field by hand, since the library refuses to nest deeply."""
+    length, head = len(content), [tag << 3 | 2]
+    while length > 127:
+        head, length = [*head, length & 127 | 128], length >> 7
+    return bytes([*head, length]) + content
+
+
 def onnx_text(text, *functions):
     return parse(text, *functions).SerializeToString()
 
@@ -156,7 +167,7 @@ def onnx_subgraphs(depth):
     for level in range(depth):
         branches = branch(b"then_branch", nodes) + branch(b"else_branch", b"")
         nodes = field(1, field(1, b"c") + field(2, b"v%d" % level) + field(4, b"If") + branches)
-    return onnx_text("g (float[2] x, bool c) => (y) { y = Relu(x) }") + field(7, nodes)
+    return onnx_text("(float[2] x, bool c) => (y) { y = Relu(x) }") + field(7, nodes)
 
 
 def onnx_loops(depth):
@@ -166,7 +177,7 @@ def onnx_loops(depth):
         nodes = f"{text} w{level} = Concat<axis = 0>(v{level}, x)"
         body = f"b (i{level}, c{level}, a{level}) => (c{level}, w{level}) {{ {nodes} }}"
         text = f"v{level + 1} = Loop<body = {body}>(n, c, x)"
-    return onnx_text(f"g (float[2] x, int64 n, bool c) => (v{depth}) {{ {text} }}")
+    return onnx_text(f"(float[2] x, int64 n, bool c) => (v{depth}) {{ {text} }}")
 
 
 def onnx_types(depth):
@@ -178,16 +189,16 @@ def onnx_types(depth):
 
 def onnx_functions(depth, body="b = local.F{0}(a)"):
     functions = [f"F{i} (a) => (b) {{ {body.format(i + 1)} }}" for i in range(depth)]
-    return onnx_text("g (float[2] x) => (y) { y = local.F0(x) }", *functions, f"F{depth} (a) => (b) {{ b = Relu(a) }}")
+    return onnx_text("(float[2] x) => (y) { y = local.F0(x) }", *functions, f"F{depth} (a) => (b) {{ b = Relu(a) }}")
 
 
 def onnx_arithmetic(steps, step):
     """A size that is worked out in many steps, each from the last, `s{0}`, and from the input's shape, `s`."""
     nodes = " ".join(step.format(i, i + 1) for i in range(steps))
     start = "s = Shape<end = 1>(x) s0 = Shape<start = 1>(x)"
-    return onnx_text(f"g (float[n, m] x) => (y) {{ {start} {nodes} y = ConstantOfShape(s{steps}) }}")
+    return onnx_text(f"(float[n, m] x) => (y) {{ {start} {nodes} y = ConstantOfShape(s{steps}) }}")
 
 
 def onnx_many_symbols(count, nodes):
     """A graph whose inputs `x0`, `x1` and so on each have a size of their own. It returns `y`."""
-    return onnx_text(f"g ({', '.join(f'float[n{i}] x{i}' for i in range(count))}) => (y) {{ {nodes} }}")
+    return onnx_text(f"({', '.join(f'float[n{i}] x{i}' for i in range(count))}) => (y) {{ {nodes} }}")

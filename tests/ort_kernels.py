@@ -3,13 +3,16 @@
 import numpy as np
 import onnx
 import onnxruntime
+import pytest
 from onnx import helper
+from onnx_graphs import run_optimised
 
 import tensorplan as tp
 
 DOMAINS = ["com.microsoft", "com.microsoft.nchwc"]
 SCALE, ZERO = np.float32(1), np.uint8(0)
 QUANTA = (SCALE, ZERO)
+each_size = pytest.mark.parametrize("sizes", [(2, 3, 5), (1, 1, 1), (3, 7, 2)], ids=str)
 onnxruntime.set_default_logger_severity(4)
 
 
@@ -30,7 +33,8 @@ def call(op, *inputs, outputs=1, **attributes):
     return op[1:] if op.startswith(".") else f"com.microsoft.{op}", inputs, outputs, attributes
 
 
-def run(op, inputs, outputs, attributes, opset=20):
+def one_node(op, inputs, outputs, attributes, opset=20):
+    """The call as a model, and its feeds."""
     domain, _, name = op.rpartition(".")
     feeds = {f"in{i}": np.asarray(value) for i, value in enumerate(inputs) if value is not None}
     names = ["" if value is None else f"in{i}" for i, value in enumerate(inputs)]
@@ -43,9 +47,11 @@ def run(op, inputs, outputs, attributes, opset=20):
     node = helper.make_node(name, names, [result.name for result in results], domain=domain, **attributes)
     opsets = [helper.make_opsetid("", opset), *(helper.make_opsetid(name, 1) for name in DOMAINS)]
     model = helper.make_model(helper.make_graph([node], "g", declared, results), ir_version=10, opset_imports=opsets)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+    return model, feeds
+
+
+def run(*case):
+    return run_optimised(*one_node(*case))
 
 
 def infer(op, inputs, outputs, attributes):

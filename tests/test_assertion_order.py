@@ -1,14 +1,13 @@
 """An assertion stays ahead of what it guards, in every order."""
 
 import pytest
+from torch_exports import exported
 
-import tensorplan as tp
+torch = pytest.importorskip("torch")
 
 
 @pytest.mark.parametrize("order", ["memory", "depth_first", "largest_first"])
-def test_a_check_on_a_number_read_from_elements_stays_ahead_of_a_write(order, tmp_path):
-    torch = pytest.importorskip("torch")
-
+def test_a_check_on_a_number_read_from_elements_stays_ahead_of_a_write(order):
     class Cache(torch.nn.Module):
         def __init__(self):
             super().__init__()
@@ -20,8 +19,7 @@ def test_a_check_on_a_number_read_from_elements_stays_ahead_of_a_write(order, tm
             self.rows.index_copy_(0, places, new)
             return self.rows.sum()
 
-    torch.export.save(torch.export.export(Cache(), (torch.arange(2), torch.ones(2, 64))), tmp_path / "cache.pt2")
-    model = tp.load(tmp_path / "cache.pt2")
+    model = exported(Cache(), torch.arange(2), torch.ones(2, 64))
     names = [model.graph.nodes[position].name for position in model.plan(order=order).order]
     checks = [step for step, name in enumerate(names) if "assert" in name]
     assert checks

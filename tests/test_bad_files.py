@@ -12,6 +12,7 @@ import zipfile
 import numpy as np
 import pytest
 from archives import GRAPH, WEIGHTS, edited, entries, graph, packed, path
+from hostile_files import with_argument, with_bias, with_input
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -118,10 +119,6 @@ def test_an_entry_that_expands_past_the_limit():
     refused(bomb, tp.LimitError, "inflated_bytes", limits=tp.Limits(inflated_bytes=2**20))
 
 
-def test_more_nodes_than_the_limit():
-    refused(path("mlp"), tp.LimitError, "nodes=2", limits=tp.Limits(nodes=2))
-
-
 def test_a_changed_byte_in_the_graph():
     refused(path("mlp").read_bytes().replace(b"aten.relu", b"aten.gelu"), tp.FormatError, "checksum")
 
@@ -144,25 +141,21 @@ def test_a_missing_field():
     refused(edited("mlp", lambda document: graph(document).pop("nodes")), tp.FormatError, "missing field `nodes`")
 
 
-def first_argument(arg):
-    return edited("mlp", lambda document: graph(document)["nodes"][0]["inputs"][0].update(arg=arg))
-
-
 def test_an_unknown_kind_of_argument():
-    refused(first_argument({"as_quaternion": 1}), tp.UnsupportedError, "as_quaternion")
+    refused(with_argument('{"as_quaternion": 1}'), tp.UnsupportedError, "as_quaternion")
 
 
 def test_an_unknown_dtype_argument():
-    refused(first_argument({"as_scalar_type": 99}), tp.UnsupportedError, "node 0 .*dtype 99")
+    refused(with_argument('{"as_scalar_type": 99}'), tp.UnsupportedError, "node 0 .*dtype 99")
 
 
 def test_a_value_that_nothing_defines():
     message = r'model\.json: node 0 \(aten\.linear\.default\): it reads "x9", which nothing defines'
-    refused(first_argument({"as_tensor": {"name": "x9"}}), tp.GraphError, message)
+    refused(with_argument('{"as_tensor": {"name": "x9"}}'), tp.GraphError, message)
 
 
 def test_a_cycle():
-    refused(first_argument({"as_tensor": {"name": "relu"}}), tp.CycleError, "linear -> relu|relu -> linear")
+    refused(with_argument('{"as_tensor": {"name": "relu"}}'), tp.CycleError, "linear -> relu|relu -> linear")
 
 
 def test_a_value_defined_twice():
@@ -174,20 +167,16 @@ def test_an_input_with_no_shape():
     refused(edited("mlp", lambda document: graph(document)["tensor_values"].pop("x")), tp.GraphError, "no dtype")
 
 
-def input_with(**fields):
-    return edited("mlp", lambda document: graph(document)["tensor_values"]["x"].update(fields))
-
-
 def test_a_negative_size():
-    refused(input_with(sizes=[{"as_int": -3}, {"as_int": 8}]), tp.GraphError, "x has a size that is negative")
+    refused(with_input(sizes=[{"as_int": -3}, {"as_int": 8}]), tp.GraphError, "x has a size that is negative")
 
 
 def test_too_few_strides():
-    refused(input_with(strides=[]), tp.GraphError, "one stride for each dim")
+    refused(with_input(strides=[]), tp.GraphError, "one stride for each dim")
 
 
 def test_an_expression_that_is_code():
-    refused(input_with(storage_offset={"as_expr": {"expr_str": "lambda: 0"}}), tp.FormatError, "expected")
+    refused(with_input(storage_offset={"as_expr": {"expr_str": "lambda: 0"}}), tp.FormatError, "expected")
 
 
 def test_an_empty_range():
@@ -222,24 +211,20 @@ def test_a_short_blob():
     refused(short, tp.FormatError, "layers.0.weight: .*needs 512 bytes, but its storage has 8")
 
 
-def bias_with(**fields):
-    return edited("mlp", lambda listed: listed["config"]["layers.0.bias"]["tensor_meta"].update(fields), WEIGHTS)
-
-
 def test_a_view_past_the_end_of_its_blob():
-    refused(bias_with(storage_offset={"as_int": 1}), tp.FormatError, "needs 68 bytes, but its storage has 64")
+    refused(with_bias(storage_offset={"as_int": 1}), tp.FormatError, "needs 68 bytes, but its storage has 64")
 
 
 def test_a_view_before_the_start_of_its_blob():
-    refused(bias_with(strides=[{"as_int": -1}]), tp.FormatError, "is impossible")
+    refused(with_bias(strides=[{"as_int": -1}]), tp.FormatError, "is impossible")
 
 
 def test_a_view_that_overflows():
-    refused(bias_with(strides=[{"as_int": 2**62}]), tp.SizeOverflowError, "overflows")
+    refused(with_bias(strides=[{"as_int": 2**62}]), tp.SizeOverflowError, "overflows")
 
 
 def test_a_weight_that_is_not_what_the_graph_takes():
-    refused(bias_with(dtype=6), tp.FormatError, r"stored as float16 \(16\), but the graph takes float32\[16\]")
+    refused(with_bias(dtype=6), tp.FormatError, r"stored as float16 \(16\), but the graph takes float32\[16\]")
 
 
 def parts(value):

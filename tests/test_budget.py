@@ -5,17 +5,15 @@ import json
 import onnx
 import pytest
 from archives import path
-from onnx_graphs import parse
-from test_report import Page
+from onnx_graphs import UNBOUNDED, parse
+from report_pages import Page
 
 import tensorplan as tp
-
-OPEN = "(float[64] x, int64[1] n) => (float[?] y) { r = Relu(x) s = ReduceSum(r) y = Expand(s, n) }"
 
 
 @pytest.fixture
 def incomplete(tmp_path):
-    onnx.save(parse(OPEN), tmp_path / "open.onnx")
+    onnx.save(parse(UNBOUNDED), tmp_path / "open.onnx")
     return tmp_path / "open.onnx"
 
 

@@ -2,30 +2,18 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
+from archives import FIXTURES
+from graph_text import planned, start
 
 import tensorplan as tp
-
-FIXTURES = Path(__file__).parent / "fixtures"
-
-
-def start(dialect="aten", shape=("n", 8)):
-    builder = tp.GraphBuilder(dialect)
-    return builder, builder.input("x", "float32", shape)
 
 
 def dims(value):
     return ", ".join(map(str, value.shape))
-
-
-def planned(model, shapes=None, **options):
-    plan = model.plan(shapes, **options)
-    tp.verify(model, plan)
-    return plan
 
 
 def test_shapes_and_strides_are_inferred_as_nodes_are_added():

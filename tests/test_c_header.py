@@ -3,16 +3,13 @@
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
+from archives import path
 
 import tensorplan as tp
-from tensorplan.cli import main
 
-FIXTURES = Path(__file__).parent / "fixtures"
-CAMERA = FIXTURES / "tflite" / "camera.tflite"
-ATTENTION = FIXTURES / "onnx" / "attention.onnx"
+CAMERA = path("camera.tflite")
 
 
 def macros(header):
@@ -21,8 +18,8 @@ def macros(header):
     return {name: int(value) for name, value in pairs}
 
 
-def test_the_command_writes_the_arena_and_each_input_and_output(tmp_path):
-    assert main(["plan", str(CAMERA), "--header", str(tmp_path / "camera.h")]) == 0
+def test_the_command_writes_the_arena_and_each_input_and_output(command, tmp_path):
+    assert command("plan", CAMERA, "--header", tmp_path / "camera.h")[0] == 0
     plan = tp.load(CAMERA).plan()
     assert macros((tmp_path / "camera.h").read_text()) == {
         "CAMERA_ARENA_SIZE": 55296,
@@ -36,7 +33,7 @@ def test_the_command_writes_the_arena_and_each_input_and_output(tmp_path):
 
 @pytest.mark.parametrize("inputs_in_arena", [False, True])
 def test_only_a_tensor_in_the_arena_has_an_offset(inputs_in_arena):
-    model = tp.load(ATTENTION)
+    model = tp.load(path("attention.onnx"))
     found = macros(model.c_header(model.plan({"x": (2, 8, 16)}, inputs_in_arena=inputs_in_arena)))
     assert found["MODEL_INPUT_X_BYTES"] == 2 * 8 * 16 * 4
     assert ("MODEL_INPUT_X_OFFSET" in found) == inputs_in_arena

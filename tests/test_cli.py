@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from archives import FIXTURES, path
+from archives import path
 from onnx_graphs import parse
 
 import tensorplan as tp
@@ -92,7 +92,7 @@ def test_fit_prints_the_size_and_whether_it_is_proved(command):
     ("words", "status", "message"),
     [
         (["plan", "missing.pt2"], 1, "missing.pt2"),
-        (["plan", next((FIXTURES / "torchscript").glob("*.pt"))], 1, "torch.export.save"),
+        (["plan", path("everything.pt")], 1, "torch.export.save"),
         (["plan", path("mlp"), "--shape", "y=1"], 1, "the inputs are x"),
         (["plan", path("mlp"), "--shape", "4,8"], 2, "NAME=VALUE"),
         (["plan", path("mlp"), "--shape", "x=4x8,8"], 2, "is not a size"),

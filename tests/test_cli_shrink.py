@@ -6,8 +6,8 @@ import math
 import numpy as np
 import onnx
 import pytest
-from onnx_graphs import parse
-from test_report import Page
+from onnx_graphs import load, parse
+from report_pages import Page
 
 import tensorplan as tp
 from tensorplan._measure.compare import _difference
@@ -62,7 +62,7 @@ def test_check_reports_real_peaks_and_the_difference(command, source, output):
 def test_a_failed_check_writes_nothing(command, source, output, monkeypatch, fault):
     sizes = {"x0": (4096, 64)}
     original = tp.load(source)
-    stand_in = tp.load(layers(0.2 if fault == "results differ" else 0.1).SerializeToString())
+    stand_in = load(layers(0.2 if fault == "results differ" else 0.1))
     if fault == "peak rises":
         source = source.with_name("shrunk.onnx")
         original.shrink(sizes).model.save(source)

@@ -1,15 +1,14 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from archives import ROOT, path
 from onnx import TensorProto, helper
 
 import tensorplan as tp
 
-ROOT = Path(__file__).parent.parent
-CUSTOM = ROOT / "tests/fixtures/pt2/custom_op.pt2"
+CUSTOM = path("custom_op")
 EXAMPLE = ROOT / "examples/operators.toml"
 
 

@@ -1,13 +1,13 @@
 """Custom operators that say which input a result may overwrite."""
 
 import pytest
-from onnx import TensorProto, helper
+from onnx_graphs import load
 
 import tensorplan as tp
 
 TOML = """
 [[operator]]
-name = "my.AddNorm"
+name = "local.AddNorm"
 params = ["x", "residual"]
 pure = true
 result = [{ like = "x" }, { like = "x", overwrites = "residual" }]
@@ -15,20 +15,15 @@ result = [{ like = "x" }, { like = "x", overwrites = "residual" }]
 
 
 def add_norm(**keywords):
-    return tp.Operator("my.AddNorm", ["x", "residual"], rule=lambda x, residual: [x, x], **keywords)
+    return tp.Operator("local.AddNorm", ["x", "residual"], rule=lambda x, residual: [x, x], **keywords)
 
 
 def donors(description, arguments=("a", "b"), **options):
     """For each result of the custom node, the tensor that it lies over."""
-    nodes = [
-        helper.make_node("Softmax", ["x"], ["a"]),
-        helper.make_node("Softmax", ["x"], ["b"]),
-        helper.make_node("AddNorm", arguments, ["normed", "sum"], domain="my"),
-    ]
-    x, *outputs = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [4, 16]) for name in ("x", "normed", "sum"))
-    opsets = [helper.make_opsetid("", 17), helper.make_opsetid("my", 1)]
-    proto = helper.make_model(helper.make_graph(nodes, "graph", [x], outputs), opset_imports=opsets)
-    model = tp.from_onnx(proto).with_operators(description)
+    nodes = f"a = Softmax(x)  b = Softmax(x)  normed, sum = local.AddNorm({', '.join(arguments)})"
+    model = load(f"(float[4, 16] x) => (float[4, 16] normed, float[4, 16] sum) {{ {nodes} }}").with_operators(
+        description
+    )
     plan = model.plan(**{"in_place": True, **options})
     tp.verify(model, plan)
     return {it.values[0]: plan.buffers[it.reuses].values[0] for it in plan.buffers if it.reuses is not None}
@@ -44,7 +39,7 @@ def test_each_result_overwrites_only_the_parameter_that_is_named(tmp_path):
 def test_nothing_is_overwritten_unless_the_plan_allows_it():
     description = add_norm(pure=True, overwrites={1: "residual"})
     assert donors(description, in_place=False) == {}
-    assert donors(description, in_place_remove=["my.AddNorm"]) == {}
+    assert donors(description, in_place_remove=["local.AddNorm"]) == {}
 
 
 def test_a_tensor_that_is_also_another_argument_is_kept():

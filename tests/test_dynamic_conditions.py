@@ -4,9 +4,9 @@ import itertools
 
 import pytest
 from archives import edited, graph
-from hostile_files import onnx_text
 from hypothesis import example, given
 from hypothesis import strategies as st
+from onnx_graphs import load, parse
 
 import tensorplan as tp
 
@@ -15,7 +15,7 @@ SQUEEZED = "(float[n, 2, 2] x) => (float[2, 2] z) <float[2, 2] y> { y = Squeeze(
 
 
 def dynamic(text, *functions):
-    model = tp.load(onnx_text(f"g {text}", *functions))
+    model = load(parse(text, *functions))
     rest = model.graph.inputs[0].shape[1:]
     return model, model.dynamic_plan({"x": (range(0, 600), *rest)})
 
@@ -66,7 +66,7 @@ def test_a_missing_argument_is_found_whatever_the_sizes(node):
     with pytest.raises(tp.GraphError, match="is missing"):
         dynamic(f"(float[n, 4] x) => (y) {{ y = {node} }}")
     with pytest.raises(tp.GraphError, match="is missing"):
-        tp.load(onnx_text(f"g (float[n, 4] x) => (y) {{ y = {node} }}")).facts()
+        load(f"(float[n, 4] x) => (y) {{ y = {node} }}").facts()
 
 
 def test_a_record_that_leaves_out_a_symbol_is_refused_where_it_is_too_small():
@@ -125,6 +125,6 @@ def test_overlapping_axes_that_are_equally_long_at_one_end_of_the_range(shape, s
 
 
 def test_an_empty_tensor_whose_other_dims_overflow():
-    model = tp.load(onnx_text(f"g (float[{2**62}, n, 0] x) => (y) {{ y = Relu(x) }}"))
+    model = load(f"(float[{2**62}, n, 0] x) => (y) {{ y = Relu(x) }}")
     with pytest.raises(tp.SizeOverflowError):
         model.dynamic_plan(dims={"n": range(2, 6)}).resolve(dims={"n": 3})

@@ -1,37 +1,21 @@
 """Edits. Each edited model must plan and verify, and an ONNX one must compute in onnxruntime what its file does."""
 
-from pathlib import Path
-
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
+from archives import FIXTURES
+from graph_text import fixture, planned, start
 from onnx import helper, numpy_helper
+from onnx_graphs import run_optimised
 
 import tensorplan as tp
 
-FIXTURES = Path(__file__).parent / "fixtures"
 ONNX = sorted(FIXTURES.glob("onnx/*.onnx"))
 ALL = ONNX + [path for path in sorted(FIXTURES.glob("pt2/*.pt2")) if path.stem != "two_programs"]
 
 
 def each(paths):
     return pytest.mark.parametrize("path", paths, ids=lambda path: path.name)
-
-
-def pt2(name):
-    return tp.load(FIXTURES / "pt2" / f"{name}.pt2")
-
-
-def start(dialect="aten", shape=("n", 8)):
-    builder = tp.GraphBuilder(dialect)
-    return builder, builder.input("x", "float32", shape)
-
-
-def planned(model, shapes=None, **options):
-    plan = model.plan(shapes, effort=0, **options)
-    tp.verify(model, plan)
-    return plan
 
 
 def sizes(model):
@@ -94,12 +78,6 @@ def to_graph_proto(graph, weights):
     return helper.make_graph(nodes, graph.name, inputs, [info(value) for value in graph.outputs], initializers)
 
 
-def run(proto, feeds):
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
-    return onnxruntime.InferenceSession(proto.SerializeToString(), options).run(None, feeds)
-
-
 @each(ONNX)
 def test_edited_onnx_computes_what_the_file_does(path):
     model, proto, random = tp.load(path), onnx.load(path), np.random.default_rng(0)
@@ -110,8 +88,10 @@ def test_edited_onnx_computes_what_the_file_does(path):
         edited = edited.rename(name, "first_weight")
     assert "Shape" not in ops(edited.graph)
     graph = to_graph_proto(edited.graph, edited.weights)
-    (got,) = run(helper.make_model(graph, opset_imports=proto.opset_import, ir_version=proto.ir_version), feeds)
-    np.testing.assert_allclose(got, run(proto, feeds)[0], rtol=1e-5, atol=1e-6)
+    (got,) = run_optimised(
+        helper.make_model(graph, opset_imports=proto.opset_import, ir_version=proto.ir_version), feeds
+    )
+    np.testing.assert_allclose(got, run_optimised(proto, feeds)[0], rtol=1e-5, atol=1e-6)
 
 
 @each(ALL)
@@ -138,7 +118,7 @@ def test_every_edit_plans_and_verifies(path):
 @pytest.mark.parametrize("name", ["squeeze", "hazards", "custom_op", "control", "transformer", "masked"])
 @pytest.mark.parametrize("size", [0, 1, 2])
 def test_a_size_fixed_to_0_or_1_follows_the_rules(name, size):
-    model = pt2(name)
+    model = fixture(name)
     dims = {str(model.graph.values[model.signature.user_inputs[0]].shape[0]): size}
     try:
         plan = model.plan(dims=dims, effort=0)
@@ -150,7 +130,7 @@ def test_a_size_fixed_to_0_or_1_follows_the_rules(name, size):
 
 
 def test_sizes_that_are_not_fixed_keep_their_ranges():
-    model = pt2("transformer").fix_sizes({"input_ids": (4, "L")})
+    model = fixture("transformer").fix_sizes({"input_ids": (4, "L")})
     assert model.show(model.graph.values["input_ids"].shape[1]) == "input_ids.shape[1]"
     assert planned(model, {"input_ids": (4, 7)}).values[outputs(model)[0]].shape == (4, 7, 96)
     for shape in [(3, 7), (4, 513)]:
@@ -167,7 +147,7 @@ def test_one_variable_in_two_shapes_becomes_a_guard():
 
 
 def test_a_renamed_input_is_renamed_everywhere():
-    model = pt2("hazards_core").rename("counter", "calls").rename("x", "rows")
+    model = fixture("hazards_core").rename("counter", "calls").rename("x", "rows")
     assert model.signature.user_inputs == ["rows", "calls"]
     assert "calls" in [spec.target for spec in model.signature.outputs]
     assert model.show(model.graph.values["rows"].shape[0]) == "rows.shape[0]"
@@ -206,8 +186,8 @@ def test_replacing_does_not_move_a_read_past_a_write():
 
 
 def test_recorded_strides_do_not_outlive_a_replacement():
-    model = pt2("hazards").fix_sizes({"x": (8, 8)}).replace_all_uses("t", "exp")
-    assert pt2("hazards").fix_sizes({"x": (8, 8)}).graph.values["sin"].strides == (1, 8)
+    model = fixture("hazards").fix_sizes({"x": (8, 8)}).replace_all_uses("t", "exp")
+    assert fixture("hazards").fix_sizes({"x": (8, 8)}).graph.values["sin"].strides == (1, 8)
     assert planned(model).values["sin"].strides == (8, 1)
 
 
@@ -227,10 +207,10 @@ BAD_EDITS = {
 
 @pytest.mark.parametrize("case", BAD_EDITS)
 def test_a_bad_edit_is_refused_and_changes_nothing(case):
-    (edit, error, message), model = BAD_EDITS[case], pt2("mlp")
+    (edit, error, message), model = BAD_EDITS[case], fixture("mlp")
     with pytest.raises(error, match=message):
         edit(model)
-    assert model.plan() == pt2("mlp").plan()
+    assert model.plan() == fixture("mlp").plan()
 
 
 def test_constant_numbers_become_literals():
@@ -265,20 +245,20 @@ def test_onnx_shape_tensors_become_constants_in_subgraphs_too():
 
 
 def test_pruning_reports_the_weights_that_went():
-    pruned = pt2("mlp").prune("relu")
+    pruned = fixture("mlp").prune("relu")
     assert (ops(pruned.graph), list(pruned.weights)) == (["linear", "relu"], ["layers.0.weight", "layers.0.bias"])
     assert pruned.unused_weights == ("layers.2.weight", "layers.2.bias", "layers.4.weight")
 
 
 def test_pruning_keeps_the_writes_before_a_read():
-    model = pt2("hazards")
+    model = fixture("hazards")
     assert ops(model.prune("exp").graph) == ["mul", "exp"]
     assert [op for op in ops(model.prune("sin").graph) if op.endswith("_")] == ["add_"]
     assert [op for op in ops(model.prune("mul").graph) if op.endswith("_")] == ["add_", "mul_"]
 
 
 def test_pruning_keeps_the_later_writes_to_state_that_is_read():
-    assert pt2("hazards").prune("add").written_inputs == ["b_total"]
+    assert fixture("hazards").prune("add").written_inputs == ["b_total"]
     builder, x = start(shape=[8])
     first, second, other = (
         builder.weight(name, np.zeros(8, "float32"), "buffer") for name in ("first", "second", "other")

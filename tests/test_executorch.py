@@ -3,6 +3,7 @@
 import copy
 
 import pytest
+from torch_exports import as_module, export
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("executorch")
@@ -17,15 +18,6 @@ import tensorplan as tp  # noqa: E402
 from tensorplan.executorch import PlanningPass, _kernels  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-
-
-class Function(torch.nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, *args):
-        return self.function(*args)
 
 
 class Counter(torch.nn.Module):
@@ -49,8 +41,7 @@ def random(*shape):
 
 
 def lower(module, args, dynamic_shapes=None, partitioner=None):
-    module = module if isinstance(module, torch.nn.Module) else Function(module)
-    program = torch.export.export(module.eval(), args, dynamic_shapes=dynamic_shapes and {"args": dynamic_shapes})
+    program = export(as_module(module).eval(), *args, dynamic_shapes=dynamic_shapes)
     config = EdgeCompileConfig(_check_ir_validity=False)
     return to_edge_transform_and_lower(program, partitioner=partitioner, compile_config=config)
 
@@ -154,7 +145,7 @@ def test_the_bodies_of_loops_are_planned():
 
 
 def test_a_delegates_operands_are_planned_with_room_to_read_past_them():
-    layers = torch.nn.Sequential(torch.nn.Linear(16, 16), Function(towers), torch.nn.Linear(16, 4))
+    layers = torch.nn.Sequential(torch.nn.Linear(16, 16), as_module(towers), torch.nn.Linear(16, 4))
     edge = lower(layers, (random(16, 16),), partitioner=[XnnpackPartitioner()])
     assert compare(edge, [(random(16, 16),)] * 2, {"alignment": 128}) <= 1
     assert run(edge, [], PlanningPass(alignment=128))[0][1] % 128 in range(64, 128)

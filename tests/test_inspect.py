@@ -1,21 +1,18 @@
 import json
-from pathlib import Path
 
 import pytest
-from archives import FOLDER, edited, entries, packed, path
+from archives import FIXTURES, FOLDER, edited, entries, packed, path
 
 import tensorplan as tp
-from tensorplan.cli import main
 
-FIXTURES = Path(__file__).parent / "fixtures"
 MODELS = [*FOLDER.glob("*.pt2"), *FIXTURES.glob("onnx/*.onnx"), *FIXTURES.glob("torchscript/*.pt")]
 
 
 @pytest.fixture
-def inspect(capsys):
+def inspect(command):
     def run(*words):
-        assert main(["inspect", *map(str, words)]) == 0
-        text = capsys.readouterr().out
+        status, text, _ = command("inspect", *words)
+        assert status == 0
         return json.loads(text, parse_constant=pytest.fail) if "--json" in words else text.splitlines()
 
     return run
@@ -44,9 +41,9 @@ def test_writes_are_found_where_the_file_declares_none(inspect):
     assert "writes   total, counter" in inspect(path("hazards"))
 
 
-def test_several_programs_need_a_name(inspect, capsys):
-    assert main(["inspect", str(path("two_programs"))]) == 2
-    assert "encoder, decoder" in capsys.readouterr().err
+def test_several_programs_need_a_name(inspect, command):
+    status, _, err = command("inspect", path("two_programs"))
+    assert (status, "encoder, decoder" in err) == (2, True)
     assert inspect(path("two_programs"), "--program", "decoder", "--json")["weights"] == {}
 
 

@@ -8,8 +8,8 @@ import zipfile
 
 import hostile_files as make
 import pytest
-from archives import edited, graph, path
-from test_onnx_external import save
+from archives import path
+from onnx_graphs import save_with_external_data
 
 import tensorplan as tp
 
@@ -57,7 +57,7 @@ REFUSED = {
     "a stored entry of 2^60": (lambda: make.with_stream(b"{}", 2**60, zipfile.ZIP_STORED, 2**60), "past the end"),
     "pickled bytes of 2^60": (lambda: make.pickled_claim(b"\x8e"), f"{2**60} bytes are needed"),
     "a protobuf field of 2^60": (lambda: b"\x08\x0a\x3a" + b"\x80" * 8 + b"\x10", "cut short"),
-    "an ONNX weight of 2^60": (lambda: make.onnx_weight([2**60], bytes(4)), "w"),
+    "an ONNX weight of 2^60": (lambda: make.onnx_weight([2**60], bytes(4)), "has 4 bytes, but"),
     "an ONNX weight that overflows": (lambda: make.onnx_weight([2**40, 2**40], bytes(4)), "overflows"),
     "a weight whose strides overflow": (lambda: make.with_bias(strides=[{"as_int": 2**62}]), "overflows"),
     "a weight past its storage": (lambda: make.with_bias(storage_offset={"as_int": 2**40}), "its storage has 64"),
@@ -162,13 +162,6 @@ def test_a_list_argument_that_claims_a_huge_length():
         tp.ClassType("C", unresolved_attributes=huge)
 
 
-def test_a_record_that_would_shrink_a_buffer_is_refused(opened):
-    def shrink(document):
-        graph(document)["tensor_values"]["relu"]["sizes"][-1] = {"as_int": 2}
-
-    check_refused(opened(edited("mlp", shrink), command="plan"), "the file records the smaller")
-
-
 @pytest.mark.parametrize("keyword", ["shapes", "dims", "bounds"])
 def test_a_sequence_of_sizes_that_claims_a_huge_length(keyword):
     with pytest.raises(tp.UsageError):
@@ -176,12 +169,12 @@ def test_a_sequence_of_sizes_that_claims_a_huge_length(keyword):
 
 
 def test_sizes_whose_product_overflows(opened):
-    relu = make.onnx_text("g (float[n, m] x) => (y) { y = Relu(x) }")
+    relu = make.onnx_text("(float[n, m] x) => (y) { y = Relu(x) }")
     check_refused(opened(relu, f"--shape=x={2**40},{2**40}", command="plan"), "overflows")
 
 
 def test_an_input_whose_bytes_overflow_does_not_count_as_nothing():
-    model = tp.load(make.onnx_text("g (float[n, m] x) => (y) { y = ReduceSum(x) }"))
+    model = tp.load(make.onnx_text("(float[n, m] x) => (y) { y = ReduceSum(x) }"))
     ranged = model.dynamic_plan({"x": (range(2, 2**41),) * 2})
     for plan in (model.plan, ranged.resolve):
         with pytest.raises(tp.SizeOverflowError):
@@ -197,7 +190,7 @@ def test_deep_plan_json(tmp_path, text):
 
 def test_external_data_outside_the_folder(tmp_path):
     (tmp_path / "outside.bin").write_bytes(bytes(16))
-    model = save(tmp_path / "inside" / "model.onnx", "../outside.bin")
+    model = save_with_external_data(tmp_path / "inside" / "model.onnx", "../outside.bin")
     check_refused(run("inspect", model), "leaves the model's folder")
 
 
@@ -220,7 +213,7 @@ def test_a_limit_can_be_lowered(name):
 
 
 def test_past_folded_elements_a_tensor_is_known_by_its_shape_alone():
-    data = make.onnx_text("g (float[6] x) => (y) <int64[2] s = {2, 3}> { y = Reshape(x, s) }")
+    data = make.onnx_text("(float[6] x) => (y) <int64[2] s = {2, 3}> { y = Reshape(x, s) }")
     shapes = [tp.load(data, limits=tp.Limits(folded_elements=most)).facts()["y"].shape for most in (2, 1)]
     assert shapes == [(2, 3), (None, None)]
 
@@ -231,7 +224,7 @@ WRITERS = [("plan", "--output"), ("plan", "--html"), ("plan", "--csv"), ("shapes
 @pytest.fixture
 def model(tmp_path):
     (tmp_path / "data.bin").write_bytes(bytes(16))
-    return save(tmp_path / "model.onnx")
+    return save_with_external_data(tmp_path / "model.onnx")
 
 
 def contents(folder):

@@ -15,7 +15,7 @@ import onnx
 import pytest
 from archives import path
 from onnx import numpy_helper
-from onnx_graphs import parse
+from onnx_graphs import load, parse
 
 import tensorplan as tp
 from tensorplan._measure import fit, memory, process, runtimes
@@ -79,12 +79,12 @@ def test_the_command_prints_lines_that_set_the_options(command, saved):
 
 
 def test_a_model_without_a_file_is_measured_too():
-    model = tp.load(parse(OUTER).SerializeToString())
+    model = load(OUTER)
     assert model.measure({"x": (2, 512, 1)}, alternatives=False).input_bytes == 4096
 
 
 def test_made_inputs_suit_their_use():
-    model = tp.load(parse(LOOKUP).SerializeToString())
+    model = load(LOOKUP)
     made = make_inputs(model, model.plan(dims={"batch": 8}))
     assert set(made["ids"].flat) == {0, 1, 2}
     assert made["attention_mask"].all()

@@ -1,13 +1,11 @@
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
+from graph_text import fixture
 
 import tensorplan as tp
 from tensorplan._module_report import describe_modules, tree_lines
-
-FIXTURES = Path(__file__).parent / "fixtures" / "torchscript"
 
 
 def module(name, **members):
@@ -51,7 +49,7 @@ def test_a_missing_name_lists_those_that_are_there():
 
 
 def test_a_path_resolved_in_one_layer_serves_its_twins():
-    model = tp.load(FIXTURES / "everything.pt")
+    model = fixture("everything.pt")
     path = model.module["blocks.0"].resolve("up.bias")
     assert np.shares_memory(model.module["blocks.2"][path], model.weights["blocks.2.up.bias"])
     with pytest.raises(tp.ClassError, match="another layout"):
@@ -59,13 +57,13 @@ def test_a_path_resolved_in_one_layer_serves_its_twins():
 
 
 def test_a_checkpoint_has_a_tree_made_from_its_names():
-    root = tp.load(FIXTURES / "checkpoint5.pt").module
+    root = fixture("checkpoint5.pt").module
     assert [attribute.name for attribute in root["model"]["0"].type] == ["weight", "bias"]
     assert root["model.0"].type.name != root["model.2"].type.name
 
 
 def test_the_description_is_json():
-    described = json.loads(json.dumps(describe_modules(tp.load(FIXTURES / "everything.pt").module)))
+    described = json.loads(json.dumps(describe_modules(fixture("everything.pt").module)))
     assert described["modules"]["blocks.0"] == "__torch__.Block" != described["modules"]["stage"]
     constants = described["classes"]["__torch__.Everything"]["constants"]
     assert (constants["window"], constants["where"]) == ([3, -1], "cpu")

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx.backend.test.case.node import collect_testcases
-from onnx_graphs import facts_of, shape_at
+from onnx_graphs import load, shape_at
 
 SMALL = 64
 
@@ -41,7 +41,7 @@ def verdict(case):
     for output in graph.output:
         output.ClearField("type")
     del graph.value_info[:]
-    facts, found = facts_of(model), "exact"
+    facts, found = load(model).facts(), "exact"
     for output, real in zip(graph.output, outputs, strict=True):
         fact, dtype = facts[output.name], onnx.helper.tensor_dtype_to_np_dtype(real.data_type).name
         shape = shape_at(fact, {})

@@ -3,7 +3,8 @@
 import numpy as np
 import onnx
 import pytest
-from onnx_graphs import facts_of, parse, run, shape_at
+from graph_text import buffer_bytes
+from onnx_graphs import load, parse, run, shape_at
 
 import tensorplan as tp
 
@@ -15,15 +16,15 @@ def show(fact):
 
 
 def shown(text):
-    return show(facts_of(parse(text))["y"])
+    return show(load(text).facts()["y"])
 
 
 def check_runs(text, *cases, opset=21, **given):
     """Every output's shape, evaluated at each binding of the symbols, is the one that ONNX Runtime gives."""
-    model = parse(text, opset)
+    model = parse(text, opset=opset)
     for output in model.graph.output:
         output.type.tensor_type.ClearField("shape")
-    facts = facts_of(model)
+    facts = load(model).facts()
     for sizes in cases:
         feeds = {}
         for value in model.graph.input:
@@ -34,14 +35,12 @@ def check_runs(text, *cases, opset=21, **given):
             assert shape_at(facts[name], sizes) == array.shape, (name, sizes)
 
 
+def planned_bytes(text, shapes, name="y"):
+    return buffer_bytes(load(text).plan(shapes), name)
+
+
 def each(name, *sizes):
     return [{name: size} for size in sizes]
-
-
-def room(text, shapes, name="y"):
-    """The bytes that a plan gives a value."""
-    plan = tp.load(parse(text).SerializeToString()).plan(shapes)
-    return next(buffer.bytes for buffer in plan.buffers if name in buffer.values)
 
 
 @pytest.mark.parametrize(
@@ -152,13 +151,13 @@ def test_old_opsets_take_attributes():
 def test_a_backward_slice_to_int_max_gets_onnx_runtimes_size_and_a_warning():
     text = f"""(float[5] x) => (float[] y) <int64[1] back = {{-1}}, int64[1] end = {{{MAX}}}, int64[1] axis = {{0}}> {{
         y = Slice(x, back, end, axis, back) }}"""
-    facts = facts_of(parse(text))
+    facts = load(text).facts()
     assert facts["y"].shape == (5,)
     assert "0 by the ONNX specification and 5 in ONNX Runtime" in facts.warnings[0]
 
 
 def test_a_resize_that_depends_on_precision_gets_the_larger_size_and_a_warning():
-    facts = facts_of(parse('(float[10] x) => (float[] y) <float[1] scale = {0.7}> { y = Resize(x, "", scale) }'))
+    facts = load('(float[10] x) => (float[] y) <float[1] scale = {0.7}> { y = Resize(x, "", scale) }').facts()
     assert facts["y"].shape == (7,)
     assert "6 by the ONNX specification and 7 in ONNX Runtime" in facts.warnings[0]
 
@@ -181,20 +180,14 @@ def test_a_resize_that_depends_on_precision_gets_the_larger_size_and_a_warning()
 )
 def test_a_node_that_cannot_run_is_an_error(text, message):
     with pytest.raises(tp.Error, match=message):
-        facts_of(parse(text))
-
-
-def test_inputs_and_outputs_that_are_left_out_keep_their_place():
-    model = parse('(float[n] x) => (float[] y) <float top = {6.0}> { a = Clip(x, "", top)  y = Dropout(a) }')
-    model.graph.node[1].output.append("")
-    assert show(facts_of(model)["y"]) == "float32[n]"
+        load(text).facts()
 
 
 def test_unsorted_nodes_and_captures_are_solved_and_a_stale_record_loses():
     model = parse("""(float[n,4] x, bool c) => (float[] y) <float[1,4] t> {
         y = If<then_branch = a () => (float[] p) { p = Add(t, v) }, else_branch = b () => (float[] q) { q = Abs(t) }>(c)
         v = Neg(t)  t = Concat<axis=0>(x, x) }""")
-    facts = facts_of(model)
+    facts = load(model).facts()
     assert show(facts["y"]) == "float32[2*n, 4]"
     assert facts.warnings
 
@@ -210,13 +203,7 @@ def test_a_branch_on_a_size_gives_a_conditional_dim():
 
 
 def test_a_branch_on_data_gets_room_for_the_larger_result():
-    assert room(f"(float[n] x, bool c) => (float[] y) {{ y = If<{BRANCHES}>(c) }}", {"x": (64,)}) == 512
-
-
-def test_a_branch_that_cannot_run_is_not_the_one_taken():
-    text = """(float[2,3] x, bool c) => (float[] y) { y = If<then_branch = a () => (float[] p) { p = MatMul(x, x) },
-        else_branch = b () => (float[] q) { q = Transpose(x) }>(c) }"""
-    assert shown(text) == "float32[3, 2]"
+    assert planned_bytes(f"(float[n] x, bool c) => (float[] y) {{ y = If<{BRANCHES}>(c) }}", {"x": (64,)}) == 512
 
 
 def loop(goes_on):
@@ -232,9 +219,9 @@ def test_a_loop_that_runs_to_its_count_has_exact_results():
 
 
 def test_the_count_of_a_loop_that_may_exit_early_is_only_a_bound():
-    assert shape_at(facts_of(parse(loop("flag")))["y"], {"n": 4}) == (None, 16)
-    assert room(loop("flag"), {"x": (4, 16)}) == 4 * 64
-    assert room(loop("flag"), {"x": (4, 16)}, "grown") == 20 * 64
+    assert shape_at(load(loop("flag")).facts()["y"], {"n": 4}) == (None, 16)
+    assert planned_bytes(loop("flag"), {"x": (4, 16)}) == 4 * 64
+    assert planned_bytes(loop("flag"), {"x": (4, 16)}, "grown") == 20 * 64
 
 
 def test_a_carried_number_is_not_taken_for_its_first_value():
@@ -242,7 +229,7 @@ def test_a_carried_number_is_not_taken_for_its_first_value():
         count = Loop<body = step (int64 i, bool c, int64[1] old) => (bool more, int64[1] new) {
             more = Identity(c)  new = Add(old, one) }>(trips, "", one)
         y = ConstantOfShape(count) }"""
-    assert shape_at(facts_of(parse(text))["y"], {}) == (4,)
+    assert shape_at(load(text).facts()["y"], {}) == (4,)
 
 
 def test_a_scan_takes_and_stacks_along_the_stated_axes():
@@ -264,7 +251,7 @@ def test_a_scan_takes_and_stacks_along_the_stated_axes():
     ],
 )
 def test_a_size_from_data_gets_room_for_its_bound(node, most):
-    assert room(f"(float[n,16] x, bool[2] keep, int64[1] k) => () {{ {node} }}", {"x": (4, 16)}) == most
+    assert planned_bytes(f"(float[n,16] x, bool[2] keep, int64[1] k) => () {{ {node} }}", {"x": (4, 16)}) == most
 
 
 def test_effects():
@@ -291,7 +278,7 @@ def test_a_length_from_data_is_a_symbol_that_the_user_can_bound():
     text = """(int64[b] lengths) => (int64[] y) <int64 zero = {0}, int64 one = {1}> {
         longest = ReduceMax<keepdims=0>(lengths)  steps = Range(zero, longest, one)
         y = Concat<axis=0>(steps, steps) }"""
-    model = tp.load(parse(text).SerializeToString())
+    model = load(text)
     (length,) = model.facts()["steps"].shape
     assert length.data_dependent
     assert model.facts()["y"].shape == (2 * length,)

@@ -8,22 +8,13 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from archives import path
+from onnx_graphs import parse
+from onnx_graphs import save_with_external_data as save
 
 import tensorplan as tp
 
 VALUES = np.arange(4, dtype=np.float32)
-
-
-def save(path, location="data.bin", dims=(4,), twin=False, **entries):
-    """A model that adds the external tensor `w` to its input."""
-    model = onnx.parser.parse_model('<ir_version: 10, opset_import: ["" : 20]> g (float[1] x) => (y) { y = Add(x, w) }')
-    for name in ["w", "twin"] if twin else ["w"]:
-        tensor = model.graph.initializer.add(name=name, dims=dims, data_type=1, data_location=onnx.TensorProto.EXTERNAL)
-        for key, value in {"location": location, **entries}.items():
-            tensor.external_data.add(key=key, value=str(value))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(model.SerializeToString())
-    return path
 
 
 @pytest.fixture
@@ -37,7 +28,7 @@ def folder(tmp_path):
 
 @pytest.mark.parametrize("one_file", [True, False])
 def test_what_onnx_saves_apart_is_read(tmp_path, one_file):
-    source = Path(__file__).parent / "fixtures" / "onnx" / "attention.onnx"
+    source = path("attention.onnx")
     options = {"save_as_external_data": True, "all_tensors_to_one_file": one_file, "size_threshold": 0}
     onnx.save(onnx.load(source), tmp_path / "m.onnx", **options)
     apart, whole = tp.load(tmp_path / "m.onnx").weights, tp.load(source).weights
@@ -141,12 +132,12 @@ def cache(tmp_path):
 @pytest.mark.parametrize("model", ["blobs/aa/aaaa", "models--org--name/blobs/aaaa"])
 @pytest.mark.parametrize("data", ["blobs/bb/bbbb", "models--org--name/blobs/bbbb"])
 def test_hugging_faces_shared_blobs_are_read(cache, tmp_path, model, data):
-    path = cache(model, data)
+    file = cache(model, data)
     (tmp_path / "mine").mkdir()
     for name in ("model.onnx", "model.onnx_data"):
-        (tmp_path / "mine" / name).symlink_to(path.with_name(name))
+        (tmp_path / "mine" / name).symlink_to(file.with_name(name))
     for opened in map(
-        tp.load, (path, tmp_path / "mine" / "model.onnx", save(path.with_name("copy"), "model.onnx_data"))
+        tp.load, (file, tmp_path / "mine" / "model.onnx", save(file.with_name("copy"), "model.onnx_data"))
     ):
         assert (opened.warnings, opened.weights["w"].tolist()) == ([], VALUES.tolist())
 
@@ -158,10 +149,10 @@ def test_a_blob_that_links_elsewhere_is_refused(cache, data):
 
 
 def test_a_store_without_its_marker_is_refused(cache, tmp_path):
-    path = cache("blobs/aa/aaaa", "blobs/bb/bbbb")
+    file = cache("blobs/aa/aaaa", "blobs/bb/bbbb")
     (tmp_path / "blobs" / ".huggingface-shared-blobs").unlink()
     with pytest.raises(tp.FormatError, match="leaves the model's folder"):
-        tp.load(path).weights["w"]
+        tp.load(file).weights["w"]
 
 
 def test_a_length_of_zero_is_that_of_the_shape(folder):
@@ -175,9 +166,7 @@ def test_a_file_that_is_cut_short_is_named_once_when_the_model_opens(folder):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on address space")
 def test_a_shape_is_read_from_a_file_that_is_too_large_to_map(folder):
-    model = onnx.parser.parse_model(
-        '<ir_version: 10, opset_import: ["" : 20]> g (float[4, 8] x) => (y) { y = Reshape(x, s) }'
-    )
+    model = parse("(float[4, 8] x) => (y) { y = Reshape(x, s) }")
     shape = model.graph.initializer.add(name="s", dims=[2], data_type=7, data_location=onnx.TensorProto.EXTERNAL)
     shape.external_data.add(key="location", value="large.bin")
     (folder / "m.onnx").write_bytes(model.SerializeToString())

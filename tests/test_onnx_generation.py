@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from onnx_graphs import run
+from onnx_graphs import load, parse, run
 
 import tensorplan as tp
 
@@ -50,9 +50,11 @@ NUMBERS = """<int32[1] shortest = {1}, int32[1] longest = {9},
 
 
 def generator(op, attributes, inputs, outputs, source="int32[2, 3]", settings=""):
-    return onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["" : 17, "com.microsoft" : 1]>
-        g ({source} x {settings}) => ({outputs}) {NUMBERS} {{
-            {outputs} = com.microsoft.{op}<eos_token_id = 1, pad_token_id = 0, {attributes}>({inputs}) }}""")
+    return parse(
+        f"""({source} x {settings}) => ({outputs}) {NUMBERS} {{
+            {outputs} = com.microsoft.{op}<eos_token_id = 1, pad_token_id = 0, {attributes}>({inputs}) }}""",
+        opset=17,
+    )
 
 
 def typed(model):
@@ -80,7 +82,7 @@ MODELS = {
 @pytest.mark.parametrize("name", MODELS)
 def test_results_have_the_shapes_of_a_run(name):
     model, source = MODELS[name]
-    loaded = tp.load(model.SerializeToString())
+    loaded = load(model)
     plan = loaded.plan()
     tp.verify(loaded, plan)
     assert not plan.warnings
@@ -94,13 +96,13 @@ def test_results_have_the_shapes_of_a_run(name):
 )
 def test_the_decoder_has_room_for_the_cache_of_its_last_step(name, cache, shape):
     """Two sequences have four beams each, and the last of nine tokens is never fed back."""
-    plan = tp.load(MODELS[name][0].SerializeToString()).plan()
+    plan = load(MODELS[name][0]).plan()
     assert shape in [inner["plan"]["values"][cache].get("max_shape") for inner in plan.subgraphs]
 
 
 def test_a_length_that_the_caller_chooses_needs_one_bound():
     model = generator("GreedySearch", f"decoder = {GPT}", "x, n", "y", settings=", int32[1] n")
-    loaded = tp.load(model.SerializeToString())
+    loaded = load(model)
     assert "y" in loaded.plan().unbounded
     plan = loaded.plan(bounds={"y": 20})
     assert (plan.values["y"].max_shape, plan.warnings) == ((2, 20), [])

@@ -4,8 +4,8 @@ import json
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
+from onnx_graphs import return_every_result, run, session
 
 import tensorplan as tp
 
@@ -21,25 +21,15 @@ def minilm():
         pytest.skip(f"the Hugging Face hub cannot be reached: {error}")
 
 
-def session(model, level, save_to=""):
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
-    options.optimized_model_filepath = str(save_to)
-    return onnxruntime.InferenceSession(model, options)
-
-
 def check_solved_and_planned(path):
-    proto, model = onnx.load(path), tp.load(path)
-    names = [output for node in proto.graph.node for output in node.output if output]
-    del proto.graph.output[:]
-    proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    model = tp.load(path)
     feeds = {name: np.ones(shape, np.int64) for name, shape in INPUTS.items()}
-    real = session(proto.SerializeToString(), "ORT_DISABLE_ALL").run(names, feeds)
+    real = run(return_every_result(onnx.load(path)), feeds)
 
     plan = model.plan(INPUTS)
     tp.verify(model, plan)
     symbolic, planned = model.shape_program()(INPUTS), json.loads(plan.to_json())["values"]
-    for name, array in zip(names, real, strict=True):
+    for name, array in real.items():
         assert tuple(symbolic[name]) == tuple(planned[name]["shape"]) == array.shape, name
         assert planned[name]["dtype"] == array.dtype.name, name
     assert list(map(str, model.graph.values["last_hidden_state"].shape)) == ["batch_size", "sequence_length", "384"]

@@ -4,24 +4,11 @@ import json
 
 import numpy as np
 import pytest
-from onnx_graphs import parse, run, shape_at
+from graph_text import buffer_bytes, planned
+from onnx_graphs import load, parse, run, shape_at
 from random_control_flow import ROW_BYTES, random_graph
 
 import tensorplan as tp
-
-
-def load(text):
-    return tp.load(parse(text).SerializeToString())
-
-
-def planned(model, shapes, **options):
-    plan = model.plan(shapes, **options)
-    tp.verify(model, plan.to_json())
-    return plan
-
-
-def room(plan, name):
-    return next(buffer.bytes for buffer in plan.buffers if name in buffer.values)
 
 
 def check(text, *sizes, symbolic=True):
@@ -73,7 +60,7 @@ def test_a_piece_is_planned_at_its_largest_and_the_sequence_at_its_sum(rows):
     (body,) = json.loads(plan.to_json())["subgraphs"]
     assert {buffer["values"][0]: buffer["bytes"] for buffer in body["plan"]["buffers"]}["soft"] == min(rows, 8) * 64
     assert body["plan"]["arena_bytes"] <= 2 * 8 * 64 + 4 * 64
-    assert room(plan, "y_parts") == rows * 64
+    assert buffer_bytes(plan, "y_parts") == rows * 64
     assert rows < 100 or plan.arena_bytes == 2 * rows * 64
 
 
@@ -83,7 +70,7 @@ def test_a_dynamic_plan_of_pieces_verifies_at_every_size():
     for rows in range(1, 30):
         plan = ranged.resolve({"x": (rows, 16)})
         tp.verify(model, plan)
-        assert (plan.values["y"].shape, room(plan, "y_parts")) == ((rows, 16), rows * 64)
+        assert (plan.values["y"].shape, buffer_bytes(plan, "y_parts")) == ((rows, 16), rows * 64)
 
 
 def while_loop(carried, step, condition, first="x"):
@@ -111,7 +98,7 @@ def test_a_growing_tensor_gives_the_trips_of_a_while_loop():
 def test_a_condition_on_data_leaves_the_counter_as_a_bound():
     step = "new = Add(old, one)  a = Less(new, top)  sum = ReduceSum<keepdims=0>(x)  b = Cast<to=9>(sum)"
     plan = planned(load(while_loop("int64", step, "And(a, b)", "zero")), {"x": (3, 16)})
-    assert (plan.values["y"].shape, room(plan, "y")) == ((None, 16), 12 * 64)
+    assert (plan.values["y"].shape, buffer_bytes(plan, "y")) == ((None, 16), 12 * 64)
 
 
 def test_a_bound_on_the_trips_completes_the_plan():
@@ -119,7 +106,7 @@ def test_a_bound_on_the_trips_completes_the_plan():
     model = load(while_loop("float[]", step, "Cast<to=9>(sum)"))
     (trips,) = planned(model, {"x": (2, 16)}).needs_bounds
     plan = planned(model, {"x": (2, 16)}, bounds={trips: 5})
-    assert (plan.needs_bounds, room(plan, "y"), room(plan, "last")) == ([], 5 * 64, 12 * 64)
+    assert (plan.needs_bounds, buffer_bytes(plan, "y"), buffer_bytes(plan, "last")) == ([], 5 * 64, 12 * 64)
 
 
 def test_windows_that_overlap_are_summed():
@@ -171,6 +158,7 @@ def test_a_branch_that_is_left_out_is_named():
     (warning,) = planned(model, {}).warnings
     assert "then_branch is left out" in warning
     assert "MatMul" in warning
+    assert repr(model.facts()["y"]) == "Fact(float32[3, 2])"
 
 
 def test_a_rank_that_depends_on_data_is_planned_at_its_largest():
@@ -178,7 +166,7 @@ def test_a_rank_that_depends_on_data_is_planned_at_its_largest():
         found = NonZero(keep)  indices = Squeeze(found)  chosen = Gather(x, indices)  y = Neg(chosen) }""")
     assert model.facts()["y"].shape is None
     plan = planned(model, {})
-    assert (plan.values["y"].shape, room(plan, "y"), plan.needs_bounds) == (None, 640, [])
+    assert (plan.values["y"].shape, buffer_bytes(plan, "y"), plan.needs_bounds) == (None, 640, [])
 
 
 def test_branches_of_different_ranks_get_room_for_the_larger():
@@ -186,13 +174,13 @@ def test_branches_of_different_ranks_get_room_for_the_larger():
         r = If<then_branch = a () => (float[] p) { p = ReduceSum<keepdims=0>(x) },
                else_branch = b () => (float[] q) { q = Neg(x) }>(c)
         y = Relu(r) }""")
-    assert room(planned(model, {}), "y") == 256
+    assert buffer_bytes(planned(model, {}), "y") == 256
 
 
 def test_an_empty_optional_takes_no_bytes():
     model = load("""(float[16] x) => (float y) {
         none = Optional<type = float[3]>()  has = OptionalHasElement(none)  y = Cast<to=1>(has) }""")
-    assert room(planned(model, {}), "none") == 0
+    assert buffer_bytes(planned(model, {}), "none") == 0
 
 
 def check_plan(document, probes, truth):

@@ -1,14 +1,14 @@
 """The rules for ONNX Runtime's own operators, against what its kernels give."""
 
 import contextlib
-import json
 
 import numpy as np
-import onnx
 import pytest
+from graph_text import buffer_bytes
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from ort_kernels import QUANTA, SCALE, ZERO, call, check, f32, i32, infer, shapes, tensor, u8
+from onnx_graphs import load
+from ort_kernels import QUANTA, SCALE, ZERO, call, check, each_size, f32, i32, infer, shapes, tensor, u8
 
 import tensorplan as tp
 
@@ -217,7 +217,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.parametrize("sizes", [(2, 3, 5), (1, 1, 1), (3, 7, 2)], ids=str)
+@each_size
 def test_a_rule_gives_what_the_kernel_gives(name, sizes):
     check(CASES[name](*sizes))
 
@@ -254,13 +254,11 @@ def test_a_grouped_cache_follows_the_stated_total():
 
 
 def test_a_grouped_cache_of_unknown_total_gets_room_to_grow():
-    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 20, "com.microsoft" : 1]>
-        g (float[1, seq, 64] q, float[1, 2, past, 8] k, int32[1] lengths, int32 total) => (y, keys) {
+    model = load("""(float[1, seq, 64] q, float[1, 2, past, 8] k, int32[1] lengths, int32 total) => (y, keys) {
             y, keys, values = com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = 2>(
                 q, "", "", k, k, lengths, total) }""")
-    plan = tp.load(model.SerializeToString()).plan({"q": (1, 3, 64), "k": (1, 2, 5, 8)})
-    room = {name: buffer["bytes"] for buffer in json.loads(plan.to_json())["buffers"] for name in buffer["values"]}
-    assert room["keys"] == f32(1, 2, 5 + 3, 8).nbytes
+    plan = model.plan({"q": (1, 3, 64), "k": (1, 2, 5, 8)})
+    assert buffer_bytes(plan, "keys") == f32(1, 2, 5 + 3, 8).nbytes
 
 
 def test_a_shared_cache_is_written():

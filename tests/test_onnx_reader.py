@@ -1,27 +1,14 @@
 """Reading ONNX: graphs, dim names, functions and tensors, and the refusal of each kind of bad file."""
 
-from pathlib import Path
-
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
+from archives import path
+from hostile_files import RELU, onnx_subgraphs, onnx_types
 from onnx import TensorProto, helper, numpy_helper
+from onnx_graphs import load, parse, return_every_result, run_optimised
 
 import tensorplan as tp
-
-FIXTURES = Path(__file__).parent / "fixtures" / "onnx"
-RELU = "g (float[n] x) => (y) { y = Relu(x) }"
-LOCAL = '<domain: "local", opset_import: ["" : 20, "local" : 1]>'
-
-
-def parse(text, *functions, opset=20):
-    header = f'<ir_version: 10, opset_import: ["" : {opset}, "local" : 1]> '
-    return onnx.parser.parse_model(header + text + "".join(f" {LOCAL} {function}" for function in functions))
-
-
-def load(proto, **limits):
-    return tp.load(proto.SerializeToString(), limits=tp.Limits(**limits))
 
 
 def shape(proto, name="y"):
@@ -34,7 +21,7 @@ def refused(proto, error, cause, **limits):
 
 
 def with_inputs(**inputs):
-    proto = parse("g (float[1] x) => (y) { y = Relu(x) }")
+    proto = parse("(float[1] x) => (y) { y = Relu(x) }")
     proto.graph.input.extend(helper.make_tensor_value_info(k, TensorProto.FLOAT, dims) for k, dims in inputs.items())
     return proto
 
@@ -64,46 +51,44 @@ def with_sparse(indices, dims):
     ],
 )
 def test_a_fixture_is_planned_with_the_shapes_of_a_real_run(name, inputs):
-    proto, model = onnx.load(FIXTURES / f"{name}.onnx"), tp.load(FIXTURES / f"{name}.onnx")
+    proto, model = onnx.load(path(f"{name}.onnx")), tp.load(path(f"{name}.onnx"))
     names = [output for node in proto.graph.node for output in node.output]
-    del proto.graph.output[:]
-    proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
     feeds = {name: np.ones(dims, "f" if dims else bool) for name, dims in inputs.items()}
-    real = onnxruntime.InferenceSession(proto.SerializeToString()).run(names, feeds)
+    real = run_optimised(return_every_result(proto), feeds)
     told = model.shape_program()(inputs)
     assert [tuple(told[name]) for name in names] == [array.shape for array in real]
     tp.verify(model, model.plan(inputs))
 
 
 def test_nodes_may_be_stored_in_any_order():
-    proto = parse("g (float[n] x) => (y) { y = Concat<axis = 0>(b, a)  b = Neg(a)  a = Relu(x) }")
+    proto = parse("(float[n] x) => (y) { y = Concat<axis = 0>(b, a)  b = Neg(a)  a = Relu(x) }")
     assert shape(proto) == "2*n"
     assert list(load(proto).plan({"x": (3,)}).order) == [2, 1, 0]
 
 
 def test_a_subgraph_captures_a_value_that_is_stored_after_it():
-    proto = parse("""g (float[n] x, bool c) => (y) {
+    proto = parse("""(float[n] x, bool c) => (y) {
         y = If<then_branch = a () => (p) { p = Neg(late) }, else_branch = b () => (q) { q = Abs(x) }>(c)
         late = Relu(x) }""")
     assert list(load(proto).plan({"x": (3,), "c": ()}).order) == [1, 0]
 
 
 def test_an_empty_name_is_no_edge():
-    proto = parse('g (float[n] x) => (y) <float top = {6.0}> { a = Clip(x, "", top)  b = Dropout(a)  y = Dropout(b) }')
+    proto = parse('(float[n] x) => (y) <float top = {6.0}> { a = Clip(x, "", top)  b = Dropout(a)  y = Dropout(b) }')
     for node in proto.graph.node[1:]:
         node.output.append("")
-    assert shape(proto) == "n"
+    assert repr(load(proto).facts()["y"]) == "Fact(float32[n])"
 
 
 def test_an_initializer_that_is_also_an_input_is_a_weight():
-    proto = parse("g (int64[k] s, float[n, 6] x) => (y) <int64[2] s = {-1, 2}> { y = Reshape(x, s) }")
+    proto = parse("(int64[k] s, float[n, 6] x) => (y) <int64[2] s = {-1, 2}> { y = Reshape(x, s) }")
     signature = load(proto).signature
     assert (signature.user_inputs, signature.parameters, shape(proto)) == (["x"], ["s"], "3*n, 2")
 
 
 def test_the_initializers_of_subgraphs_get_names_of_their_own():
     model = load(
-        parse("""g (bool c) => (y) <float[1] w = {1.0}> { y = If<
+        parse("""(bool c) => (y) <float[1] w = {1.0}> { y = If<
         then_branch = a () => (p) <float[1] w = {2.0}> { p = Neg(w) },
         else_branch = b () => (q) <float[1] w = {3.0}> { q = Neg(w) }>(c) }""")
     )
@@ -111,12 +96,12 @@ def test_the_initializers_of_subgraphs_get_names_of_their_own():
 
 
 def test_a_call_is_one_node_with_its_body():
-    (call,) = load(parse("g (float[n] x) => (y) { y = local.F(x) }", "F (a) => (b) { b = Neg(a) }")).graph.nodes
+    (call,) = load(parse("(float[n] x) => (y) { y = local.F(x) }", "F (a) => (b) { b = Neg(a) }")).graph.nodes
     assert (call.op, [node.op for node in call.subgraphs[0].nodes]) == ("local.F", ["Neg"])
 
 
 def test_node_names_give_module_paths():
-    assert [node.module_path for node in tp.load(FIXTURES / "mlp.onnx").graph.nodes] == ["fc1", "act", "fc2", ""]
+    assert [node.module_path for node in tp.load(path("mlp.onnx")).graph.nodes] == ["fc1", "act", "fc2", ""]
 
 
 def test_the_standard_domain_has_two_names():
@@ -126,7 +111,7 @@ def test_the_standard_domain_has_two_names():
 
 
 def test_an_attribute_may_state_no_type():
-    proto = parse("g (float[n, 3] x) => (y) { y = Transpose<perm = [1, 0]>(x) }")
+    proto = parse("(float[n, 3] x) => (y) { y = Transpose<perm = [1, 0]>(x) }")
     proto.graph.node[0].attribute[0].ClearField("type")
     assert shape(proto) == "3, n"
 
@@ -137,7 +122,7 @@ def test_an_opset_from_the_future_is_a_warning():
 
 def test_an_early_opset_is_read_unless_an_operator_has_changed():
     assert shape(parse(RELU, opset=6)) == "n"
-    aligned = "g (float[2, 3] x, float[2] b) => (y) { y = Add<broadcast = 1, axis = 0>(x, b) }"
+    aligned = "(float[2, 3] x, float[2] b) => (y) { y = Add<broadcast = 1, axis = 0>(x, b) }"
     refused(parse(aligned, opset=6), tp.UnsupportedError, "opset 6 is too old")
 
 
@@ -168,14 +153,14 @@ def test_a_name_that_only_looks_like_an_expression_is_free(others):
 
 
 def test_a_declared_dim_counts_only_in_terms_of_the_inputs():
-    proto = parse('g (float[n] x) => (float["2*n", 4] y, float[other] z) { y, z = local.Mystery(x) }')
+    proto = parse('(float[n] x) => (float["2*n", 4] y, float[other] z) { y, z = local.Mystery(x) }')
     assert shape(proto) == "2*n, 4"
     assert "other" not in shape(proto, "z")
 
 
 def test_each_call_of_a_function_has_its_own_shapes():
     proto = parse(
-        "g (float[n, 3] x) => (y) { a = local.Twice<along = 1>(x)  b = local.Twice(a)  y = local.Outer<k = 1>(b) }",
+        "(float[n, 3] x) => (y) { a = local.Twice<along = 1>(x)  b = local.Twice(a)  y = local.Outer<k = 1>(b) }",
         "Twice <along: int = 0> (a) => (b) { b = Concat<axis: int = @along>(a, a) }",
         "Outer <k, unset> (a) => (b) { c = local.Twice<along: int = @k>(a)  b = local.Twice<along: int = @unset>(c) }",
     )
@@ -188,37 +173,37 @@ def test_each_call_of_a_function_has_its_own_shapes():
 
 def test_a_call_may_leave_out_inputs_and_outputs():
     proto = parse(
-        'g (float[n, 1, 1] x) => (y) <int64[1] last = {2}> { a = local.F(x)  y = local.F(x, "", last) }',
+        '(float[n, 1, 1] x) => (y) <int64[1] last = {2}> { a = local.F(x)  y = local.F(x, "", last) }',
         "F (a, low, axes) => (b, c) { c = Clip(a, low)  b = ReduceSum<keepdims = 0>(c, axes) }",
     )
     assert (shape(proto, "a"), shape(proto)) == ("", "n, 1")
 
 
 def test_a_function_has_its_own_opset():
-    proto = parse("g (float[n] x) => (y) { y = local.F(x) }", "F (a) => (b) { b = Unsqueeze<axes = [0]>(a) }")
+    proto = parse("(float[n] x) => (y) { y = local.F(x) }", "F (a) => (b) { b = Unsqueeze<axes = [0]>(a) }")
     proto.functions[0].opset_import[0].version = 11
     assert shape(proto) == "1, n"
 
 
 def test_an_overload_picks_its_function():
     bodies = ["F (a) => (b) { b = Neg(a) }", "F (a) => (b) { b = Concat<axis = 0>(a, a) }"]
-    proto = parse("g (float[n] x) => (y) { y = local.F(x) }", *bodies)
+    proto = parse("(float[n] x) => (y) { y = local.F(x) }", *bodies)
     proto.functions[1].overload = proto.graph.node[0].overload = "wide"
     assert shape(proto) == "2*n"
 
 
 def test_a_graph_may_be_passed_to_a_function_unless_it_captures():
-    call = "g (bool c, float[2] a) => (y) {{ y = local.F<branch = t () => (p) {{ {} }}>(c, c) }}"
+    call = "(bool c, float[2] a) => (y) {{ y = local.F<branch = t () => (p) {{ {} }}>(c, c) }}"
     choose = "F <branch> (c, a) => (b) { b = If<then_branch: graph = @branch, else_branch: graph = @branch>(c) }"
     assert shape(parse(call.format("p = Constant<value_ints = [1, 2, 3]>()"), choose)) == "3"
     refused(parse(call.format("p = Neg(a)"), choose), tp.UnsupportedError, "cannot capture")
 
 
 def test_raw_weights_are_used_where_they_lie():
-    path = FIXTURES / "mlp.onnx"
-    weights = tp.load(path).weights
-    for tensor in onnx.load(path).graph.initializer:
-        assert path.read_bytes()[slice(*weights.info(tensor.name).file_range)] == tensor.raw_data
+    file = path("mlp.onnx")
+    weights = tp.load(file).weights
+    for tensor in onnx.load(file).graph.initializer:
+        assert file.read_bytes()[slice(*weights.info(tensor.name).file_range)] == tensor.raw_data
 
 
 @pytest.mark.parametrize("raw", [True, False], ids=["raw", "typed"])
@@ -256,15 +241,10 @@ def test_other_bytes_are_no_model(content):
 
 
 def test_a_file_that_is_cut_short_is_refused():
-    whole = (FIXTURES / "control.onnx").read_bytes()
+    whole = path("control.onnx").read_bytes()
     for length in range(2, len(whole)):
         with pytest.raises(tp.FormatError, match=r"cut short|no graph"):
             tp.load(whole[:length])
-
-
-def test_a_claimed_length_is_not_believed():
-    with pytest.raises(tp.FormatError, match="cut short"):
-        tp.load(b"\x08\x0a\x3a" + b"\x80" * 8 + b"\x10")
 
 
 def test_a_name_that_is_not_utf8_is_refused():
@@ -288,7 +268,7 @@ def test_a_name_that_is_not_utf8_is_refused():
 )
 def test_a_bad_graph_is_refused(body, error, cause):
     functions = ["F (a) => (b) { b = Neg(a) }", "Peek (a) => (b) { b = Neg(x) }"]
-    refused(parse(f"g (float[n] x) => (y) {{ {body} }}", *functions), error, cause)
+    refused(parse(f"(float[n] x) => (y) {{ {body} }}", *functions), error, cause)
 
 
 def test_a_function_with_two_bodies_is_refused():
@@ -333,7 +313,7 @@ def test_limit_on_a_sparse_tensor_that_expands():
 
 
 def test_limit_on_nodes():
-    refused(onnx.load(FIXTURES / "mlp.onnx"), tp.LimitError, "nodes=3", nodes=3)
+    refused(onnx.load(path("mlp.onnx")), tp.LimitError, "nodes=3", nodes=3)
 
 
 def test_limit_on_rank():
@@ -343,50 +323,27 @@ def test_limit_on_rank():
 
 def test_limit_on_recursion():
     bodies = ["F (a) => (b) { b = local.G(a) }", "G (a) => (b) { b = local.F(a) }"]
-    refused(parse("g (float[n] x) => (y) { y = local.F(x) }", *bodies), tp.LimitError, "recurse.*nesting_depth")
-
-
-def test_limit_on_functions_that_double():
-    bodies = [f"F{i} (a) => (b) {{ c = local.F{i + 1}(a)  b = local.F{i + 1}(c) }}" for i in range(50)]
-    refused(parse("g (float[n] x) => (y) { y = local.F0(x) }", *bodies), tp.LimitError, "expand too far")
+    refused(parse("(float[n] x) => (y) { y = local.F(x) }", *bodies), tp.LimitError, "recurse.*nesting_depth")
 
 
 def test_limit_on_graph_attributes_that_double():
     choose = "If<then_branch: graph = @g{0}, else_branch: graph = @g{0}>()".format
     graphs = ", ".join(f"g{i}: graph = level () => (p) {{ p = {choose(i + 1)} }}" for i in range(50))
-    proto = parse("g (float[n] x) => (y) { y = local.F(x) }", f"F <{graphs}> (a) => (b) {{ b = {choose(0)} }}")
+    proto = parse("(float[n] x) => (y) { y = local.F(x) }", f"F <{graphs}> (a) => (b) {{ b = {choose(0)} }}")
     refused(proto, tp.LimitError, "inflated_bytes")
 
 
 def test_limit_on_an_attribute_that_is_copied():
-    call = f"g (float[n] x) => (y) {{ y = local.F<k = {[1] * 1000}>(x) }}"
+    call = f"(float[n] x) => (y) {{ y = local.F<k = {[1] * 1000}>(x) }}"
     uses = " ".join(f"c{i} = Constant<value_ints: ints = @k>()" for i in range(100))
     refused(parse(call, f"F <k> (a) => (c0) {{ {uses} }}"), tp.LimitError, "inflated_bytes", inflated_bytes=10**6)
 
 
-def field(tag, content):
-    """A protobuf field by hand, since the library refuses to nest deeply."""
-    length, head = len(content), [tag << 3 | 2]
-    while length > 127:
-        head, length = [*head, length & 127 | 128], length >> 7
-    return bytes([*head, length]) + content
-
-
-def test_limit_on_nested_subgraphs():
-    graph = b""
-    for _ in range(5000):
-        graph = field(1, field(4, b"If") + field(5, field(1, b"then_branch") + field(6, graph)))
+@pytest.mark.parametrize("nest", [onnx_subgraphs, onnx_types])
+def test_limit_on_nesting(nest):
     with pytest.raises(tp.LimitError, match="nesting_depth") as caught:
-        tp.load(parse(RELU).SerializeToString() + field(7, graph))
+        tp.load(nest(5000))
     assert len(str(caught.value)) < 500
-
-
-def test_limit_on_nested_types():
-    declared = b""
-    for _ in range(5000):
-        declared = field(4, field(1, declared))
-    with pytest.raises(tp.LimitError, match="nesting_depth"):
-        tp.load(parse(RELU).SerializeToString() + field(7, field(11, field(1, b"deep") + field(2, declared))))
 
 
 def test_a_dim_name_past_the_limits_is_just_a_name():

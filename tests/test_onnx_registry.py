@@ -7,10 +7,10 @@ import onnx
 import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
-from onnx_graphs import facts_of, parse
+from onnx_graphs import load, parse, return_every_result, session
 from onnx_graphs import run as run_model
 from onnxruntime.capi import onnxruntime_pybind11_state as registry
-from ort_kernels import call, check, f32, i32, infer, run, u8
+from ort_kernels import call, check, each_size, f32, i32, infer, one_node, run, u8
 
 import tensorplan as tp
 
@@ -84,7 +84,6 @@ CASES = {
         strides=[2, 3],
         output_padding=[1, 0],
     ),
-    "four-bit product": lambda b, s, p: call("MatMulFpQ4", f32(b, s, 32), u8(p * 21), np.array([32, p])),
     "packed rows": lambda b, s, p: call("GatherPacked", u8(p, 34), i32(b, s), K=32, packed_type=8, output_dtype=1),
     "branch norm": lambda b, s, p: call("BranchwiseRMSNorm", f32(b, s, p)),
     "pre-mix": lambda b, s, p: call("HyperConnectionPreMix", f32(b, s, p), f32(b, s)),
@@ -139,33 +138,42 @@ def test_every_cpu_kernel_has_a_rule():
 
 
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.parametrize("sizes", [(2, 3, 5), (1, 1, 1), (3, 7, 2)], ids=str)
+@each_size
 def test_a_rule_gives_what_the_kernel_gives(name, sizes):
     case = CASES[name](*sizes)
     if case[0] not in KERNELS:
         pytest.skip("this build of ONNX Runtime has no such kernel")
+    # The standard dropped its experimental operators in opset 10.
+    check(case, opset=9)
+
+
+@each_size
+def test_a_four_bit_product_is_shaped_like_the_plain_one(sizes):
+    """Its kernel needs AVX-512, so on any CPU it is held to MatMul with the weight that it stands for."""
+    b, s, p = sizes
+    case = call("MatMulFpQ4", f32(b, s, 32), u8(p * 21), np.array([32, p]))
+    [plain] = run(*call(".MatMul", f32(b, s, 32), f32(32, p)))
+    assert [(fact.dtype, fact.shape) for fact in infer(*case)] == [(plain.dtype.name, plain.shape)]
     try:
-        # The standard dropped its experimental operators in opset 10.
-        check(case, opset=9)
+        check(case)
     except registry.Fail as error:
         if "not yet supported on this hardware" not in str(error):
             raise
-        pytest.skip("the kernel needs AVX-512")
 
 
-def room(placement):
+def largest_bytes(placement):
     return math.prod(placement.max_shape or placement.shape) * np.dtype(placement.dtype).itemsize
 
 
-def planned_bytes(op, inputs, outputs, attributes):
-    """The room that a plan gives each result, where the inputs' elements are not known."""
-    domain, _, name = op.rpartition(".")
-    types = [(helper.np_dtype_to_tensor_dtype(value.dtype), value.shape) for value in inputs]
-    declared = [helper.make_tensor_value_info(f"in{i}", *type_) for i, type_ in enumerate(types)]
-    results = [onnx.ValueInfoProto(name=f"out{i}") for i in range(outputs)]
-    node = helper.make_node(name, [v.name for v in declared], [v.name for v in results], domain=domain, **attributes)
-    plan = tp.load(helper.make_model(helper.make_graph([node], "g", declared, results)).SerializeToString()).plan()
-    return [room(plan.values[result.name]) for result in results]
+def planned_bytes(*case):
+    """The bytes that a plan gives each result, where the inputs' elements are not known."""
+    model, feeds = one_node(*case)
+    for declared in model.graph.input:
+        declared.type.CopyFrom(
+            helper.make_tensor_type_proto(declared.type.tensor_type.elem_type, feeds[declared.name].shape)
+        )
+    plan = load(model).plan()
+    return [largest_bytes(plan.values[result.name]) for result in model.graph.output]
 
 
 DETOUR = np.float32([[0, 0, 0, -1], [9, 9, 9, -1], [9, 9, 9, -1]])
@@ -200,7 +208,6 @@ def test_a_tokenizer_adds_a_dim_that_depends_on_the_text():
 def test_a_product_with_a_sparse_input():
     model = parse("(sparse_tensor(float[2, 3]) a, float[3, 5] b) => (float[2, ?] y) { y = SparseToDenseMatMul(a, b) }")
     model.graph.node[0].domain = "com.microsoft"
-    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
     device = onnxruntime.OrtDevice.make("cpu", 0)
     values, indices = f32(1), np.int64([[0, 0]])
     sparse = onnxruntime.SparseTensor.sparse_coo_from_numpy(np.int64([2, 3]), values, indices, device)
@@ -208,8 +215,8 @@ def test_a_product_with_a_sparse_input():
         "a": onnxruntime.OrtValue.ort_value_from_sparse_tensor(sparse),
         "b": onnxruntime.OrtValue.ortvalue_from_numpy(f32(3, 5)),
     }
-    [real] = onnxruntime.InferenceSession(model.SerializeToString()).run_with_ort_values(None, feeds)
-    assert list(facts_of(model)["y"].shape) == real.shape() == [2, 5]
+    [real] = session(model).run_with_ort_values(None, feeds)
+    assert list(load(model).facts()["y"].shape) == real.shape() == [2, 5]
 
 
 def test_a_model_that_onnx_runtime_optimised_for_this_processor_plans(tmp_path):
@@ -218,19 +225,16 @@ def test_a_model_that_onnx_runtime_optimised_for_this_processor_plans(tmp_path):
         d = Conv(c, w)  e = Add(c, d)  y = GlobalAveragePool(e) }""")
     weights = {"v": f32(20, 20, 3, 3), "w": f32(20, 20, 1, 1)}
     model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in weights.items())
-    options = onnxruntime.SessionOptions()
-    options.optimized_model_filepath = str(tmp_path / "m.onnx")
-    onnxruntime.InferenceSession(model.SerializeToString(), options)
-    optimised = onnx.load(tmp_path / "m.onnx")
-    del optimised.graph.value_info[:], optimised.graph.output[:]
-    optimised.graph.output.extend(onnx.ValueInfoProto(name=node.output[0]) for node in optimised.graph.node)
-    loaded = tp.load(optimised.SerializeToString())
+    session(model, save_to=tmp_path / "m.onnx")
+    optimised = return_every_result(onnx.load(tmp_path / "m.onnx"))
+    del optimised.graph.value_info[:]
+    loaded = load(optimised)
     plan = loaded.plan({"x": (2, 20, 9, 9)})
     tp.verify(loaded, plan)
     assert not plan.unbounded
     assert not any("unknown operator" in warning for warning in plan.warnings)
     for name, real in run_model(optimised, {"x": f32(2, 20, 9, 9)}).items():
-        assert real.nbytes <= room(plan.values[name]) <= real.nbytes * 32 // 24
+        assert real.nbytes <= largest_bytes(plan.values[name]) <= real.nbytes * 32 // 24
 
 
 @pytest.mark.parametrize(
@@ -239,7 +243,7 @@ def test_a_model_that_onnx_runtime_optimised_for_this_processor_plans(tmp_path):
 )
 def test_prelu_has_the_shape_that_onnx_runtime_gives(given, slope, warned):
     model = parse(f"(float{list(given)} x, float{list(slope)} s) => (y) {{ y = PRelu(x, s) }}")
-    plan = tp.load(model.SerializeToString()).plan()
+    plan = load(model).plan()
     assert plan.values["y"].shape == run_model(model, {"x": f32(*given), "s": f32(*slope)})["y"].shape
     assert any("ONNX Runtime" in warning for warning in plan.warnings) == warned
 

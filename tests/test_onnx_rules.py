@@ -10,7 +10,7 @@ import pytest
 from hypothesis import assume, given, note, settings
 from hypothesis import strategies as st
 from onnx import helper
-from onnx_graphs import evaluate, facts_of, run, shape_at
+from onnx_graphs import evaluate, load, run, shape_at
 from onnxruntime.capi import onnxruntime_pybind11_state as failures
 
 import tensorplan as tp
@@ -107,7 +107,7 @@ def check(call, contents):
     disputed = False
     for symbolic in (False, True):
         proto, feeds, sizes = build(call, symbolic)
-        model = tp.load(proto.SerializeToString())
+        model = load(proto)
         facts = model.facts()
         disputed |= any("in ONNX Runtime" in warning for warning in facts.warnings) and not symbolic
         # Sizes that break a guard have other expressions, which the shape program works out.
@@ -515,7 +515,7 @@ def test_nonsense_gives_facts_or_a_typed_error():
     random, solved = Random(0), 0
     for schema in SCHEMAS * (settings().max_examples // 50):
         with contextlib.suppress(tp.Error):
-            facts_of(build(nonsense(random, schema), symbolic=random.random() < 0.5)[0])
+            load(build(nonsense(random, schema), symbolic=random.random() < 0.5)[0]).facts()
             solved += 1
     assert solved > len(SCHEMAS) // 2
 
@@ -526,7 +526,7 @@ def test_every_operator_of_the_standard_has_a_rule():
             Call(f"{schema.domain}.{schema.name}", [Input([1])], opset=onnx.defs.onnx_opset_version()), False
         )[0]
         try:
-            told = " ".join(facts_of(model).warnings)
+            told = " ".join(load(model).facts().warnings)
         except tp.Error as error:
             told = str(error)
         assert "unknown operator" not in told

@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tensorplan as tp
-from tensorplan.cli import main
 
 # At most 4 bytes are live, yet they need 5.
 GAP = [(0, 1, 2), (0, 2, 2), (1, 3, 1), (1, 4, 1), (2, 3, 1), (2, 4, 1), (3, 5, 2), (4, 5, 2)]
@@ -123,11 +122,11 @@ def test_a_wrong_call_names_its_cause(change, error, message):
 
 
 @pytest.fixture
-def command(tmp_path, capsys):
+def pack_file(command, tmp_path):
     def run(content, *options):
         path = tmp_path / "buffers.csv"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return main(["pack", str(path), *map(str, options)]), *capsys.readouterr()
+        return command("pack", path, *options)
 
     return run
 
@@ -143,8 +142,8 @@ def command(tmp_path, capsys):
         'Size,UPPER,"id",lower\n64,2,"a, first",0\n"32",3,b,1\n64,4,c,2\n',
     ],
 )
-def test_csv_as_people_save_it_reads_the_same(command, text):
-    status, out, _ = command(text, "--json")
+def test_csv_as_people_save_it_reads_the_same(pack_file, text):
+    status, out, _ = pack_file(text, "--json")
     assert (status, json.loads(out)) == (0, PACKED)
 
 
@@ -165,24 +164,24 @@ def test_csv_as_people_save_it_reads_the_same(command, text):
         (CSV.encode() + b"\xe9,0,1,1", "line 5: this is not UTF-8"),
     ],
 )
-def test_other_csv_is_refused_with_its_line_and_cause(command, text, message):
-    status, out, err = command(text)
+def test_other_csv_is_refused_with_its_line_and_cause(pack_file, text, message):
+    status, out, err = pack_file(text)
     assert (status, out) == (1, "")
     assert "buffers.csv: line " in err
     assert message in err
 
 
-def test_the_output_has_offsets_and_can_be_packed_again(command, tmp_path):
+def test_the_output_has_offsets_and_can_be_packed_again(pack_file, tmp_path):
     output = tmp_path / "packed.csv"
-    status, out, _ = command(CSV, "--capacity", "1KiB", "--alignment", 128, "--output", output)
+    status, out, _ = pack_file(CSV, "--capacity", "1KiB", "--alignment", 128, "--output", output)
     assert (status, out.split()[:2]) == (0, ["status", "fits:"])
     assert output.read_text() == "id,lower,upper,size,offset\na,0,2,64,0\nb,1,3,32,128\nc,2,4,64,0\n"
-    assert json.loads(command(output.read_text(), "--json")[1]) == PACKED
-    assert command(CSV, "--output", tmp_path / "buffers.csv")[0] == 2
+    assert json.loads(pack_file(output.read_text(), "--json")[1]) == PACKED
+    assert pack_file(CSV, "--output", tmp_path / "buffers.csv")[0] == 2
 
 
-def test_missing_the_capacity_fails_and_writes_nothing(command, tmp_path):
-    status, out, err = command(CSV, "--capacity", 95, "--json", "--output", tmp_path / "packed.csv")
+def test_missing_the_capacity_fails_and_writes_nothing(pack_file, tmp_path):
+    status, out, err = pack_file(CSV, "--capacity", 95, "--json", "--output", tmp_path / "packed.csv")
     assert (status, json.loads(out)["status"]) == (1, "impossible")
     assert "was not written" in err
     assert not (tmp_path / "packed.csv").exists()

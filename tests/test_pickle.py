@@ -1,27 +1,20 @@
-import io
 import pickle
-import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
+from archives import packed
+from graph_text import fixture
+from hostile_files import TENSOR
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tensorplan as tp
 
-FIXTURES = Path(__file__).parent / "fixtures" / "torchscript"
-# A float32 scalar at the start of the storage "0".
-TENSOR = b"ctorch._utils\n_rebuild_tensor_v2\n((U\x07storagectorch\nFloatStorage\nU\x010U\x03cpuK\x01tQK\x00))\x89}tR"
-
 
 def checkpoint(other, protocol):
     """An archive of the pair of `other`, as Python pickles it, and a tensor."""
-    saved = io.BytesIO()
-    with zipfile.ZipFile(saved, "w") as archive:
-        archive.writestr("archive/data.pkl", pickle.dumps(other, protocol)[:-1] + TENSOR + b"\x86.")
-        archive.writestr("archive/data/0", np.float32(7).tobytes())
-    return saved.getvalue()
+    pickled = pickle.dumps(other, protocol)[:-1] + TENSOR + b"\x86."
+    return packed({"data.pkl": pickled, "data/0": np.float32(7).tobytes()})
 
 
 def containers(inner):
@@ -51,11 +44,11 @@ def test_a_global_is_never_called(tmp_path, protocol):
 
 
 def test_views_of_one_storage_share_memory():
-    weights = tp.load(FIXTURES / "checkpoint2.pt").weights
+    weights = fixture("checkpoint2.pt").weights
     assert np.shares_memory(weights["views.0"], weights["views.1"])
 
 
 def test_a_whole_module_tells_parameters_from_buffers():
-    root = tp.load(FIXTURES / "whole_module.pt").module
+    root = fixture("whole_module.pt").module
     assert list(root.parameters()) == ["0.weight", "0.bias", "1.weight", "1.bias"]
     assert list(root.buffers()) == ["1.running_mean", "1.running_var", "1.num_batches_tracked"]

@@ -3,14 +3,10 @@
 import json
 
 import pytest
-from onnx_graphs import parse
+from graph_text import fixture
+from onnx_graphs import load
 
 import tensorplan as tp
-
-
-def load(text):
-    return tp.load(parse(text).SerializeToString())
-
 
 CHAIN = "(float[n,16] x) => (float[] y) { h = Relu(x)  y = Softmax(h) }"
 
@@ -25,7 +21,7 @@ def test_an_input_in_the_arena_is_reused_after_its_last_reader_and_counted_once(
 
 
 def test_an_input_that_is_written_stays_outside_the_arena():
-    model = tp.load("tests/fixtures/pt2/hazards.pt2")
+    model = fixture("hazards")
     plan = model.plan({"x": (3, 8)}, inputs_in_arena=True)
     tp.verify(model, plan)
     assert (plan.values["x"].place, plan.values["counter"].place) == ("arena", "input")

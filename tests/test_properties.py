@@ -3,11 +3,11 @@
 import itertools
 import json
 import runpy
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
+from archives import ROOT
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from onnx_graphs import run as run_onnx
@@ -216,4 +216,4 @@ def test_packed_buffers_that_are_live_together_share_no_byte(buffers, alignment)
 
 
 def test_the_example_fuzzes_a_planner():
-    runpy.run_path(Path(__file__).parents[1] / "examples" / "fuzz_your_planner.py")["test_your_planner"]()
+    runpy.run_path(ROOT / "examples" / "fuzz_your_planner.py")["test_your_planner"]()

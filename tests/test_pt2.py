@@ -4,6 +4,7 @@ import json
 import zipfile
 
 import numpy as np
+import onnx
 import pytest
 from archives import FOLDER, GRAPH, edited, entries, graph, packed, path
 
@@ -134,6 +135,5 @@ def test_a_guard_that_is_not_understood_is_reported_and_never_run(tmp_path):
 
 
 def test_a_producer_that_looks_like_a_magic_number_is_still_onnx():
-    onnx = pytest.importorskip("onnx")
     model = onnx.helper.make_model(onnx.helper.make_graph([], "g", [], []), producer_name="ORTModule")
     assert tp.load(model.SerializeToString()).format == "onnx"

@@ -1,71 +1,21 @@
 """The report as text: its numbers are the plan's, and nothing from a model becomes markup."""
 
-import json
-from html.parser import HTMLParser
-from pathlib import Path
-
 import pytest
-from onnx import TensorProto, helper
-from onnx_graphs import parse
+from archives import path
+from graph_text import fixture
+from report_pages import HOSTILE, Page, chain
 
 import tensorplan as tp
 from tensorplan import report
 
-FIXTURES = Path(__file__).parent / "fixtures"
-HOSTILE = [
-    "</script><script>window.hacked=1</script>",
-    "<img src=x onerror=window.hacked=1>",
-    "<!--<script>",
-    "\"'></iframe>&amp;",
-    "$script ${data} \\u003c",
-    "__proto__",
-    "\u540d\u524d",
-]
-
-
-def chain(names):
-    """A model in which each named value is made from the one before."""
-    values = ["x", *names]
-    nodes = [helper.make_node("Relu", [values[at]], [name], name) for at, name in enumerate(names)]
-    ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, [4, 64])] for name in (values[0], values[-1])]
-    model = helper.make_model(helper.make_graph(nodes, "chain", *ends), producer_name=names[0] if names else "")
-    return tp.load(model.SerializeToString())
-
-
-def incomplete():
-    """A model whose result is as long as an input's value says."""
-    text = "(float[64] x, int64[1] n) => (float[?] y) { r = Relu(x) s = ReduceSum(r) y = Expand(s, n) }"
-    return tp.load(parse(text).SerializeToString())
-
-
-class Page(HTMLParser):
-    def __init__(self, text):
-        super().__init__()
-        self.tags, self.data = [], None
-        self.feed(text)
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.append((tag, dict(attrs)))
-
-    def handle_data(self, data):
-        if self.data is None and self.tags and self.tags[-1][1].get("id") == "data":
-            self.data = json.loads(data)
-
 
 @pytest.mark.parametrize(
     "name",
-    [
-        "pt2/transformer.pt2",
-        "pt2/backward.pt2",
-        "pt2/control.pt2",
-        "pt2/masked.pt2",
-        "pt2/odd_signature.pt2",
-        "onnx/convnet.onnx",
-    ],
+    ["transformer", "backward", "control", "masked", "odd_signature", "convnet.onnx"],
 )
 @pytest.mark.parametrize("options", [{}, {"order": "largest_first", "in_place": True, "alignment": 256}])
 def test_the_numbers_are_those_of_the_plan_and_of_the_files_order(name, options):
-    model = tp.load(FIXTURES / name)
+    model = fixture(name)
     shapes = {"image": (1, 3, 32, 32)} if model.format == "onnx" else None
     plan = model.plan(shapes, **options)
     data = Page(report.html(model, plan)).data
@@ -76,7 +26,7 @@ def test_the_numbers_are_those_of_the_plan_and_of_the_files_order(name, options)
 
 
 def test_a_saved_plan_gives_the_same_page():
-    model = tp.load(FIXTURES / "pt2/backward.pt2")
+    model = fixture("backward")
     plan = model.plan()
     assert report.html(model, tp.Plan.from_json(plan.to_json())) == report.html(model, plan)
 
@@ -92,9 +42,9 @@ def test_names_add_no_markup_and_nothing_is_linked():
 
 
 def test_the_files_name_is_text_too(tmp_path):
-    path = tmp_path / "<b>&amp;$data.pt2"
-    path.write_bytes((FIXTURES / "pt2/mlp.pt2").read_bytes())
-    model = tp.load(path)
+    file = tmp_path / "<b>&amp;$data.pt2"
+    file.write_bytes(path("mlp").read_bytes())
+    model = tp.load(file)
     assert "<h1>&lt;b&gt;&amp;amp;$data.pt2</h1>" in report.html(model, model.plan())
 
 

@@ -4,17 +4,16 @@ import json
 import select
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
-from test_report import HOSTILE, chain, incomplete
+from graph_text import fixture
+from onnx_graphs import UNBOUNDED, load
+from report_pages import HOSTILE, chain
 
-import tensorplan as tp
 from tensorplan import report
 from tensorplan._text import format_bytes
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-FIXTURES = Path(__file__).parent / "fixtures"
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not installed")
 
 
@@ -98,7 +97,6 @@ class Browser:
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
-    assert CHROMIUM, "Chromium is not installed"
     browser = Browser(tmp_path_factory.mktemp("chromium"))
     yield browser
     browser.close()
@@ -118,12 +116,8 @@ def opened(browser, model, *, window=None, **options):
     return plan
 
 
-def transformer():
-    return tp.load(FIXTURES / "pt2/transformer.pt2")
-
-
 def test_hover_gives_the_buffer_under_the_pointer(browser):
-    plan = opened(browser, transformer())
+    plan = opened(browser, fixture("transformer"))
     assert format_bytes(plan.arena_bytes) in browser.text("figures")
     for buffer in sorted(plan.buffers, key=lambda it: it.bytes)[-3:]:
         tip = browser.hover(buffer)
@@ -134,7 +128,7 @@ def test_hover_gives_the_buffer_under_the_pointer(browser):
 
 @pytest.mark.parametrize("in_place", [False, True])
 def test_the_modules_add_up_to_the_live_bytes_at_every_step(browser, in_place):
-    plan = opened(browser, transformer(), in_place=in_place)
+    plan = opened(browser, fixture("transformer"), in_place=in_place)
     assert browser.text("picked") == f"Tensors live at the peak: {format_bytes(plan.peak_bytes)}"
     sums = "plan.steps.map((_, at) => [...moduleTree(at).children.values()].reduce((sum, it) => sum + it.bytes, 0))"
     assert browser.value(sums) == plan.live_bytes
@@ -163,7 +157,7 @@ def colour_at(browser, step, byte):
 
 
 def test_the_peak_is_grouped_as_in_the_terminal(browser):
-    model = transformer()
+    model = fixture("transformer")
     peak = model.peak(opened(browser, model))
     shown = browser.value(
         "[...byId('by-operator').children].map((it) => [0, 2].map((at) => it.children[at].innerText))"
@@ -192,16 +186,16 @@ def test_an_earlier_plan_of_other_steps_is_drawn_beside_this_one(browser):
 
 
 def test_an_incomplete_plan_says_so_and_names_what_to_bound(browser):
-    plan = opened(browser, incomplete())
+    plan = opened(browser, load(UNBOUNDED))
     assert f"at least {format_bytes(plan.arena_bytes)}" in tiles(browser)["Arena"]
     assert "lower bound" not in tiles(browser)["Arena"]
     assert plan.needs_bounds[0] in browser.text("incomplete")
-    opened(browser, incomplete(), bounds={plan.needs_bounds[0]: 9})
+    opened(browser, load(UNBOUNDED), bounds={plan.needs_bounds[0]: 9})
     assert browser.value("byId('incomplete').hidden")
 
 
 def test_a_bounded_dim_is_shown_with_its_bound(browser):
-    plan = opened(browser, tp.load(FIXTURES / "pt2/masked.pt2"), shapes={"x": (64, 8)})
+    plan = opened(browser, fixture("masked"), shapes={"x": (64, 8)})
     assert "float32[<=64, 8]" in browser.hover(next(it for it in plan.buffers if "index" in it.values))
 
 

@@ -1,7 +1,6 @@
 """The files that saving makes: whole or absent, never over an input, with external data beside them."""
 
 import os
-import resource
 import shutil
 import subprocess
 import sys
@@ -10,20 +9,21 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from archives import path
+from onnx_graphs import parse, run_optimised
 
 import tensorplan as tp
 
-FIXTURES = Path(__file__).parent / "fixtures"
-MLP = FIXTURES / "onnx" / "mlp.onnx"
-PT2 = Path(__file__).parents[1] / "examples" / "tiny_transformer.pt2"
+MLP = path("mlp.onnx")
+PT2 = path("transformer")
 
 
 def listing(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+    return {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}
 
 
-def weights(path):
-    return {name: np.array(array).tobytes() for name, array in tp.load(path).weights.items()}
+def weights(file):
+    return {name: np.array(array).tobytes() for name, array in tp.load(file).weights.items()}
 
 
 @pytest.fixture
@@ -60,9 +60,9 @@ def test_external_data_is_neither_the_output_nor_its_data_file(external):
 @pytest.mark.parametrize("source", [MLP, PT2])
 def test_what_is_no_place_for_a_file_is_refused(source, tmp_path):
     model = tp.load(source)
-    for path in (tmp_path, "", "a\0b", 3):
+    for file in (tmp_path, "", "a\0b", 3):
         with pytest.raises(tp.UsageError):
-            model.save(path)
+            model.save(file)
     with pytest.raises(tp.FileError, match="absent"):
         model.save(tmp_path / "absent" / "out")
 
@@ -77,6 +77,7 @@ def test_a_relative_name_is_written_and_a_replaced_file_keeps_its_mode(tmp_path,
 
 @pytest.mark.parametrize("kind", ["onnx", "external", "pt2"])
 def test_a_write_that_fails_leaves_the_earlier_files(kind, external, tmp_path):
+    resource = pytest.importorskip("resource")
     earlier = {"out": b"model", "out.data": b"data"}
     for name, content in earlier.items():
         (tmp_path / name).write_bytes(content)
@@ -99,15 +100,14 @@ def test_external_data_follows_the_model_to_another_folder(external, tmp_path):
     assert set(listing(tmp_path)) == {"out.onnx", "out.onnx.data"}
     assert weights(tmp_path / "out.onnx") == weights(MLP)
     onnx.checker.check_model(tmp_path / "out.onnx")
-    session = pytest.importorskip("onnxruntime").InferenceSession(tmp_path / "out.onnx")
-    assert session.run(None, {"renamed": np.ones((3, 16), "f")})[0].shape == (3, 4)
+    assert run_optimised(tmp_path / "out.onnx", {"renamed": np.ones((3, 16), "f")})[0].shape == (3, 4)
 
 
 def test_tied_external_tensors_stay_tied_wherever_they_are(tmp_path):
-    proto = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 20, "local" : 1]>
-        g (float[2] x) => (float[2] y) <float[2] a = {0, 0}, float[2] b = {0, 0}> { c = local.f(a)  y = Sum(x, b, c) }
-        <domain: "local", opset_import: ["" : 20]>
-        f(v) => (r) { k = Constant<value = float[2] {0, 0}>()  r = Mul(v, k) }""")
+    proto = parse(
+        "(float[2] x) => (float[2] y) <float[2] a = {0, 0}, float[2] b = {0, 0}> { c = local.f(a)  y = Sum(x, b, c) }",
+        "f(v) => (r) { k = Constant<value = float[2] {0, 0}>()  r = Mul(v, k) }",
+    )
     (tmp_path / "w").write_bytes(np.arange(6, dtype="f").tobytes())
     tensors = [*proto.graph.initializer, proto.functions[0].node[0].attribute[0].t]
     for tensor, offset in zip(tensors, (16, 16, 8), strict=True):
@@ -135,15 +135,15 @@ def test_external_data_that_cannot_be_read_is_named(external, tmp_path):
 
 
 def test_a_file_without_a_writer_says_what_to_do(tmp_path):
-    old = FIXTURES / "pt2" / "old_layout.pt2"
-    script = next(path for path in sorted(FIXTURES.glob("*/*.pt")) if tp.load(path).format == "torchscript")
-    for path, advice in [(old, "PyTorch 2.8 or earlier.* torch.export.save"), (script, "torch.export.export")]:
+    old = path("old_layout")
+    script = path("everything.pt")
+    for file, advice in [(old, "PyTorch 2.8 or earlier.* torch.export.save"), (script, "torch.export.export")]:
         with pytest.raises(tp.UnsupportedError, match=advice):
-            tp.load(path).save(tmp_path / "out")
+            tp.load(file).save(tmp_path / "out")
     assert not listing(tmp_path)
 
 
 def test_shapes_are_not_written_into_the_file_of_another_model():
     model = tp.load(MLP)
     with pytest.raises(tp.UsageError, match="not the file"):
-        model._native.onnx_with_shapes((FIXTURES / "onnx" / "convnet.onnx").read_bytes(), model.facts())
+        model._native.onnx_with_shapes(path("convnet.onnx").read_bytes(), model.facts())

@@ -4,13 +4,9 @@ import numpy as np
 import pytest
 from archives import edited, graph
 from graph_text import build, fixture
-from onnx_graphs import parse
+from onnx_graphs import load, parse
 
 import tensorplan as tp
-
-
-def onnx_model(text):
-    return tp.from_onnx(parse(text))
 
 
 def shown(model, name):
@@ -75,7 +71,7 @@ def test_the_table_renames_erases_clears_and_prints_without_changing_the_model()
 
 
 def test_contents_flow_through_shape_arithmetic():
-    model = onnx_model("(float[b, s, 8] x) => (float y) { d = Shape(x) n = ReduceProd(d) y = Reshape(x, n) }")
+    model = load("(float[b, s, 8] x) => (float y) { d = Shape(x) n = ReduceProd(d) y = Reshape(x, n) }")
     assert [str(it) for it in model.graph.values["d"].contents] == ["b", "s", "8"]
     assert shown(model, "y") == ["8*b*s"]
 
@@ -92,12 +88,12 @@ def test_an_unknown_operator_loses_its_results_alone_until_a_fact_is_assumed():
 
 
 def test_assumed_contents_decide_a_shape():
-    model = onnx_model("(float[12] x, int64[2] s) => (float[] y) { y = Reshape(x, s) }")
+    model = load("(float[12] x, int64[2] s) => (float[] y) { y = Reshape(x, s) }")
     assert model.assume("s", value=[3, -1]).graph.values["y"].shape == (3, 4)
 
 
 def test_a_fixed_dim_can_be_made_symbolic_and_a_symbolic_one_fixed():
-    model = onnx_model("(float[1, n] x) => (float[1, m] y) { y = Concat<axis = 0>(x, x) }")
+    model = load("(float[1, n] x) => (float[1, m] y) { y = Concat<axis = 0>(x, x) }")
     free = model.assume("x", shape=("batch", None))
     assert (shown(free, "y"), free.plan({"x": (3, 5)}).values["y"].shape) == (["2*batch", "n"], (6, 5))
     assert model.assume("x", shape=(None, 7)).plan().values["y"].shape == (2, 7)
@@ -107,7 +103,7 @@ def test_a_fixed_dim_can_be_made_symbolic_and_a_symbolic_one_fixed():
 
 def test_shapes_that_cannot_agree_name_the_node_and_both_shapes():
     with pytest.raises(tp.ShapeError, match=r"node 0 \(y, Add\): shapes \(n, 3\) and \(4\) do not broadcast"):
-        onnx_model("(float[n, 3] a, float[4] b) => (float[] y) { y = Add(a, b) }").facts()
+        load("(float[n, 3] a, float[4] b) => (float[] y) { y = Add(a, b) }").facts()
 
 
 def test_one_operator_is_inferred_without_a_graph():
@@ -129,7 +125,7 @@ def test_the_shape_program_shares_subexpressions_and_shrinks_when_sizes_are_fixe
 
 
 def test_the_shape_program_checks_the_guards_that_rules_found():
-    program = onnx_model("(float[a] x, float[b] y) => (float[] z) { z = Add(x, y) }").shape_program()
+    program = load("(float[a] x, float[b] y) => (float[] z) { z = Add(x, y) }").shape_program()
     assert [program({"x": [a], "y": [b]})["z"] for a, b in [(1, 4), (4, 1), (0, 1)]] == [(4,), (4,), (0,)]
     with pytest.raises(tp.BindingError, match=r"x has shape \(2\) and y has shape \(3\), but node 0"):
         program({"x": [2], "y": [3]})

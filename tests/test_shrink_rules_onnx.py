@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 from in_pieces import T, build, case, check, forced, names_in_table
+from onnx_graphs import session
 
 import tensorplan as tp
-
-onnxruntime = pytest.importorskip("onnxruntime")
 
 BOTH, OLD = (11, 23), (11,)
 X, IMAGE, TOKENS, MATRIX = T("n,h,4"), T("n,2,h,w"), T("n,h,8"), T("n,4")
@@ -204,10 +203,8 @@ CASES = [
 def runner(tmp_path):
     def load(model):
         model.save(tmp_path / "model.onnx")
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 4
-        session = onnxruntime.InferenceSession(tmp_path / "model.onnx", options)
-        return lambda feeds: session.run(None, feeds)[0]
+        opened = session(tmp_path / "model.onnx")
+        return lambda feeds: opened.run(None, feeds)[0]
 
     return load
 

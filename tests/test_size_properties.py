@@ -6,7 +6,7 @@ import random
 from collections.abc import Callable
 
 import pytest
-from hostile_files import onnx_text
+from onnx_graphs import load
 
 import tensorplan as tp
 
@@ -63,7 +63,7 @@ def onnx_model(rng: random.Random) -> tp.Model:
         values.append(f"v{step}")
     numbers = {f"c{number}": number for number in (0, 1, 2, 3, 4, 8, 99)} | {"minus": -1}
     constants = ", ".join(f"int64[1] {name} = {{{number}}}" for name, number in numbers.items())
-    return tp.load(onnx_text(f"g (float[a, b] x) => ({values[-1]}) <{constants}> {{ {' '.join(lines)} }}"))
+    return load(f"(float[a, b] x) => ({values[-1]}) <{constants}> {{ {' '.join(lines)} }}")
 
 
 def aten_model(rng: random.Random) -> tp.Model:

@@ -3,9 +3,9 @@
 import json
 import math
 
+import onnx_graphs
 import pytest
 from graph_text import fixture
-from hostile_files import onnx_text
 
 import tensorplan as tp
 
@@ -15,7 +15,7 @@ COUNTED = "s = Concat<axis = 0>(count, two) y = ConstantOfShape(s)"
 
 
 def load(inputs: str, nodes: str, given: str = "", outputs: str = "z") -> tp.Model:
-    return tp.load(onnx_text(f"g ({inputs}) => ({outputs}) <{NUMBERS}{given and ', '}{given}> {{ {nodes} }}"))
+    return onnx_graphs.load(f"({inputs}) => ({outputs}) <{NUMBERS}{given and ', '}{given}> {{ {nodes} }}")
 
 
 def test_the_fewest_sizes_to_bound_leave_out_those_that_follow():

@@ -2,17 +2,16 @@
 
 import json
 import struct
-from pathlib import Path
 
 import numpy as np
 import pytest
+from archives import path
 from tflite_models import Net, parsed, schema
 
 import tensorplan as tp
 from tensorplan import tflite
-from tensorplan.cli import main
 
-CAMERA = Path(__file__).parent / "fixtures" / "tflite" / "camera.tflite"
+CAMERA = path("camera.tflite")
 
 
 def test_shapes_options_and_weights_are_the_files():
@@ -36,7 +35,7 @@ def test_shapes_options_and_weights_are_the_files():
     )
 
 
-def test_quantisation_and_signatures_are_the_files(capsys):
+def test_quantisation_and_signatures_are_the_files(command):
     model = tp.load(CAMERA)
     for tensor in parsed(CAMERA.read_bytes()).subgraphs[0].tensors:
         given = tensor.quantization
@@ -45,10 +44,10 @@ def test_quantisation_and_signatures_are_the_files(capsys):
         assert tflite.quantization(model, tensor.name.decode()) == expected
     (signature,) = tflite.signatures(model)
     assert (signature.key, signature.inputs, list(signature.outputs)) == ("classify", {"pixels": 0}, ["logits"])
-    assert main(["inspect", str(CAMERA)]) == 0
-    assert "classify(pixels) -> logits" in capsys.readouterr().out
-    assert main(["inspect", str(CAMERA), "--json"]) == 0
-    assert list(json.loads(capsys.readouterr().out)["quantization"]) == ["image", "scores"]
+    status, out, _ = command("inspect", CAMERA)
+    assert (status, "classify(pixels) -> logits" in out) == (0, True)
+    status, out, _ = command("inspect", CAMERA, "--json")
+    assert (status, list(json.loads(out)["quantization"])) == (0, ["image", "scores"])
 
 
 def test_plans_follow_tflite_micros_rules_unless_told_otherwise():
@@ -83,7 +82,7 @@ def test_empty_and_repeated_names_become_unique():
 def test_strings_are_decoded():
     net = Net()
     words = net.tensor([2], "string", buffer=net.buffer(struct.pack("<4i", 2, 16, 18, 21) + b"hiyou"), name="words")
-    assert list(tp.load(net.finish(words)).weights["words"]) in ([b"hi", b"you"], ["hi", "you"])
+    assert list(tp.load(net.finish(words)).weights["words"]) == [b"hi", b"you"]
 
 
 def test_variable_tensors_are_state_and_their_users_keep_their_order():

@@ -2,16 +2,15 @@
 
 import json
 import struct
-from pathlib import Path
 
 import pytest
+from archives import path
 from tflite_models import Net, arena_parts, camera, parsed, results, schema
 
 import tensorplan as tp
 from tensorplan import tflite
-from tensorplan.cli import main
 
-CAMERA = Path(__file__).parent / "fixtures" / "tflite" / "camera.tflite"
+CAMERA = path("camera.tflite")
 PLAN = b"OfflineMemoryAllocation"
 
 
@@ -191,10 +190,11 @@ def test_a_field_of_a_later_schema_is_never_dropped(tmp_path):
         model.save(tmp_path / "out.tflite", model.plan())
 
 
-def test_plan_write_reports_what_measure_then_finds(tmp_path, capsys):
+def test_plan_write_reports_what_measure_then_finds(command, tmp_path):
     def run(*words):
-        assert main([*map(str, words)]) == 0
-        return capsys.readouterr().out
+        status, printed, _ = command(*words)
+        assert status == 0
+        return printed
 
     out = tmp_path / "out.tflite"
     assert "an offline plan" in run("plan", CAMERA, "--write", out)

@@ -1,8 +1,7 @@
 """Higher-order operators and gradients in real exports: the rules alone give what PyTorch recorded."""
 
-import io
-
 import pytest
+from torch_exports import archive, export
 
 import tensorplan as tp
 
@@ -54,15 +53,6 @@ def functionalised(x):
     return state
 
 
-class Calls(torch.nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, x):
-        return self.function(x)
-
-
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     ("function", "operator"),
@@ -77,13 +67,11 @@ class Calls(torch.nn.Module):
     ],
 )
 def test_the_rules_alone_give_the_recorded_shapes(function, operator):
-    program = torch.export.export(Calls(function), (torch.ones(3, 4),))
+    program = export(function, torch.ones(3, 4))
     if function is functionalised:
         program = program.run_decompositions({})
     assert operator in str(program.graph)
-    file = io.BytesIO()
-    torch.export.save(program, file)
-    model = tp.load(file.getvalue())
+    model = tp.load(archive(program))
     facts = model.facts(recorded=False)
     for node in program.graph.nodes:
         if isinstance(real := node.meta.get("val"), torch.Tensor) and node.name in facts:
@@ -95,7 +83,7 @@ def test_the_rules_alone_give_the_recorded_shapes(function, operator):
 @pytest.mark.parametrize("second_version", [False, True])
 def test_both_versions_of_auto_functionalized_are_solved_with_a_description(second_version):
     with torch._export.config.patch(enable_auto_functionalized_v2_for_export=second_version):
-        program = torch.export.export(Calls(functionalised), (torch.ones(3, 4),)).run_decompositions({})
+        program = export(functionalised, torch.ones(3, 4)).run_decompositions({})
     assert ("auto_functionalized_v2" in str(program.graph)) == second_version
     described = tp.Operator("tensorplan_test.bump", ["state", "x"], writes=["state"])
     model = tp.from_exported_program(program).with_operators(described)

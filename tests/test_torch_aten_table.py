@@ -3,12 +3,12 @@
 import runpy
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from archives import ROOT
 
 pytest.importorskip("torch")
-SCRIPT = str(Path(__file__).parent.parent / "scripts/make_aten_table.py")
+SCRIPT = str(ROOT / "scripts/make_aten_table.py")
 
 
 def by_name(table):

@@ -8,6 +8,7 @@ import zipfile
 import numpy as np
 import pytest
 from archives import packed
+from torch_exports import archive, export, exported
 
 import tensorplan as tp
 
@@ -60,18 +61,12 @@ def checkpoint(contents, **options):
     return file.getvalue()
 
 
-def exported(module, *args):
-    return tp.from_exported_program(torch.export.export(module, args))
-
-
 @pytest.mark.parametrize("tied", [False, True])
 def test_a_subclass_weight_counts_as_its_parts_and_is_not_written(tied):
     module, x = Quantized(tied), torch.rand(2, 16)
-    file = io.BytesIO()
-    torch.export.save(torch.export.export(module, (x,)), file)
     # PyTorch 2.13 writes a tied subclass twice.
-    with zipfile.ZipFile(file) as archive:
-        files = {name: archive.read(name).replace(b'"weight_1"', b'"weight_0"') for name in archive.namelist()}
+    with zipfile.ZipFile(io.BytesIO(archive(export(module, x)))) as saved:
+        files = {name: saved.read(name).replace(b'"weight_1"', b'"weight_0"') for name in saved.namelist()}
     model = tp.load(packed(files, root=""))
     plan = model.plan()
     assert (plan.footprint.weights, plan.footprint.state, model.weights.nbytes) == (PACKED_BYTES, 0, PACKED_BYTES)

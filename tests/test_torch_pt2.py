@@ -1,9 +1,9 @@
 """The reader against PyTorch itself, on exports that are made as the tests run."""
 
 import dataclasses
-import io
 
 import pytest
+from torch_exports import archive, as_module
 
 import tensorplan as tp
 
@@ -11,18 +11,8 @@ torch = pytest.importorskip("torch")
 AUTO = torch.export.Dim.AUTO
 
 
-class Function(torch.nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, x):
-        return self.function(x)
-
-
 def loaded(program):
-    torch.export.save(program, buffer := io.BytesIO())
-    model = tp.load(buffer.getvalue())
+    model = tp.load(archive(program))
     assert list(model.warnings) == []
     return model
 
@@ -38,7 +28,7 @@ torch.export.register_dataclass(Batch, serialized_type_name="tests.Batch")
 
 @pytest.mark.parametrize("strict", [False, True])
 def test_the_sizes_that_are_refused_are_those_that_pytorch_refuses(strict):
-    module = Function(lambda x: x.rows.sin() if x.rows.shape[0] % 3 == 0 else x.rows.cos())
+    module = as_module(lambda x: x.rows.sin() if x.rows.shape[0] % 3 == 0 else x.rows.cos())
     program = torch.export.export(module, (Batch(None, torch.ones(6)),), dynamic_shapes=([{0: AUTO}],), strict=strict)
     model, run = loaded(program), program.module()
     for rows in range(2, 11):
@@ -53,13 +43,13 @@ def test_the_sizes_that_are_refused_are_those_that_pytorch_refuses(strict):
 
 def test_an_input_may_have_strides_of_its_own():
     program = torch.export.export(
-        Function(torch.sin), (torch.empty_strided((8, 5), (20, 1)),), dynamic_shapes=({0: AUTO, 1: AUTO},)
+        as_module(lambda x: x.sin()), (torch.empty_strided((8, 5), (20, 1)),), dynamic_shapes=({0: AUTO, 1: AUTO},)
     )
     assert loaded(program).plan({"x": (3, 4)}).arena_bytes >= 48
 
 
 def test_floats_are_values_of_the_graph():
-    module = Function(lambda x: (x * x.sum().item(), x.shape[0] / 2))
+    module = as_module(lambda x: (x * x.sum().item(), x.shape[0] / 2))
     signature = loaded(torch.export.export(module, (torch.ones(6),), dynamic_shapes=({0: AUTO},))).signature
     assert [output.kind for output in signature.outputs] == ["tensor", "float"]
 

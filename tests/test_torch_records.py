@@ -6,28 +6,13 @@ import zipfile
 
 import pytest
 from archives import packed
+from graph_text import planned
+from torch_exports import archive, export, exported
 
 import tensorplan as tp
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.filterwarnings("ignore")
-
-
-def saved(function, *args, core=False, **options):
-    module = function
-    if not isinstance(function, torch.nn.Module):
-        module = type("Module", (torch.nn.Module,), {"forward": lambda _, *args: function(*args)})()
-    program, file = torch.export.export(module, args, **options), io.BytesIO()
-    program = program.run_decompositions() if core else program
-    program._example_inputs = None
-    torch.export.save(program, file)
-    return file.getvalue()
-
-
-def planned(model, *shapes, **options):
-    plan = model.plan(dict(zip(model.signature.user_inputs, shapes, strict=False)), **options)
-    tp.verify(model, plan)
-    return plan
 
 
 def output_dtypes(model, plan):
@@ -50,7 +35,7 @@ def test_a_strict_export_is_not_trusted_where_autocast_widens():
             return torch.nn.functional.avg_pool3d(x, 2)
 
     x = torch.ones(1, 4, 4, 4, dtype=torch.bfloat16)
-    model = tp.load(saved(pooled, x, strict=True))
+    model = exported(pooled, x, strict=True)
     assert pooled(x).dtype == torch.float32
     assert output_dtypes(model, planned(model)) == ["float32"]
 
@@ -58,7 +43,7 @@ def test_a_strict_export_is_not_trusted_where_autocast_widens():
 @pytest.mark.parametrize("strict", [False, True])
 def test_autocast_gives_the_dtypes_of_a_real_run(strict):
     x = torch.eye(4)
-    model = tp.load(saved(mixed_precision, x, strict=strict))
+    model = exported(mixed_precision, x, strict=strict)
     plan = planned(model)
     assert output_dtypes(model, plan) == ["bfloat16", "float32", "float32"]
     assert bool(plan.warnings) == strict
@@ -66,15 +51,15 @@ def test_autocast_gives_the_dtypes_of_a_real_run(strict):
 
 
 def test_the_rules_alone_do_not_guess_a_dtype_that_depends_on_the_device():
-    model = tp.load(saved(mixed_precision, torch.eye(4)))
+    model = exported(mixed_precision, torch.eye(4))
     facts = model.facts(recorded=False)
     assert [facts[name].dtype for name in model.signature.user_outputs] == ["bfloat16", None, None]
 
 
 @pytest.mark.parametrize(("release", "dtype"), [("2.5.1", "bfloat16"), ("2.13.0", "float32")])
 def test_only_a_release_that_ignores_autocast_yields_to_the_rules(release, dtype):
-    with zipfile.ZipFile(io.BytesIO(saved(mixed_precision, torch.eye(4)))) as archive:
-        files = {name: archive.read(name).replace(b'"dtype": 13', b'"dtype": 7') for name in archive.namelist()}
+    with zipfile.ZipFile(io.BytesIO(archive(export(mixed_precision, torch.eye(4))))) as file:
+        files = {name: file.read(name).replace(b'"dtype": 13', b'"dtype": 7') for name in file.namelist()}
     version = f'"torch_version": "{release}"'.encode()
     model = tp.load(
         packed({name: re.sub(b'"torch_version": ".*?"', version, data) for name, data in files.items()}, "")
@@ -88,7 +73,7 @@ def test_a_region_leaves_the_tensors_of_other_devices_alone(strict):
         with torch.autocast("cpu"):
             return x @ x.T
 
-    model = tp.load(saved(product, torch.empty(4, 4, device="meta"), strict=strict))
+    model = exported(product, torch.empty(4, 4, device="meta"), strict=strict)
     assert output_dtypes(model, planned(model)) == ["float32"]
 
 
@@ -97,11 +82,10 @@ def test_the_default_dtype_holds_at_a_size_that_the_record_does_not_cover(rows):
     torch.set_default_dtype(torch.float64)
     try:
         x = torch.ones(3, 2, dtype=torch.int64)
-        file = saved(lambda x: x.squeeze(0) / 2, x, dynamic_shapes=(({0: torch.export.Dim.AUTO},),))
+        model = exported(lambda x: x.squeeze(0) / 2, x, dynamic_shapes=({0: torch.export.Dim.AUTO},))
     finally:
         torch.set_default_dtype(torch.float32)
-    model = tp.load(file)
-    assert output_dtypes(model, planned(model, (rows, 2))) == ["float64"]
+    assert output_dtypes(model, planned(model, {"x": (rows, 2)})) == ["float64"]
 
 
 @pytest.mark.parametrize(("rows", "dtype"), [(1, "float64"), (5, "float16")])
@@ -110,20 +94,20 @@ def test_a_tensor_that_loses_its_last_dim_is_promoted_as_a_scalar(rows, dtype):
         return x.squeeze(0) * scale
 
     x, scale = torch.ones(5, dtype=torch.float16), torch.tensor(2, dtype=torch.float64)
-    model = tp.load(saved(scaled, x, scale, dynamic_shapes=(({0: torch.export.Dim.AUTO}, None),)))
+    model = exported(scaled, x, scale, dynamic_shapes=({0: torch.export.Dim.AUTO}, None))
     assert str(scaled(x[:rows], scale).dtype) == f"torch.{dtype}"
-    assert output_dtypes(model, planned(model, (rows,))) == [dtype]
+    assert output_dtypes(model, planned(model, {"x": (rows,)})) == [dtype]
 
 
 @pytest.mark.parametrize("move", [torch.Tensor.type_as, torch.Tensor.to, lambda a, b: a.to(b.device)])
 @pytest.mark.parametrize("device", ["cpu", "meta"])
 def test_a_cast_to_another_device_is_a_copy(move, device):
-    model = tp.load(saved(lambda a, b: move(a, b).add_(b), torch.ones(9), torch.ones(9, device=device)))
+    model = exported(lambda a, b: move(a, b).add_(b), torch.ones(9), torch.ones(9, device=device))
     assert list(model.written_inputs) == (model.signature.user_inputs[:1] if device == "cpu" else [])
 
 
 def test_a_copy_to_another_device_overwrites_nothing():
-    model = tp.load(saved(lambda a: (a + 1).to("meta"), torch.ones(64)))
+    model = exported(lambda a: (a + 1).to("meta"), torch.ones(64))
     assert planned(model, in_place=True).arena_bytes == 512
 
 
@@ -133,7 +117,7 @@ def test_sparse_tensors_are_left_to_the_runtime():
         return torch.sparse.mm(matrix.t(), x.cos()), matrix
 
     args = torch.tensor([[0, 1, 2], [4, 5, 6]]), torch.rand(3), torch.rand(5000, 1)
-    model = tp.load(saved(spread, *args))
+    model = exported(spread, *args)
     plan = planned(model)
     assert plan.arena_bytes < 50_000
     assert list(plan.unbounded) == ["sparse_coo_tensor", "t"]
@@ -153,7 +137,7 @@ def test_decomposed_batch_norm_overwrites_its_input_in_inference(device, trainin
     with torch.device(device):
         module = torch.nn.Sequential(torch.nn.Conv2d(3, 16, 1), torch.nn.BatchNorm2d(16)).train(training)
         x = torch.rand(1, 3, 16, 16)
-    model = tp.load(saved(module, x, core=True))
+    model = exported(module, x, core=True)
     plan = planned(model, in_place=True)
     assert plan.arena_bytes // (4 * 16**3) == 1 + training
     if device == "cpu":
@@ -177,12 +161,12 @@ def grown_by_out(x):
 @pytest.mark.parametrize("function", [grown_past_a_view, grown_by_out, lambda x: torch.mul(x, 2, out=torch.empty(0))])
 def test_a_storage_that_grows_stays_one_storage(function, in_place):
     x = torch.rand(6, 4)
-    model = tp.load(saved(function, x))
+    model = exported(function, x)
     torch.testing.assert_close(run(model, planned(model, in_place=in_place), x), function(x))
 
 
 def test_a_callers_tensor_that_grows_gets_a_buffer():
-    model = tp.load(saved(lambda x: x[1:].resize_(16, 4).fill_(1).sum(), torch.rand(6, 4)))
+    model = exported(lambda x: x[1:].resize_(16, 4).fill_(1).sum(), torch.rand(6, 4))
     plan = planned(model)
     assert plan.values["resize_"].may_alias
     assert max(buffer.bytes for buffer in plan.buffers) >= 256
@@ -194,7 +178,7 @@ def test_a_squeeze_of_a_size_that_data_decides_is_planned_for_either_rank(count,
     def doubled(x):
         return x.nonzero().squeeze() * 2
 
-    model = tp.load(saved(doubled, torch.ones(8)))
+    model = exported(doubled, torch.ones(8))
     plan = planned(model, inputs_in_arena=inputs_in_arena)
     assert (plan.values["mul"].shape, plan.unbounded) == (None, [])
     x = (torch.arange(8) < count).float()

@@ -3,15 +3,15 @@
 import copy
 import functools
 import sys
-from pathlib import Path
 
 import pytest
+from archives import FIXTURES, ROOT, path
+from graph_text import fixture
 
 import tensorplan as tp
 
 torch = pytest.importorskip("torch", reason="the reference runtime needs PyTorch")
 
-FIXTURES = Path(__file__).parent / "fixtures"
 sys.path.append(str(FIXTURES))
 import pt2_models  # noqa: E402  It registers the custom operators and the named tuple.
 
@@ -83,9 +83,9 @@ def flat(name, args, kwargs):
 @functools.cache
 def exported(name):
     if name not in ("guarded", "odd_signature"):
-        return torch.export.load(FIXTURES / f"pt2/{name}.pt2")
+        return torch.export.load(path(name))
     # PyTorch cannot load these two files of its own, so they are exported anew and given the file's parameters.
-    program, model = pt2_models.PROGRAMS[name](), load(name)
+    program, model = pt2_models.PROGRAMS[name](), fixture(name)
     for key in model.signature.parameters:
         program.state_dict[key] = torch.tensor(model.weights[key])
     return program
@@ -141,13 +141,9 @@ def check(model, plan, name, size):
         assert_same(actual, wanted)
 
 
-def load(name):
-    return tp.load(FIXTURES / f"pt2/{name}.pt2")
-
-
 @pytest.mark.parametrize(("name", "size"), [(name, size) for name, (_, sizes) in CASES.items() for size in sizes])
 def test_results_and_mutations_are_pytorchs_under_every_option(name, size):
-    model = load(name)
+    model = fixture(name)
     # Each option at the larger size. At the smaller one, where views and copies differ, all of them together.
     for options in (
         OPTIONS if size == CASES[name][1][-1] else (OPTIONS[0], OPTIONS[3], OPTIONS[5], OPTIONS[7], OPTIONS[-1])
@@ -157,7 +153,7 @@ def test_results_and_mutations_are_pytorchs_under_every_option(name, size):
 
 @pytest.mark.parametrize("name", [name for name, (_, sizes) in CASES.items() if len(sizes) > 1 and name != "squeeze"])
 def test_resolved_dynamic_plans(name):
-    model, sizes = load(name), CASES[name][1]
+    model, sizes = fixture(name), CASES[name][1]
     small, large = (shapes_of(model, name, size) for size in sizes)
 
     def between(least, most):
@@ -173,14 +169,14 @@ def test_resolved_dynamic_plans(name):
 
 
 def test_described_operators_run_in_place():
-    model = load("custom_op").with_operators(FIXTURES.parent.parent / "examples/operators.toml")
+    model = fixture("custom_op").with_operators(ROOT / "examples/operators.toml")
     plan = model.plan({"x": (40, 8)}, in_place=True)
     assert any(buffer.reuses is not None and buffer.values == ["blend"] for buffer in plan.buffers)
     check(model, plan, "custom_op", 40)
 
 
 def test_a_description_that_hides_a_write_is_seen_to_fail():
-    model = load("custom_op").with_operators(tp.Operator("fixtures::bump_", pure=True))
+    model = fixture("custom_op").with_operators(tp.Operator("fixtures::bump_", pure=True))
     plan = model.plan({"x": (40, 8)}, order=lambda node: node.op == "aten.exp.default")
     with pytest.raises(AssertionError, match="not close"):
         check(model, plan, "custom_op", 40)

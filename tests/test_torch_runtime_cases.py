@@ -1,14 +1,14 @@
 """The runtime's own promises: where tensors lie, what it refuses, and the operators that no fixture has."""
 
 import collections
-import io
 import json
 import sys
-import zipfile
 from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
+from archives import GRAPH, entries, packed
+from graph_text import fixture
+from torch_exports import exported
 
 import tensorplan as tp
 
@@ -17,21 +17,7 @@ torch = pytest.importorskip("torch", reason="the reference runtime needs PyTorch
 from torch._higher_order_ops.map import map as map_rows  # noqa: E402
 from torch._higher_order_ops.scan import scan  # noqa: E402
 
-FIXTURES = Path(__file__).parent / "fixtures/pt2"
 Session, rand, assert_close = tp.runtime.Session, torch.randn, torch.testing.assert_close
-
-
-def load(name):
-    return tp.load(FIXTURES / f"{name}.pt2")
-
-
-def exported(function, *args, core=False, **options):
-    module = function
-    if not isinstance(function, torch.nn.Module):
-        module = type("Module", (torch.nn.Module,), {"forward": staticmethod(function)})()
-    program, file = torch.export.export(module, args, **options), io.BytesIO()
-    torch.export.save(program.run_decompositions() if core else program, file)
-    return tp.load(file.getvalue())
 
 
 def edited(plan, edit):
@@ -41,18 +27,14 @@ def edited(plan, edit):
 
 
 def rewritten(name, old, new):
-    file = io.BytesIO()
-    with zipfile.ZipFile(FIXTURES / f"{name}.pt2") as source, zipfile.ZipFile(file, "w") as target:
-        entries = {entry: source.read(entry) for entry in source.namelist()}
-        assert any(old.encode() in content for content in entries.values())
-        for entry, content in entries.items():
-            target.writestr(entry, content.replace(old.encode(), new.encode()) if "/models/" in entry else content)
-    return tp.load(file.getvalue())
+    files = entries(name)
+    assert old.encode() in files[GRAPH]
+    return tp.load(packed(files | {GRAPH: files[GRAPH].replace(old.encode(), new.encode())}))
 
 
 def test_results_lie_in_the_arena_at_their_offsets(monkeypatch):
     monkeypatch.delattr(torch.export, "load")
-    model = load("mlp")
+    model = fixture("mlp")
     plan, session = model.plan({"x": (5, 8)}), Session(model)
     result = session.run(plan, rand(5, 8))
     start = plan.values[model.graph.outputs[0].name].offset
@@ -61,7 +43,7 @@ def test_results_lie_in_the_arena_at_their_offsets(monkeypatch):
 
 
 def test_an_overlapping_plan_is_refused_or_gives_a_wrong_result():
-    model, x = load("mlp"), rand(5, 8)
+    model, x = fixture("mlp"), rand(5, 8)
     good = model.plan({"x": (5, 8)})
     bad = model.plan_from(good.order, {buffer.values[0]: 0 for buffer in good.buffers}, {"x": (5, 8)})
     with pytest.raises(tp.PlanError):
@@ -72,13 +54,13 @@ def test_an_overlapping_plan_is_refused_or_gives_a_wrong_result():
 
 
 def test_a_lifetime_that_ends_early_gives_a_wrong_result():
-    model = load("mlp")
+    model = fixture("mlp")
     plan = edited(model.plan(), lambda plan: plan["buffers"][0].update(last=plan["buffers"][0]["first"]))
     assert Session(model, debug=True, verify=False).run(plan, rand(3, 8)).isnan().all()
 
 
 def test_a_subgraph_runs_by_its_own_plan():
-    model, x = load("control"), rand(3, 8).abs()
+    model, x = fixture("control"), rand(3, 8).abs()
 
     def overlap(plan):
         for buffer in plan["subgraphs"][0]["plan"]["buffers"]:
@@ -106,7 +88,7 @@ def test_a_subgraph_runs_by_its_own_plan():
     ],
 )
 def test_an_unverified_plan_that_cannot_be_followed_is_an_error(edit, message):
-    model = load("hazards")
+    model = fixture("hazards")
     with pytest.raises(tp.PlanError, match=message):
         Session(model, verify=False).run(edited(model.plan(), edit), rand(3, 8), rand(2))
 
@@ -126,13 +108,13 @@ def test_an_unverified_plan_that_cannot_be_followed_is_an_error(edit, message):
     ],
 )
 def test_arguments_that_do_not_match(args, kwargs, message):
-    model = load("odd_signature")
+    model = fixture("odd_signature")
     with pytest.raises(tp.Error, match=message):
         Session(model).run(model.plan(), *args, **({"extra": {"bias": rand(4)}} if kwargs is None else kwargs))
 
 
 def test_arguments_go_by_position_or_name_and_results_keep_their_nesting():
-    model, x = load("odd_signature"), rand(3, 4)
+    model, x = fixture("odd_signature"), rand(3, 4)
     result = Session(model).run(model.plan(), x, extra={"bias": rand(4)}, mode="fast", count=5)
     assert (type(result), result[1:3], result[4]) == (tuple, (None, 7), {"rows": 3, "mode": "fast"})
     assert result[3].data_ptr() == x.data_ptr()
@@ -158,7 +140,7 @@ def test_registered_types_come_back_and_others_as_dicts(monkeypatch):
 
 @pytest.mark.parametrize("name", ["hazards", "hazards_core"])
 def test_inputs_of_other_strides_are_read_and_written(name):
-    model, x, counters = load(name), rand(8, 4)[:, 1:].t(), torch.zeros(4)
+    model, x, counters = fixture(name), rand(8, 4)[:, 1:].t(), torch.zeros(4)
     assert_close(
         Session(model).run(model.plan(), x, counters[::2]), Session(model).run(model.plan(), x.contiguous(), rand(2))
     )
@@ -166,7 +148,7 @@ def test_inputs_of_other_strides_are_read_and_written(name):
 
 
 def test_a_written_input_cannot_share_memory_with_another():
-    model, x = load("hazards"), rand(3, 8)
+    model, x = fixture("hazards"), rand(3, 8)
     with pytest.raises(tp.BindingError, match="'counter', so it cannot share memory with 'x'"):
         Session(model).run(model.plan(), x, x[0, :2])
 
@@ -193,7 +175,7 @@ def test_state_is_the_sessions_own_and_stays_tied():
 
 
 def test_a_session_goes_in_and_out_of_inference_mode():
-    model, x = load("hazards"), rand(3, 8)
+    model, x = fixture("hazards"), rand(3, 8)
     with torch.inference_mode():
         session = Session(model, debug=True)
         session.run(model.plan(), x, rand(2))
@@ -203,9 +185,9 @@ def test_a_session_goes_in_and_out_of_inference_mode():
 
 
 def test_write_back_and_load_leave_the_arena():
-    model = load("static_cache")
+    model = fixture("static_cache")
     assert sum(placed.place == "state" for placed in model.plan(write_back=True).values.values()) >= 2
-    model, x = load("quantized"), rand(3, 8)
+    model, x = fixture("quantized"), rand(3, 8)
     for mode, follows_weights in (("load", False), ("fuse", True)):
         plan, session = model.plan(weight_nodes=mode), Session(model)
         before = session.run(plan, x)
@@ -214,7 +196,7 @@ def test_write_back_and_load_leave_the_arena():
 
 
 def test_a_size_past_its_bound_is_an_error():
-    model = load("masked")
+    model = fixture("masked")
     plan = model.plan({"x": (6, 8)}, bounds={"nonzero": 2})
     assert Session(model).run(plan, torch.eye(6, 8) * torch.tensor([1, 0, 1, 0, 0, 0, 0, 0]))[1].tolist() == [0, 2]
     with pytest.raises(tp.BindingError, match=r"nonzero.*past the plan's bound"):
@@ -334,7 +316,7 @@ def test_a_built_graph_with_a_loop_in_a_branch_and_states_that_swap():
 
 
 def test_a_failing_kernel_names_its_node():
-    model = load("transformer")
+    model = fixture("transformer")
     with pytest.raises(tp.runtime.KernelError, match=r"node \d+ .*aten.embedding.*index out of range"):
         Session(model).run(model.plan(), torch.full((2, 12), 1000))
 
@@ -373,8 +355,8 @@ def test_a_spec_imports_nothing():
 
 def test_models_that_cannot_run():
     with pytest.raises(tp.NoDataError, match=r"layers\.0\.weight"):
-        Session(load("meta"))
+        Session(fixture("meta"))
     with pytest.raises(tp.UnsupportedError, match="ATen graphs only"):
-        Session(tp.load(FIXTURES.parent / "onnx/mlp.onnx"))
+        Session(fixture("mlp.onnx"))
     with pytest.raises(tp.PlanError):
-        Session(load("mlp")).run(load("quantized").plan(), rand(3, 8))
+        Session(fixture("mlp")).run(fixture("quantized").plan(), rand(3, 8))

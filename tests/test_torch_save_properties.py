@@ -8,12 +8,12 @@ import onnx
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from onnx_graphs import session
 
 import tensorplan as tp
 from tensorplan.testing import graphs
 
 torch = pytest.importorskip("torch")
-onnxruntime = pytest.importorskip("onnxruntime")
 
 
 def inputs_of(graph, size):
@@ -89,8 +89,8 @@ def test_onnx_runtime_runs_a_saved_graph(graph, data):
         model, outputs, sizes = edit(tp.from_onnx(graph.to_onnx()), graph, data)
         save(model, graph, data, path := Path(folder, "saved.onnx"))
         onnx.checker.check_model(path, full_check=True)
-        session = onnxruntime.InferenceSession(path)
+        opened = session(path)
     for size in sizes:
         wanted = eagerly(graph, size)
-        for result, name in zip(session.run(None, inputs_of(graph, size)), outputs, strict=True):
+        for result, name in zip(opened.run(None, inputs_of(graph, size)), outputs, strict=True):
             np.testing.assert_allclose(result, wanted[name], rtol=1e-3, atol=1e-3)

@@ -1,29 +1,24 @@
 import hashlib
 import json
 import math
-from pathlib import Path
 
 import numpy as np
 import pytest
+from archives import FIXTURES
+from graph_text import fixture
 
 import tensorplan as tp
-
-FIXTURES = Path(__file__).parent / "fixtures" / "torchscript"
-
-
-def load(name):
-    return tp.load(FIXTURES / f"{name}.pt")
 
 
 @pytest.fixture(scope="module")
 def root():
-    return load("everything").module
+    return fixture("everything.pt").module
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in FIXTURES.glob("*.json")))
+@pytest.mark.parametrize("name", sorted(path.stem for path in FIXTURES.glob("torchscript/*.json")))
 def test_weights_are_what_pytorch_saved(name):
-    weights = load(name).weights
-    for key, saved in json.loads((FIXTURES / f"{name}.json").read_text()).items():
+    weights = fixture(f"{name}.pt").weights
+    for key, saved in json.loads((FIXTURES / f"torchscript/{name}.json").read_text()).items():
         array = weights[key]
         found = [array.dtype.name, list(array.shape), hashlib.sha256(array.tobytes()).hexdigest()]
         assert found == list(saved.values()), key
@@ -83,14 +78,14 @@ def test_a_model_is_frozen_and_its_copy_is_not(root):
 
 
 def test_state_that_needs_code_is_not_guessed():
-    model = load("odd")
+    model = fixture("odd.pt")
     with pytest.raises(tp.NotFoundError, match="without running"):
         model.module["packed.table"]
     assert model.weights["packed.__state__.0"].tolist() == [0, 1, 2]
 
 
 def test_tensors_that_are_not_plain_never_pass_for_their_bytes():
-    weights = load("odd").weights
+    weights = fixture("odd.pt").weights
     for name in ("sparse", "quantized"):
         with pytest.raises(tp.NoDataError, match=name):
             weights[name]

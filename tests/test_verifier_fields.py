@@ -3,7 +3,8 @@
 import json
 
 import pytest
-from onnx_graphs import parse
+from graph_text import fixture
+from onnx_graphs import load, parse
 
 import tensorplan as tp
 
@@ -64,11 +65,11 @@ def damages(path, value):
 
 
 def onnx_model():
-    return tp.load(parse(ONNX).SerializeToString()), {"x": (4, 16)}
+    return load(ONNX), {"x": (4, 16)}
 
 
 def pt2_model():
-    return tp.load("tests/fixtures/pt2/hazards.pt2"), {"x": (3, 8)}
+    return fixture("hazards"), {"x": (3, 8)}
 
 
 EVERY_OPTION = {"in_place": True, "weight_nodes": "load", "caller_outputs": ["y"], "inputs_in_arena": True}
@@ -115,13 +116,8 @@ def test_inputs_in_the_arena_may_not_overlap():
 
 
 def test_the_plan_of_the_deepest_model_is_read_back():
-    functions = " ".join(
-        f'<domain: "f", opset_import: ["": 21, "f": 1]> F{i} (a) => (b) {{ b = {f"f.F{i - 1}" if i else "Relu"}(a) }}'
-        for i in range(97)
-    )
-    model = parse(f"(float[4] x) => (float[4] y) {{ y = f.F96(x) }} {functions}")
-    model.opset_import.add(domain="f", version=1)
-    opened = tp.load(model.SerializeToString(), limits=tp.Limits(nesting_depth=100))
+    functions = [f"F{i} (a) => (b) {{ b = {f'local.F{i - 1}' if i else 'Relu'}(a) }}" for i in range(97)]
+    opened = load(parse("(float[4] x) => (float[4] y) { y = local.F96(x) }", *functions), nesting_depth=100)
     text = opened.plan().to_json()
     assert text.count('"plan"') == 97
     tp.verify(opened, text)

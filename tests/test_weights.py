@@ -2,6 +2,7 @@ import gc
 import zipfile
 
 import numpy as np
+import onnx
 import pytest
 from archives import WEIGHTS, edited, entries, packed, path
 from hypothesis import given
@@ -129,7 +130,6 @@ def test_a_view_is_refused_unless_it_lies_within_its_storage(dims, offset):
     [("INT4", [-8, 7, -1]), ("UINT4", [15, 0, 3]), ("FLOAT4E2M1", [0.5, -6, 2]), ("STRING", [b"a", b""])],
 )
 def test_onnx_elements_that_are_packed_or_encoded(code, values):
-    onnx = pytest.importorskip("onnx")
     tensor = onnx.helper.make_tensor("w", getattr(onnx.TensorProto, code), [len(values), 1], values)
     graph = onnx.helper.make_graph([], "g", [], [onnx.helper.make_empty_tensor_value_info("w")], [tensor])
     array = tp.load(onnx.helper.make_model(graph).SerializeToString()).weights["w"]

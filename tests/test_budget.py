@@ -36,6 +36,41 @@ def test_the_report_gets_the_budget(command, tmp_path):
     assert Page((tmp_path / "plan.html").read_text()).data["budget"] == 100
 
 
+def test_a_budget_counts_the_tail_of_tflite_micro(command, tmp_path):
+    model = tp.load(path("camera.tflite"))
+    plan = model.plan()
+    resident = plan.footprint.weights + tp.tflite.report(model, plan).arena_bytes
+    assert "with 0 B to spare" in command("plan", path("camera.tflite"), "--budget", resident)[1]
+    status, _, err = command("plan", path("camera.tflite"), "--budget", resident - 1, "--html", tmp_path / "plan.html")
+    assert (status, "1 B over the budget" in err) == (1, True)
+    data = Page((tmp_path / "plan.html").read_text()).data
+    assert data["footprint"]["total"] + data["overhead"] == resident
+    # TFLite Micro cannot follow this plan, so it is for another runtime.
+    assert (
+        command(
+            "plan",
+            path("camera.tflite"),
+            "--in-place-add=DEPTHWISE_CONV_2D",
+            "--in-place-add=CONV_2D",
+            "--budget",
+            resident - 1000,
+        )[0]
+        == 0
+    )
+
+
+def test_shrinking_is_not_said_to_be_enough_where_only_the_head_fits(command):
+    shrunk = tp.load(path("camera.tflite")).shrink()
+    _, _, err = command("plan", path("camera.tflite"), "--budget", shrunk.plan.footprint.total + 64)
+    assert err.endswith("though that is not enough\n")
+
+
+def test_the_options_of_a_tflite_plan_make_it_again():
+    model = tp.load(path("camera.tflite"))
+    plan = model.plan(inputs_in_arena=False, in_place=False)
+    assert model.plan(**plan.options) == plan
+
+
 def test_an_incomplete_plan_says_at_least_and_fits_no_budget(command, incomplete):
     [size] = tp.load(incomplete).plan().needs_bounds
     status, out, err = command("plan", incomplete)
@@ -51,6 +86,14 @@ def test_an_incomplete_plan_says_at_least_and_fits_no_budget(command, incomplete
 def test_fit_finds_a_bound_that_is_left_open(command, incomplete):
     found = json.loads(command("fit", incomplete, "--budget=64KiB", "--bound=y=F", "--json")[1])
     assert (found["variable"], found["size"]) == ("F", (64 * 1024 - 64) // 4)
+    assert "not valid" not in command("fit", incomplete, "--budget=64KiB", "--bound=y=2*F")[1]
+
+
+@pytest.mark.parametrize("bound", ["F", "N", "2*F"])
+def test_real_runs_cannot_find_a_bound(incomplete, bound):
+    pytest.importorskip("onnxruntime")
+    with pytest.raises(tp.UsageError, match="only a bound"):
+        tp.load(incomplete).fit("64MiB", {}, bounds={"y": bound}, runtime="onnxruntime", threads=1)
 
 
 def test_the_first_line_of_fit_says_what_is_not_counted(command):

@@ -10,6 +10,7 @@ from graph_text import fixture
 from onnx_graphs import UNBOUNDED, load
 from report_pages import HOSTILE, chain
 
+import tensorplan as tp
 from tensorplan import report
 from tensorplan._text import format_bytes
 
@@ -176,6 +177,15 @@ def test_a_budget_is_drawn_where_it_leaves_the_arena(browser):
     browser.open(report.html(model, model.plan(), budget="2.5KiB"))
     assert "512 B over it" in tiles(browser)["Budget"]
     assert (colour_at(browser, 0.5, 1536), colour_at(browser, 0.5, 1300)) == ("--budget", None)
+
+
+def test_a_budget_counts_what_tflite_micro_adds_to_the_arena(browser):
+    model = fixture("camera.tflite")
+    plan = model.plan()
+    resident = plan.footprint.weights + tp.tflite.report(model, plan).arena_bytes
+    browser.open(report.html(model, plan, budget=resident - 1))
+    assert "1 B over it" in tiles(browser)["Budget"]
+    assert browser.value("arenaBudget") == plan.arena_bytes - 1
 
 
 def test_an_earlier_plan_of_other_steps_is_drawn_beside_this_one(browser):

@@ -356,7 +356,8 @@ def test_a_spec_imports_nothing():
 def test_models_that_cannot_run():
     with pytest.raises(tp.NoDataError, match=r"layers\.0\.weight"):
         Session(fixture("meta"))
-    with pytest.raises(tp.UnsupportedError, match="ATen graphs only"):
-        Session(fixture("mlp.onnx"))
+    for other in ("mlp.onnx", "camera.tflite"):
+        with pytest.raises(tp.UnsupportedError, match="ATen graphs only"):
+            Session(fixture(other))
     with pytest.raises(tp.PlanError):
         Session(fixture("mlp")).run(fixture("quantized").plan(), rand(3, 8))

@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
     except NoFitError as error:
         if error.hint is None:
             raise
-        from tensorplan.cli._shrink import advice
+        from tensorplan.cli._budget import advice
 
         smallest = call | {"dims": sizes["dims"] | {error.hint["variable"]: error.hint["size"]}}
         arena = model.plan(**smallest).arena_bytes

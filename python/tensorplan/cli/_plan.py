@@ -8,14 +8,12 @@ from typing import Any
 
 from tensorplan._errors import NoFitError, UsageError
 from tensorplan._files import check_outputs, write_whole
-from tensorplan._hints import for_terminal
 from tensorplan._model import Model
 from tensorplan._plan import Plan
-from tensorplan._text import format_bytes, parse_bytes
-from tensorplan.cli import _flags, _tflite
-from tensorplan.cli._summary import amount, growth_lines, side_by_side, summary
+from tensorplan._text import parse_bytes
+from tensorplan.cli import _flags
+from tensorplan.cli._summary import growth_lines, side_by_side, summary
 from tensorplan.cli._terminal import progress_bar, show, show_json, warn
-from tensorplan.tflite import _overhead
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -69,10 +67,17 @@ def run(arguments: argparse.Namespace) -> int:
 
     plan = next(iter(plans.values()))
     _save(arguments, model, plan, budget)
-    faults = {} if budget is None else {name: _fault(model, each, calls[name], budget) for name, each in plans.items()}
-    more: dict[str, Any] = {} if budget is None else {"budget": budget, "fits": not any(faults.values())}
+    faults: dict[str, str | None] = {}
+    more: dict[str, Any] = {}
+    if budget is not None:
+        from tensorplan.cli import _budget
+
+        faults = {name: _budget.fault(model, each, calls[name], budget) for name, each in plans.items()}
+        more = {"budget": budget, "fits": not any(faults.values())}
     written: list[str] = []
     if arguments.write:
+        from tensorplan.cli import _tflite
+
         more |= _tflite.arena_json(model, plan)
         written += _tflite.arena_lines(model, plan)
     if not arguments.json:
@@ -92,10 +97,7 @@ def run(arguments: argparse.Namespace) -> int:
         sys.stdout.flush()
         raise NoFitError("; ".join(f"{name}: " * bool(name) + fault for name, fault in faults.items() if fault))
     if not arguments.json:
-        spare = budget - max(each.footprint.total + _overhead(model, each) for each in plans.values())
-        show(["", f"Everything resident fits in {format_bytes(budget)}, with {format_bytes(spare)} to spare."])
-        if model.format == "tflite":
-            show(["TFLite Micro's tail is counted where it is known. `tensorplan measure` finds its whole arena."])
+        show(_budget.fitting_lines(model, plans.values(), budget))
     return 0
 
 
@@ -115,21 +117,3 @@ def _save(arguments: argparse.Namespace, model: Model, plan: Plan, budget: int |
         write_whole(arguments.csv, plan.to_csv(), *sources)
     if arguments.header:
         write_whole(arguments.header, model.c_header(plan, Path(arguments.header).stem), *sources)
-
-
-def _fault(model: Model, plan: Plan, call: dict[str, Any], budget: int) -> str | None:
-    """Why the plan is not sure to fit, if it is not."""
-    overhead = _overhead(model, plan)
-    over = plan.footprint.total + overhead - budget
-    takes = f"everything resident takes {amount(plan, 'total')}"
-    if overhead:
-        takes += f" and {format_bytes(overhead)} more in TFLite Micro"
-    if over > 0:
-        from tensorplan.cli._shrink import advice
-
-        shrinking = advice(model, call | {"progress": None}, plan.arena_bytes + overhead - over)
-        return f"{takes}, which is {format_bytes(over)} over the budget of {format_bytes(budget)}{shrinking}"
-    if plan.needs_bounds:
-        flags = for_terminal({"action": "give_bounds", "names": plan.needs_bounds})
-        return f"the plan is incomplete, so it is not sure to fit in {format_bytes(budget)}; {takes}: {flags}"
-    return None

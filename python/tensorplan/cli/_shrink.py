@@ -5,27 +5,23 @@ import json
 import math
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
-from tensorplan._errors import Error, RunError, UsageError
+from tensorplan._errors import RunError, UsageError
 from tensorplan._files import check_outputs, write_whole
-from tensorplan._model import Model
 from tensorplan._shrink import Region, Shrunk
 from tensorplan._text import format_bytes, format_seconds, parse_bytes
 from tensorplan.cli import _flags, _tflite
 from tensorplan.cli._summary import amount, size_lines, table
 from tensorplan.cli._terminal import progress_bar, show, status_line, warn
-from tensorplan.tflite import _overhead
 
 if TYPE_CHECKING:
     from tensorplan._measure.compare import Comparison
 
-# Shrinking is suggested if it takes this share off the arena.
-_WORTHWHILE = 0.1
 _LONGEST_NAME = 64
 
 
@@ -100,25 +96,6 @@ def run(arguments: argparse.Namespace) -> int:
         sys.stdout.flush()
         raise RunError(f"{fault}, so nothing is written")
     return 0
-
-
-def advice(model: Model, call: Mapping[str, Any], room: int) -> str:
-    """What to add to the message that a model does not fit, if shrinking helps. `room` is what its arena may take."""
-    if room <= 0:
-        return ""
-    with suppress(Error):
-        shrunk = model.shrink(**call)
-        if shrunk.plan.arena_bytes + _overhead(shrunk.model, shrunk.plan) > room:
-            with suppress(Error):
-                shrunk = model.shrink(budget=room, **call)
-                if not shrunk.unchanged:
-                    return f"; `tensorplan shrink --budget {room}` makes it fit, for {shrunk.added_work:.0%} more work"
-        before = shrunk.before.arena_bytes + _overhead(model, shrunk.before)
-        after = shrunk.plan.arena_bytes + _overhead(shrunk.model, shrunk.plan)
-        if after <= room < before or after <= (1 - _WORTHWHILE) * before:
-            lowers = f"`tensorplan shrink` lowers the arena from {format_bytes(before)} to {format_bytes(after)}"
-            return f"; {lowers}{', though that is not enough' * (after > room)}"
-    return ""
 
 
 def _document(shrunk: Shrunk, checked: "Comparison | None") -> dict[str, Any]:

@@ -49,6 +49,7 @@ def test_a_buffer_may_have_the_name_of_a_total(row):
         (CSV + "Grand total:,0,4,16000", "line 5: .* row of totals"),
         (CSV + "SUM,3,9,16000", "line 5: .* row of totals"),
         (CSV + "d,,,64", "line 5: lower is missing"),
+        (CSV.replace("b,1,3,3200", "b,,,6400"), "line 3: this row has no lifetime"),
         (CSV + "d,0,1,6.000", 'line 5: size is "6.000"'),
         ("Title\nd,0,1,64\n" + CSV, "line 2: this looks like a buffer, but is above the header"),
         ("Title\n\nid;lower;size\n", 'line 3: the column "upper" is missing'),

@@ -9,7 +9,8 @@ use tensorplan::DynamicPlan;
 use crate::boundary::{Text, answer, at, given, owned, owned_text, release, utf8};
 use crate::model::tp_model;
 use crate::options::tp_options;
-use crate::plan::{planning, tp_plan};
+use crate::plan::tp_plan;
+use crate::plan_options::planning;
 use crate::sizes::tp_sizes;
 use crate::status::tp_status;
 

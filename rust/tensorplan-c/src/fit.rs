@@ -7,7 +7,8 @@ use tensorplan::{Counted, ErrorKind};
 use crate::boundary::{answer, fail, given};
 use crate::model::tp_model;
 use crate::options::tp_options;
-use crate::plan::{planning, tp_plan};
+use crate::plan::tp_plan;
+use crate::plan_options::planning;
 use crate::sizes::tp_sizes;
 use crate::status::tp_status;
 

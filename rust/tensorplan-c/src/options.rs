@@ -13,8 +13,8 @@ use crate::status::{guard, tp_status};
 #[derive(Default)]
 pub struct tp_options(pub(crate) PlanOptions);
 
-/// Hears of a search: its stage ("order", "pack" or "fit", borrowed for the call), the share of its budget that is spent, the
-/// best bytes so far and their bound. It returns 0 to go on, and must neither throw nor jump out.
+/// Hears of a search: its stage ("order", "pack", "fit" or "shrink", borrowed for the call), the share of its budget
+/// that is spent, the best bytes so far and their bound. It returns 0 to go on, and must neither throw nor jump out.
 pub type tp_progress =
     Option<unsafe extern "C" fn(context: *mut c_void, stage: *const c_char, spent: f64, best: u64, bound: u64) -> i32>;
 

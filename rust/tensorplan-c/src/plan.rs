@@ -11,6 +11,7 @@ use crate::boundary::{Text, answer, at, fail, given, owned, owned_text, release,
 use crate::model::tp_model;
 use crate::options::tp_options;
 use crate::placement::tp_placement;
+use crate::plan_options::planning;
 use crate::sizes::tp_sizes;
 use crate::status::{guard, tp_status};
 
@@ -85,7 +86,8 @@ impl tp_plan {
     }
 }
 
-/// Plans a model. NULL sizes are the example's, and NULL options are the defaults. Owned: tp_plan_free.
+/// Plans a model. NULL sizes are the example's, and NULL options are the defaults, which for a .tflite model are TFLite
+/// Micro's rules. Owned: tp_plan_free.
 #[unsafe(no_mangle)]
 pub extern "C" fn tp_plan_new(
     model: Option<&tp_model>,
@@ -330,12 +332,4 @@ pub extern "C" fn tp_plan_missing_bound(
     name: Option<&mut MaybeUninit<*const c_char>>,
 ) -> tp_status {
     answer(name, || at(&given(plan, "plan")?.details().needs_bounds, index, "missing bound")?.pointer())
-}
-
-/// The caller's options, or those of the runtime that the model's format is for.
-pub(crate) fn planning(
-    options: Option<&tp_options>,
-    model: &tensorplan::Model,
-) -> tensorplan::Result<tensorplan::PlanOptions> {
-    options.map_or_else(|| model.default_plan_options(), |options| Ok(options.0.clone()))
 }

@@ -2,11 +2,16 @@
 
 use std::ffi::c_char;
 
-use tensorplan::{ErrorKind, PlanOptions};
+use tensorplan::{ErrorKind, Model, PlanOptions, Result};
 
 use crate::boundary::{fail, utf8};
 use crate::options::{change, change_by_name, tp_options};
 use crate::status::tp_status;
+
+/// The caller's options, or those of the runtime that the model's format is for.
+pub(crate) fn planning(options: Option<&tp_options>, model: &Model) -> Result<PlanOptions> {
+    options.map_or_else(|| model.default_plan_options(), |options| Ok(options.0.clone()))
+}
 
 /// # Safety
 /// As [`change_by_name`].

@@ -4,8 +4,7 @@ use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 use std::sync::OnceLock;
 
-use tensorplan::Bytes;
-use tensorplan::{DType, ErrorKind, Tensor};
+use tensorplan::{Bytes, DType, ErrorKind, Tensor};
 
 use crate::boundary::{Text, answer, cached, fail, given, span, utf8};
 use crate::status::tp_status;

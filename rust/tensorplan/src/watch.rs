@@ -5,11 +5,17 @@ use std::sync::Arc;
 
 use crate::error::{Result, ensure};
 
+/// An effort scales a search's work budget.
+pub(crate) fn check_effort(effort: f64) -> Result<()> {
+    ensure!(effort.is_finite() && effort >= 0.0, Usage, "effort must be a finite number from 0 up, not {effort}");
+    Ok(())
+}
+
 /// How far a search has come.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Progress {
-    /// What is being searched for: `"order"`, `"pack"` or `"fit"`.
+    /// What is being searched for: `"order"`, `"pack"`, `"fit"` or `"shrink"`.
     pub stage: &'static str,
     /// The share of the stage's work budget that is spent, from 0 to 1.
     pub spent: f64,

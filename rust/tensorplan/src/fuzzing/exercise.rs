@@ -22,6 +22,7 @@ pub(super) fn options(graph: &Graph, choices: &mut Choices) -> PlanOptions {
         weight_nodes: choices.pick(&[WeightNodes::Run, WeightNodes::Load, WeightNodes::Fuse]),
         caller_outputs: Vec::from_iter(choices.one_in(4).then(|| "*".into())),
         scratch: worked.filter(|_| choices.one_in(4)).into_iter().collect(),
+        inputs_in_arena: choices.one_in(3),
         ..PlanOptions::default()
     }
 }

@@ -22,22 +22,18 @@ mod window;
 
 pub use policy::Policy;
 pub(crate) use policy::check_priorities;
-pub(crate) use problem::{Buffer, BufferId, Lifetimes, Problem, Rank, Schedule, Step, lifetimes};
+pub(crate) use problem::{Buffer, BufferId, Lifetimes, Problem, Rank, Schedule, Step, lifetimes, steps_of};
 pub(crate) use sort::sort_edges;
 pub use sort::{Cycle, toposort, toposort_edges};
 
-use crate::error::{Result, ensure};
-use crate::watch::Watch;
+use crate::error::Result;
+use crate::watch::{Watch, check_effort};
 use budget::Budget;
 use dag::Dag;
 
 /// Orders the nodes by `policy`. `effort` scales the work budget: 1 is the default, and 0 searches nothing.
 pub(crate) fn schedule(problem: &Problem, policy: &Policy, effort: f64, watch: &Watch) -> Result<Schedule> {
-    ensure!(
-        effort.is_finite() && effort >= 0.0,
-        Usage,
-        "effort must be a finite number that is at least 0, not {effort}"
-    );
+    check_effort(effort)?;
     let dag = Dag::new(problem);
     let order = match policy {
         Policy::File => problem.file_order(),

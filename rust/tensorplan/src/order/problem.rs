@@ -93,7 +93,7 @@ impl Lifetimes {
 }
 
 /// The step at which each node runs.
-pub(super) fn steps_of(order: &[Rank]) -> Table<Rank, Step> {
+pub(crate) fn steps_of(order: &[Rank]) -> Table<Rank, Step> {
     let mut steps = Table::filled(Step(0), order.len());
     for (step, &node) in Step::first(order.len()).zip(order) {
         steps[node] = step;

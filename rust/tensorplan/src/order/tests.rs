@@ -8,15 +8,6 @@ use super::flow::{Network, SINK, SOURCE, Vertex};
 use super::*;
 use crate::{ErrorKind, seeded};
 
-fn noise(seed: u64, length: usize) -> Vec<u8> {
-    let mut state = seed.wrapping_mul(0x9E37_79B9_7F4A_7C15);
-    let next = |_| {
-        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (state >> 56) as u8
-    };
-    (0..length).map(next).collect()
-}
-
 /// Each node is the bytes of its result, and the nodes that it reads. The last result is the output.
 fn graph(nodes: &[(u64, &[u32])]) -> Problem {
     let mut problem = Problem { nodes: nodes.len(), ..Problem::default() };
@@ -38,8 +29,9 @@ fn run(problem: &Problem, policy: &Policy) -> Schedule {
     schedule(problem, policy, 1.0, &Watch::default()).unwrap()
 }
 
-fn tangle(seed: u64, nodes: u32) -> Problem {
-    fuzz::problem(&mut Unstructured::new(&noise(seed, 16 * nodes as usize)), nodes)
+/// Calls `check` on generated problems of so many nodes.
+fn tangles(cases: u32, nodes: u32, check: impl Fn(Problem)) {
+    seeded::run(cases, 16 * nodes as usize, |data| check(fuzz::problem(&mut Unstructured::new(data), nodes)));
 }
 
 #[test]
@@ -138,13 +130,12 @@ fn small_side_chains_do_not_keep_the_peak_from_being_proved() {
 
 #[test]
 fn graphs_longer_than_a_window_get_valid_orders_and_bounds() {
-    for seed in 0..2 {
-        let problem = tangle(seed, 4500);
+    tangles(2, 4500, |problem| {
         let quick = schedule(&problem, &Policy::Memory, 0.0, &Watch::default()).unwrap();
         let best = schedule(&problem, &Policy::Memory, 0.1, &Watch::default()).unwrap();
         let peak = fuzz::peak(&problem, &best.order);
         assert!(quick.lower_bound.max(best.lower_bound) <= peak && peak <= lifetimes(&problem, &quick.order).peak());
-    }
+    });
 }
 
 #[test]
@@ -163,15 +154,16 @@ fn every_layer_of_a_long_model_is_repaired() {
 
 #[test]
 fn a_watch_stops_the_search() {
-    let stopped = schedule(&tangle(1, 40_000), &Policy::Memory, 1.0, &Watch::new(|now| now.stage != "order"));
-    assert_eq!(stopped.unwrap_err().kind(), ErrorKind::Interrupted);
+    tangles(1, 40_000, |problem| {
+        let stopped = schedule(&problem, &Policy::Memory, 1.0, &Watch::new(|now| now.stage != "order"));
+        assert_eq!(stopped.unwrap_err().kind(), ErrorKind::Interrupted);
+    });
 }
 
 #[test]
 fn the_flow_equals_that_of_petgraph() {
     let (problem, watch) = (Problem::default(), Watch::default());
-    for seed in 0..300 {
-        let arcs = noise(seed, 120);
+    seeded::run(300, 120, |arcs| {
         let (mut ours, mut theirs) = (Network::new(), DiGraph::<(), u64>::new());
         (2..12).for_each(|vertex| assert_eq!(ours.add_vertex(), Vertex(vertex)));
         (0..12).for_each(|vertex| assert_eq!(theirs.add_node(()).index(), vertex));
@@ -183,5 +175,5 @@ fn the_flow_equals_that_of_petgraph() {
         let expected = petgraph::algo::ford_fulkerson(&theirs, SOURCE.0.into(), SINK.0.into()).0;
         let budget = &mut Budget::for_bound(&Dag::new(&problem), 1.0, &watch);
         assert_eq!(ours.maximise(u64::MAX, budget), Ok((expected, true)));
-    }
+    });
 }

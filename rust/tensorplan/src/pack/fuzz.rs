@@ -7,6 +7,7 @@ use super::problem::Problem;
 use super::restarts::{ROUND, Restarts};
 use super::search::{Outcome, Search, Tactic};
 use super::{Item, Options, PlacementOrder, Status, pack, placement_orders, read_csv, write_csv};
+use crate::watch::Watch;
 
 fn conflict(a: &Item, b: &Item) -> bool {
     a.lower.max(b.lower) < a.upper.min(b.upper) && a.size > 0 && b.size > 0
@@ -162,16 +163,16 @@ pub(crate) fn placement_order(data: &[u8]) {
     let mut input = Unstructured::new(data);
     let mut items = loose_items(&mut input, 12);
     let lifetimes: Vec<_> = items.iter().map(|item| (item.lower as u32, item.upper as u32)).collect();
-    let count = input.int_in_range(0..=3).unwrap_or(0);
+    let count = input.int_in_range(1..=3).unwrap_or(1);
     let mut sizes = || (0..lifetimes.len()).map(|_| input.int_in_range(0..=9u8).unwrap_or(1).into()).collect();
     let (unseen, samples): (Vec<u64>, Vec<Vec<u64>>) = (sizes(), (0..count).map(|_| sizes()).collect());
     items.iter_mut().zip(&unseen).for_each(|(item, &size)| item.size = size);
 
-    let found = placement_orders(&lifetimes, &samples, &Options { effort: 0.002, ..Options::default() }).unwrap();
+    let found = placement_orders(&lifetimes, &samples, &Options::in_plan(0.002, &Watch::default())).unwrap();
     assert!((1..=4).contains(&found.len()));
     for placement_order in found {
-        checked_height(&items, &placement_order.offsets(&unseen).unwrap());
-        assert_eq!(PlacementOrder::from_ranking(&lifetimes, placement_order.ranking.clone()).unwrap(), placement_order);
+        checked_height(&items, &placement_order.offsets(&unseen, |_| 1).unwrap());
+        assert_eq!(PlacementOrder::from_ranking(&lifetimes, placement_order.ranking.clone()), placement_order);
     }
 }
 

@@ -1,7 +1,7 @@
 //! Packing buffers that each have an alignment of their own. The search knows one alignment, so it only chooses which
 //! buffer lies above which, and each then drops to the lowest offset that its own alignment allows.
 
-use super::{MAX_BYTES, Options, PlacementOrder, pack};
+use super::{MAX_BYTES, Options, PlacementOrder, height, items, pack};
 use crate::error::{Result, ensure};
 
 /// The offsets and their height. Lifetimes are half-open, and each size is a multiple of its alignment, a power of two.
@@ -11,7 +11,7 @@ pub(crate) fn pack_aligned(
     alignments: &[u64],
     options: &Options,
 ) -> Result<(Vec<u64>, u64)> {
-    let items = super::items(lifetimes, sizes);
+    let items = items(lifetimes, sizes);
     let pack_at = |alignment: u64| pack(&items, &Options { alignment, ..options.clone() });
     let coarsest = alignments.iter().copied().max().unwrap_or(1);
     let packing = pack_at(coarsest)?;
@@ -19,9 +19,8 @@ pub(crate) fn pack_aligned(
         return Ok((packing.offsets, packing.height));
     }
     let settle = |offsets: &[u64]| -> Result<(Vec<u64>, u64)> {
-        let offsets =
-            PlacementOrder::from_offsets(lifetimes, offsets)?.aligned_offsets(sizes, |index| alignments[index])?;
-        let height = offsets.iter().zip(sizes).map(|(offset, size)| offset + size).max().unwrap_or(0);
+        let offsets = PlacementOrder::from_offsets(lifetimes, offsets).offsets(sizes, |index| alignments[index])?;
+        let height = height(&offsets, sizes);
         Ok((offsets, height))
     };
     // Padding every buffer wins where most want the coarsest alignment, and padding none where few do.

@@ -22,8 +22,8 @@ pub(crate) use placement_order::PlacementOrder;
 pub use table::{read_csv, write_csv, write_packed_csv};
 pub(crate) use tune::placement_orders;
 
-use crate::Watch;
 use crate::error::{Result, ensure};
+use crate::watch::{Watch, check_effort};
 use problem::{MAX_BYTES, Problem};
 
 /// A buffer that needs `size` bytes from step `lower` up to, but not including, step `upper`.
@@ -49,6 +49,11 @@ fn items(lifetimes: &[(u32, u32)], sizes: &[u64]) -> Vec<Item> {
     lifetimes.iter().zip(sizes).map(|(life, &size)| Item::new(life.0.into(), life.1.into(), size)).collect()
 }
 
+/// The highest end of some buffers, saturating.
+pub(crate) fn height(offsets: &[u64], sizes: &[u64]) -> u64 {
+    offsets.iter().zip(sizes).map(|(offset, size)| offset.saturating_add(*size)).max().unwrap_or(0)
+}
+
 /// What [`pack`] looks for, and how hard.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -62,7 +67,7 @@ pub struct Options {
     /// Hears of progress, and can stop the search.
     pub watch: Watch,
     /// Packing is one step of making a plan, and gets a much smaller budget than when it is the whole job.
-    pub(crate) in_plan: bool,
+    in_plan: bool,
 }
 
 impl Default for Options {
@@ -72,11 +77,8 @@ impl Default for Options {
 }
 
 impl Options {
-    fn check(&self) -> Result<()> {
-        let Self { alignment, effort, .. } = *self;
-        ensure!(alignment > 0, Usage, "alignment must be at least 1");
-        ensure!(effort.is_finite() && effort >= 0.0, Usage, "effort must be a finite number from 0 up, not {effort}");
-        Ok(())
+    pub(crate) fn in_plan(effort: f64, watch: &Watch) -> Self {
+        Self { effort, watch: watch.clone(), in_plan: true, ..Self::default() }
     }
 }
 
@@ -138,7 +140,8 @@ pub struct Packing {
 /// `Usage` for a lifetime that ends before it starts or an option out of range, `Overflow` when the height would
 /// pass `i64::MAX`, and `Interrupted` when the watch says so.
 pub fn pack(items: &[Item], options: &Options) -> Result<Packing> {
-    options.check()?;
+    ensure!(options.alignment > 0, Usage, "alignment must be at least 1");
+    check_effort(options.effort)?;
     let problem = Problem::new(items, options.alignment)?;
     let solve::Solution { offsets: found, height, lower_bound } = solve::solve(&problem, options)?;
     ensure!(height <= MAX_BYTES, Overflow, "the packed buffers take more than {MAX_BYTES} bytes");

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::error::{Result, ensure, err};
+use crate::error::{Result, err};
 
 /// Who rests on whom. A buffer's offset is the highest end among its `below`, or 0.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,22 +15,11 @@ pub(crate) struct PlacementOrder {
 }
 
 impl PlacementOrder {
-    /// Places buffers with these half-open lifetimes in this order, which may come from a file.
-    pub(crate) fn from_ranking(lifetimes: &[(u32, u32)], ranking: Vec<u32>) -> Result<Self> {
-        let count = lifetimes.len();
-        ensure!(ranking.len() == count, Plan, "a ranking has {} buffers, but the plan has {count}", ranking.len());
-        let mut seen = vec![false; count];
-        for &buffer in &ranking {
-            let seen = seen.get_mut(buffer as usize);
-            let seen = seen.ok_or_else(|| err!(Plan, "a ranking names buffer {buffer}, but the plan has {count}"))?;
-            ensure!(!std::mem::replace(seen, true), Plan, "a ranking names buffer {buffer} twice");
-            let (lower, upper) = lifetimes[buffer as usize];
-            ensure!(lower <= upper, Plan, "buffer {buffer} ends before it starts");
-        }
-
+    /// Places buffers with these half-open lifetimes in this order, which has each of them once.
+    pub(crate) fn from_ranking(lifetimes: &[(u32, u32)], ranking: Vec<u32>) -> Self {
         // The stack as seen from above: the start of each visible stretch, to its end and its buffer.
         let mut visible: BTreeMap<u32, (u32, u32)> = BTreeMap::new();
-        let mut below = vec![Vec::new(); count];
+        let mut below = vec![Vec::new(); lifetimes.len()];
         for &buffer in &ranking {
             let (lower, upper) = lifetimes[buffer as usize];
             if lower == upper {
@@ -54,26 +43,24 @@ impl PlacementOrder {
             }
             visible.insert(lower, (upper, buffer));
         }
-        Ok(Self { ranking, below })
+        Self { ranking, below }
     }
 
     /// Orders buffers as a packing has them.
-    pub(super) fn from_offsets(lifetimes: &[(u32, u32)], offsets: &[u64]) -> Result<Self> {
+    pub(super) fn from_offsets(lifetimes: &[(u32, u32)], offsets: &[u64]) -> Self {
         let mut ranking: Vec<u32> = (0..offsets.len() as u32).collect();
         ranking.sort_by_key(|&buffer| offsets[buffer as usize]);
         Self::from_ranking(lifetimes, ranking)
     }
 
-    /// Each buffer's offset at these sizes. Every end fits in 64 bits.
-    pub(crate) fn offsets(&self, sizes: &[u64]) -> Result<Vec<u64>> {
-        self.aligned_offsets(sizes, |_| 1)
+    /// The end of the highest buffer at these sizes.
+    pub(crate) fn height(&self, sizes: &[u64]) -> Result<u64> {
+        Ok(super::height(&self.offsets(sizes, |_| 1)?, sizes))
     }
 
-    /// The same, with each offset rounded up to its buffer's alignment.
-    pub(super) fn aligned_offsets(&self, sizes: &[u64], alignment: impl Fn(usize) -> u64) -> Result<Vec<u64>> {
-        let count = self.below.len();
-        ensure!(sizes.len() == count, Usage, "{} sizes were given for {count} buffers", sizes.len());
-        let mut offsets = vec![0u64; count];
+    /// Each buffer's offset at these sizes, rounded up to its alignment. Every end fits in 64 bits.
+    pub(super) fn offsets(&self, sizes: &[u64], alignment: impl Fn(usize) -> u64) -> Result<Vec<u64>> {
+        let mut offsets = vec![0u64; sizes.len()];
         for buffer in self.ranking.iter().map(|&buffer| buffer as usize) {
             let ends = self.below[buffer].iter().map(|&other| offsets[other as usize] + sizes[other as usize]);
             let offset = ends.max().unwrap_or(0).checked_next_multiple_of(alignment(buffer));

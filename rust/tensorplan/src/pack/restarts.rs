@@ -7,6 +7,7 @@ use super::problem::Problem;
 use super::search::{Outcome, Search, Tactic};
 use super::shadows::Shadows;
 use crate::error::Result;
+use crate::sym::gcd;
 
 /// The work between two reports, which takes a few milliseconds.
 const SLICE: u64 = 1 << 20;
@@ -115,15 +116,9 @@ impl<'a> Restarts<'a> {
     }
 }
 
-/// The greatest one, or 1 if there is none.
+/// The greatest one of numbers up to `MAX_BYTES`, or 1 if there is none.
 pub(super) fn common_divisor(numbers: impl Iterator<Item = u64>) -> u64 {
-    let of_two = |mut a: u64, mut b: u64| {
-        while a != 0 {
-            (a, b) = (b % a, a);
-        }
-        b
-    };
-    numbers.fold(0, of_two).max(1)
+    numbers.map(u64::cast_signed).fold(0, gcd).max(1).cast_unsigned()
 }
 
 /// Term `index` of Luby's sequence 1, 1, 2, 1, 1, 2, 4, ..., counting from 1.

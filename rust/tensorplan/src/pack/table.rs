@@ -22,7 +22,7 @@ const SEPARATORS: [u8; 3] = *b",;\t";
 /// Reads the ids and items of a CSV file with the columns `id`, `lower`, `upper` and `size`, in any order and case.
 ///
 /// Fields are separated as in the header, by commas, semicolons or tabs. A column of offsets or notes is ignored, as are a
-/// title above the header, blank rows, a byte-order mark, spaces around a field, and a row with only the total size.
+/// title above the header, blank rows, a byte-order mark, spaces around a field, and a last row with only the total size.
 ///
 /// # Errors
 /// `Format`, with the line and the cause, for anything else.
@@ -31,8 +31,12 @@ pub fn read_csv(data: &[u8]) -> Result<(Vec<String>, Vec<Item>)> {
     let mut builder = ReaderBuilder::new();
     builder.delimiter(separator).has_headers(false).flexible(true).trim(Trim::All);
     let mut reader = builder.from_reader(&data[first..]);
-    let (mut row, mut header) = (StringRecord::new(), None);
-    let (mut ids, mut items, mut starts) = (Vec::new(), Vec::new(), Vec::new());
+    let mut row = StringRecord::new();
+    let mut header = None;
+    let mut ids = Vec::new();
+    let mut items = Vec::new();
+    let mut starts = Vec::new();
+    let mut total_start = None;
     let mut totals = Totals::default();
     loop {
         let start = first + reader.position().byte() as usize;
@@ -49,11 +53,16 @@ pub fn read_csv(data: &[u8]) -> Result<(Vec<String>, Vec<Item>)> {
             header = Some(Header::read(&row).map_err(|error| error.at(place()))?);
             continue;
         };
-        if let Some((id, item)) = header.parse(&row, &mut totals).map_err(|error| error.at(place()))? {
-            ids.push(id.to_owned());
-            items.push(item);
-            starts.push(start);
+        let Some((id, item)) = header.parse(&row, &mut totals).map_err(|error| error.at(place()))? else {
+            total_start = Some(start);
+            continue;
+        };
+        if let Some(line) = total_start.map(|start| line_at(data, start)) {
+            bail!(Format, "line {line}: this row has no lifetime, and is not the total, since buffers follow it");
         }
+        ids.push(id.to_owned());
+        items.push(item);
+        starts.push(start);
     }
     let mut seen = FxHashMap::default();
     for (id, start) in ids.iter().zip(starts) {

@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::fuzz::checked_height;
 use super::*;
-use crate::ErrorKind;
+use crate::{ErrorKind, seeded};
 
 fn items(rows: &[(i64, i64, u64)]) -> Vec<Item> {
     rows.iter().map(|&(lower, upper, size)| Item::new(lower, upper, size)).collect()
@@ -19,41 +19,37 @@ fn within(capacity: u64, effort: f64) -> Options {
     Options { capacity: Some(capacity), effort, ..Options::default() }
 }
 
-fn random_bytes(seed: u64) -> impl Iterator<Item = u8> {
-    let next = |state: &u64| Some(state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1));
-    std::iter::successors(Some(seed), next).skip(3).map(|state| (state >> 56) as u8)
-}
-
 /// At most 4 bytes are live, yet they need 5.
 const GAP: [(i64, i64, u64); 8] =
     [(0, 1, 2), (0, 2, 2), (1, 3, 1), (1, 4, 1), (2, 3, 1), (2, 4, 1), (3, 5, 2), (4, 5, 2)];
 
 #[test]
 fn small_problems_match_brute_force() {
-    (0..1500).for_each(|seed| fuzz::packing(&random_bytes(seed).take(80).collect::<Vec<_>>()));
+    seeded::run(1500, 80, fuzz::packing);
 }
 
 #[test]
 fn what_was_cut_from_an_arena_is_never_impossible() {
-    (0..100).for_each(|seed| fuzz::planted(&random_bytes(seed).take(800).collect::<Vec<_>>()));
+    seeded::run(100, 800, fuzz::planted);
 }
 
 #[test]
 fn no_settled_packing_is_pruned() {
-    (0..500).for_each(|seed| fuzz::pruning(&random_bytes(seed).take(90).collect::<Vec<_>>()));
+    seeded::run(500, 90, fuzz::pruning);
 }
 
 #[test]
 fn placement_orders_hold_at_any_size() {
-    (0..200).for_each(|seed| fuzz::placement_order(&random_bytes(seed).take(100).collect::<Vec<_>>()));
+    seeded::run(200, 100, fuzz::placement_order);
 }
 
 #[test]
 fn any_text_is_read_or_refused() {
     let pieces: [&[u8]; 8] = [b"a,0,1,2", b"\n", b"\r\n", b",", b"\"", b"7", b" ", b"\xff"];
-    for seed in 0..2000 {
-        let text = random_bytes(seed).take(seed as usize % 8).flat_map(|byte| pieces[usize::from(byte % 8)]);
-        fuzz::csv(&text.copied().collect::<Vec<_>>());
+    for length in 0..8 {
+        seeded::run(250, length, |data| {
+            fuzz::csv(&data.iter().flat_map(|byte| pieces[usize::from(byte % 8)]).copied().collect::<Vec<_>>());
+        });
     }
 }
 
@@ -88,9 +84,8 @@ fn extremes_are_packed_or_refused() {
 
 #[test]
 fn a_watch_stops_the_search() {
-    let mut bytes = random_bytes(1).map(i64::from);
-    let mut next = || bytes.next().unwrap();
-    let hard: Vec<_> = (0..5000).map(|at| Item::new(at, at + 1 + next() % 64, 1 + next() as u64)).collect();
+    let hard: Vec<_> =
+        (0..5000).map(|at| Item::new(at, at + 1 + at * at % 61, 1 + (at * 7919 % 1009) as u64)).collect();
     let calls = Arc::new(AtomicU32::new(0));
     let counted = Arc::clone(&calls);
     let watch = Watch::new(move |_| counted.fetch_add(1, Ordering::Relaxed) < 1);
@@ -103,18 +98,10 @@ fn a_watch_stops_the_search() {
 
 #[test]
 fn a_placement_order_lists_only_what_a_buffer_rests_on() {
-    let placement_order =
-        PlacementOrder::from_ranking(&[(0, 4), (0, 2), (2, 3), (0, 4), (1, 1)], vec![0, 1, 2, 3, 4]).unwrap();
+    let placement_order = PlacementOrder::from_ranking(&[(0, 4), (0, 2), (2, 3), (0, 4), (1, 1)], vec![0, 1, 2, 3, 4]);
     assert_eq!(placement_order.below, [vec![], vec![0], vec![0], vec![2, 1], vec![]]);
-    assert_eq!(placement_order.offsets(&[1, 2, 5, 1, 9]).unwrap(), [0, 1, 1, 6, 0]);
-    assert_eq!(placement_order.offsets(&[u64::MAX, 1, 0, 0, 0]).unwrap_err().kind(), ErrorKind::Overflow);
-}
-
-#[test]
-fn a_ranking_names_each_buffer_once() {
-    for ranking in [vec![0], vec![0, 0], vec![0, 2]] {
-        assert_eq!(PlacementOrder::from_ranking(&[(0, 1), (0, 1)], ranking).unwrap_err().kind(), ErrorKind::Plan);
-    }
+    assert_eq!(placement_order.offsets(&[1, 2, 5, 1, 9], |_| 1).unwrap(), [0, 1, 1, 6, 0]);
+    assert_eq!(placement_order.height(&[u64::MAX, 1, 0, 0, 0]).unwrap_err().kind(), ErrorKind::Overflow);
 }
 
 #[test]
@@ -127,13 +114,16 @@ fn placement_orders_stay_near_max_live_where_sizes_cross_over() {
         (0..3).flat_map(|at| layer.clone().map(move |b| (b.0 + 12 * at, b.1 + 12 * at, b.2, b.3))).collect();
     let lifetimes: Vec<_> = buffers.iter().map(|buffer| (buffer.0, buffer.1)).collect();
     let sizes = |length: u64| buffers.iter().map(|buffer| (buffer.2 + buffer.3 * length) * length).collect::<Vec<_>>();
-    let found = placement_orders(&lifetimes, &[1, 8, 64, 512, 4096].map(sizes), &Options::default()).unwrap();
+    let found =
+        placement_orders(&lifetimes, &[1, 8, 64, 512, 4096].map(sizes), &Options::in_plan(1.0, &Watch::default()))
+            .unwrap();
     for length in (1..4096).step_by(13) {
         let sizes = sizes(length);
-        let items: Vec<_> =
-            lifetimes.iter().zip(&sizes).map(|(l, &size)| Item::new(l.0.into(), l.1.into(), size)).collect();
-        let height =
-            found.iter().map(|placement_order| checked_height(&items, &placement_order.offsets(&sizes).unwrap())).min();
+        let items = super::items(&lifetimes, &sizes);
+        let height = found
+            .iter()
+            .map(|placement_order| checked_height(&items, &placement_order.offsets(&sizes, |_| 1).unwrap()))
+            .min();
         let max_live = Problem::new(&items, 1).unwrap().max_live();
         assert!(height.unwrap() * 100 <= max_live * 103, "{height:?} against {max_live} at {length}");
     }

@@ -6,7 +6,7 @@ use super::restarts::Restarts;
 use super::search::Outcome;
 use super::shadows::{Shadows, WHOLE};
 use super::{Options, PlacementOrder, items, pack};
-use crate::error::{Result, ensure};
+use crate::error::Result;
 
 const MOST_ORDERS: usize = 4;
 /// Limits on the points between the samples: how many, and how many sizes are tried for them in all.
@@ -23,23 +23,13 @@ const WORK_PER_GROUP: f64 = 8e6;
 const WORK_PER_TOLERANCE: f64 = 1.5e8;
 
 /// At least one placement order and at most four, of which the lowest is to be chosen at each size. Lifetimes are half-open,
-/// and `samples` holds every buffer's aligned size at each sampled point. Capacity and alignment are not used.
+/// and `samples` holds every buffer's aligned size at each of one or more points. The options are [`Options::in_plan`].
 pub(crate) fn placement_orders(
     lifetimes: &[(u32, u32)],
     samples: &[Vec<u64>],
     options: &Options,
 ) -> Result<Vec<PlacementOrder>> {
-    options.check()?;
-    let count = lifetimes.len();
-    ensure!(
-        samples.iter().all(|sizes| sizes.len() == count),
-        Usage,
-        "a sample lacks a size for each of {count} buffers"
-    );
     let mut points = samples.iter().map(|sizes| Point::new(lifetimes, sizes.clone())).collect::<Result<Vec<_>>>()?;
-    if points.is_empty() {
-        points.push(Point::new(lifetimes, vec![1; count])?);
-    }
     add_points_between(lifetimes, &mut points)?;
 
     let mut tuner = Tuner {
@@ -135,15 +125,11 @@ struct Tuner<'a> {
 
 impl Tuner<'_> {
     /// The placement order that has the buffers in the order of these offsets.
-    fn assess(&self, offsets: &[u64]) -> Result<Found> {
-        let placement_order = PlacementOrder::from_offsets(self.lifetimes, offsets)?;
-        let height = |point: &Point| {
-            let offsets = placement_order.offsets(&point.sizes).ok()?;
-            let ends = offsets.iter().zip(&point.sizes).map(|(offset, size)| offset + size);
-            Some(share(ends.max().unwrap_or(0), point.max_live))
-        };
-        let heights = self.points.iter().map(|point| height(point).unwrap_or(i32::MAX)).collect();
-        Ok(Found { placement_order, heights })
+    fn assess(&self, offsets: &[u64]) -> Found {
+        let placement_order = PlacementOrder::from_offsets(self.lifetimes, offsets);
+        let height =
+            |point: &Point| placement_order.height(&point.sizes).map_or(i32::MAX, |bytes| share(bytes, point.max_live));
+        Found { heights: self.points.iter().map(height).collect(), placement_order }
     }
 
     /// Of these points, the one where the placement orders from number `first` on do worst, if that is above `limit`.
@@ -156,10 +142,8 @@ impl Tuner<'_> {
 
     /// Packs for one point alone, which always gives a placement order.
     fn pack_at(&mut self, point: usize) -> Result<()> {
-        let Options { effort, ref watch, .. } = *self.options;
-        let options = Options { effort, watch: watch.clone(), in_plan: true, ..Options::default() };
-        let packing = pack(&items(self.lifetimes, &self.points[point].sizes), &options)?;
-        self.found.push(self.assess(&packing.offsets)?);
+        let packing = pack(&items(self.lifetimes, &self.points[point].sizes), self.options)?;
+        self.found.push(self.assess(&packing.offsets));
         Ok(())
     }
 
@@ -192,7 +176,7 @@ impl Tuner<'_> {
         let stop = self.work.saturating_add((WORK_PER_GROUP * self.options.effort) as u64).min(self.budget);
         let mut heeded = vec![group[0]];
         while let Some(offsets) = self.search(&heeded, limit, stop.saturating_sub(self.work))? {
-            let found = self.assess(&offsets)?;
+            let found = self.assess(&offsets);
             self.work += (self.points.len() * offsets.len()) as u64;
             // Shares are rounded down, so a point that was heeded may still be a hair above the limit.
             let failed = group.iter().filter(|&point| found.heights[*point] > limit && !heeded.contains(point));

@@ -53,8 +53,7 @@ pub(super) fn search_for(job: Job, memory: &Memory) -> Result<Search> {
     let policy = match &options.order {
         Policy::Priority(_) if memory.block != BlockId::ROOT => Policy::File,
         Policy::Priority(by_position) => {
-            let given = by_position.len();
-            ensure!(given == nodes, Usage, "there are {given} priorities for {nodes} nodes");
+            order::check_priorities(by_position, nodes)?;
             Policy::Priority(graph.root().sorted.iter().map(|&node| by_position[graph[node].position()]).collect())
         }
         policy => policy.clone(),
@@ -67,12 +66,20 @@ pub(super) fn search_for(job: Job, memory: &Memory) -> Result<Search> {
 
 pub(super) fn pack_options(job: Job, memory: &Memory) -> pack::Options {
     let share = if memory.block == BlockId::ROOT { 1.0 } else { 1.0 / job.graph().blocks.len() as f64 };
-    pack::Options {
-        effort: job.options.effort * share,
-        watch: job.options.watch.clone(),
-        in_plan: true,
-        ..Default::default()
-    }
+    pack::Options::in_plan(job.options.effort * share, &job.options.watch)
+}
+
+/// An order that is given by the nodes' positions in the file, as ranks. It need not be a valid one.
+pub(super) fn ranks_of(job: Job, block: BlockId, positions: &[u32]) -> Result<Vec<Rank>> {
+    let graph = job.graph();
+    let sorted = &graph[block].sorted;
+    let mut unused = vec![None; sorted.len()];
+    (0..).map(Rank).zip(sorted).for_each(|(rank, &node)| unused[graph[node].position()] = Some(rank));
+    let ranks: Option<Vec<Rank>> =
+        positions.iter().map(|&position| unused.get_mut(position as usize)?.take()).collect();
+    ranks
+        .filter(|ranks| ranks.len() == sorted.len())
+        .ok_or_else(|| err!(Plan, "the order must hold each of the {} nodes once", sorted.len()))
 }
 
 fn solve(job: Job, memory: &Memory) -> Result<BlockPlan> {
@@ -98,12 +105,7 @@ pub(crate) fn from_offsets(job: Job, sizes: BoundSizes, order: &[u32], offsets: 
     let memory = Memory::new(job, BlockId::ROOT)?;
     let (subgraphs, measured) = measure(job, &memory)?;
     let mut problem = memory.problem(job, &measured)?;
-    let mut rank_of: FxHashMap<u32, Rank> =
-        (0..).map(Rank).zip(&graph.root().sorted).map(|(rank, &node)| (graph[node].position, rank)).collect();
-    let ranks: Option<Vec<Rank>> = order.iter().map(|position| rank_of.remove(position)).collect();
-    let ranks = ranks
-        .filter(|_| rank_of.is_empty())
-        .ok_or_else(|| err!(Plan, "the order must hold each of the {} nodes once", problem.nodes))?;
+    let ranks = ranks_of(job, BlockId::ROOT, order)?;
 
     let given: FxHashMap<&str, u64> = offsets.iter().map(|(name, offset)| (&**name, *offset)).collect();
     let offset = |buffer: &Buffer| {

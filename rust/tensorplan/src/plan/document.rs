@@ -364,7 +364,7 @@ impl BoundSizes {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Document {
+pub(super) struct Document {
     #[serde(default = "first_version")]
     pub(super) format_version: u32,
     #[serde(flatten)]
@@ -388,13 +388,14 @@ fn first_version() -> u32 {
 }
 
 /// Reads saved JSON, after refusing a version later than `newest`, whose other keys may mean something else.
-pub(crate) fn check_version<T: serde::de::DeserializeOwned>(text: &str, what: &str, newest: u32) -> Result<T> {
+pub(super) fn read_versioned<T: serde::de::DeserializeOwned>(text: &str, what: &str, newest: u32) -> Result<T> {
     #[derive(Deserialize)]
     struct Versioned {
         #[serde(default = "first_version")]
         format_version: u32,
     }
-    let (text, invalid) = (text.trim_start_matches('\u{feff}'), |error| err!(Format, "this is not a {what}: {error}"));
+    let text = text.trim_start_matches('\u{feff}');
+    let invalid = |error| err!(Format, "this is not a {what}: {error}");
     let version = serde_json::from_str::<Versioned>(text).map_err(invalid)?.format_version;
     ensure!(
         (1..=newest).contains(&version),
@@ -438,7 +439,7 @@ pub struct Plan {
 
 impl Plan {
     /// A plan whose details are written out when they are first asked for.
-    pub(crate) fn deferred(
+    pub(super) fn deferred(
         arena_bytes: u64,
         offsets: Arc<[u64]>,
         write: impl FnOnce() -> Document + Send + 'static,
@@ -502,7 +503,7 @@ impl Plan {
     /// # Errors
     /// If the text is not a plan, or is of a later format version.
     pub fn from_json(text: &str) -> Result<Self> {
-        let mut document: Document = check_version(text, "plan", FORMAT_VERSION)?;
+        let mut document: Document = read_versioned(text, "plan", FORMAT_VERSION)?;
         document.root.link();
         Ok(Self::new(document))
     }

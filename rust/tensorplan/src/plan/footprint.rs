@@ -44,7 +44,8 @@ pub struct Footprint {
     /// The sum of all the above.
     pub total: u64,
     /// Not in the total: weights without data that nothing reads and that look like another which is read. A meta export
-    /// does not record ties, and these are taken for second names, unless the option `count_presumed_tied` is set.
+    /// does not record ties, and these are taken for second names, unless
+    /// [`count_presumed_tied`](super::PlanOptions::count_presumed_tied) is set.
     pub presumed_tied: u64,
     /// The storages that make up `state`.
     pub states: Vec<State>,
@@ -52,12 +53,12 @@ pub struct Footprint {
 
 /// The footprint outside the arena, as expressions.
 #[derive(Default)]
-pub(crate) struct Resident {
-    pub weights: Vec<Expr>,
-    pub precomputed: Vec<Expr>,
-    pub states: Vec<(Vec<String>, Expr)>,
-    pub inputs: Vec<Expr>,
-    pub outputs: Vec<Expr>,
+pub(super) struct Resident {
+    weights: Vec<Expr>,
+    precomputed: Vec<Expr>,
+    states: Vec<(Vec<String>, Expr)>,
+    inputs: Vec<Expr>,
+    outputs: Vec<Expr>,
     presumed_tied: Vec<Expr>,
     presumed_names: Vec<String>,
 }
@@ -84,7 +85,9 @@ fn stored_bytes(tensor: &Tensor) -> Expr {
 
 impl Resident {
     pub(super) fn new(job: Job, memory: &Memory) -> Self {
-        let (graph, analysis, mut this) = (job.graph(), job.analysis, Self::default());
+        let graph = job.graph();
+        let analysis = job.analysis;
+        let mut this = Self::default();
         let declared = mutations(graph, job.signature).into_iter().map(|pair| pair.0);
         let written: FxHashSet<ValueId> = memory.written.iter().copied().chain(declared).collect();
         let mut read = vec![false; graph.values.len()];
@@ -170,18 +173,18 @@ impl Resident {
     }
 
     /// Names the weights that the total leaves out on a presumption.
-    pub(crate) fn warning(&self) -> Option<String> {
+    pub(super) fn warning(&self) -> Option<String> {
         let names = listing(&self.presumed_names);
         (!self.presumed_names.is_empty()).then(|| {
             format!(
                 "the total leaves out weights that have no data, are never read and look like others that are, so they are \
-                 presumed tied: {names}; the option count_presumed_tied counts them"
+                 presumed tied: {names}"
             )
         })
     }
 
     /// A storage of unknown size counts as nothing.
-    pub(crate) fn footprint(&self, arena: u64, at: AtSizes) -> Footprint {
+    pub(super) fn footprint(&self, arena: u64, at: AtSizes) -> Footprint {
         let mut bytes = |size: &Expr| at(size).as_int().and_then(|size| u64::try_from(size).ok()).unwrap_or(0);
         let states: Vec<_> =
             self.states.iter().map(|(names, size)| State { names: names.clone(), bytes: bytes(size) }).collect();

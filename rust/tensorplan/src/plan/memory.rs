@@ -79,6 +79,11 @@ pub(super) fn bytes_needed(analysis: &Analysis, fact: &Fact, may_alias: bool) ->
     }
 }
 
+/// An overflow is an error, and no reason to leave a tensor to the runtime.
+fn is_unbounded(bytes: &Expr) -> bool {
+    !bytes.is_known() && bytes.fault().is_none()
+}
+
 /// `resize_`, an `out=` call or a subgraph can give a view that reaches past its root.
 fn may_grow(analysis: &Analysis, view: ValueId) -> bool {
     let effects = analysis.graph[view].producer.map(|node| &analysis.effects[node]);
@@ -121,13 +126,15 @@ impl Memory {
             written: storages.written_inputs(),
             undecided: storages.undecided,
         };
-        let mutated: Vec<ValueId> = mutations(job.graph(), job.signature).into_iter().map(|pair| pair.0).collect();
+        let holds_inputs = job.options.inputs_in_arena && block == BlockId::ROOT;
+        let mutated = if holds_inputs { mutations(job.graph(), job.signature) } else { Vec::new() };
         for input in storages.block.input_values().chain(storages.block.constants.iter().copied()) {
-            let is_state = || storages.last_write(input).is_some() || mutated.contains(&input);
-            let is_held = job.options.inputs_in_arena
-                && block == BlockId::ROOT
+            let fact = &job.analysis.facts[input];
+            let is_state = || storages.last_write(input).is_some() || mutated.iter().any(|pair| pair.0 == input);
+            let is_held = holds_inputs
                 && job.graph()[input].weight.is_none()
-                && job.analysis.facts[input].is_tensor()
+                && fact.is_tensor()
+                && !is_unbounded(&bytes_needed(job.analysis, fact, false))
                 && !is_state();
             let place = if is_held || job.analysis.carried.contains(&input) { Place::Arena } else { Place::Input };
             memory.settle(&storages, input, (place, input), None)?;
@@ -298,6 +305,11 @@ impl Memory {
             }
         }
         self.outside = sizes.into_values().collect();
+    }
+
+    /// The scheduler's view with every size 0, which is enough for lifetimes.
+    pub(super) fn unsized_problem(&self, job: Job) -> Result<Problem> {
+        self.problem(job, &vec![[0; 2]; self.buffers.len()])
     }
 
     /// The scheduler's view, given each buffer's bytes and the least that it could be.

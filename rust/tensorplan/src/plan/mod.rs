@@ -20,18 +20,15 @@ mod workspace;
 mod write;
 
 pub(crate) use build::{from_offsets, plan};
-pub(crate) use document::check_version;
 pub use document::{BlockPlan, BoundSizes, Buffer, Place, Placement, Plan, SubgraphPlan};
 pub use dynamic::DynamicPlan;
 pub(crate) use dynamic::Saved as SavedDynamicPlan;
 pub(crate) use fit::fit;
 pub use fit::{Counted, Fit};
-pub(crate) use footprint::Resident;
 pub use footprint::{Footprint, State};
 pub use growth::Growth;
 pub use options::{PlanOptions, WeightNodes};
 pub use peak::Peak;
-pub(crate) use ranged::{Choices, Ranged};
 pub(crate) use verify::{planned_copies, verify};
 
 use crate::ir::{BlockId, Graph, InputRole, OutputRole, Signature, ValueId};
@@ -52,7 +49,7 @@ impl<'a> Job<'a> {
 }
 
 /// Each mutation that the signature declares: the input that changes, and the output that is its new value.
-pub(crate) fn mutations(graph: &Graph, signature: &Signature) -> Vec<(ValueId, ValueId)> {
+fn mutations(graph: &Graph, signature: &Signature) -> Vec<(ValueId, ValueId)> {
     let root = graph.root();
     let weights = std::cell::LazyCell::new(|| {
         let pairs = signature.inputs().iter().zip(&root.inputs).filter_map(|(spec, input)| match &spec.role {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Result, bail, ensure};
 use crate::ir::{Dialect, Graph, NodeId, OpName};
 use crate::order::Policy;
-use crate::watch::Watch;
+use crate::watch::{Watch, check_effort};
 
 /// What the runtime does with nodes that depend on weights alone.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,7 +57,7 @@ pub struct PlanOptions {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub scratch_formulas: BTreeMap<String, String>,
     /// The caller's inputs get buffers, which the caller fills before each run and which are reused after their last
-    /// reader. An input that the graph writes is state, and stays outside.
+    /// reader. An input that the graph writes is state, and stays outside, as does one of strings.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub inputs_in_arena: bool,
     /// A declared mutation is written straight into its state, where no later node reads the old value.
@@ -101,13 +101,13 @@ impl PlanOptions {
 
     /// Checks the options of a saved plan, which may list names that are no operator.
     pub(crate) fn check_saved(&self, graph: &Graph) -> Result<()> {
-        let Self { alignment, effort, .. } = *self;
+        let alignment = self.alignment;
         ensure!(
             alignment.is_power_of_two() && alignment <= 1 << 30,
             Usage,
             "alignment must be a power of two up to 2^30, not {alignment}"
         );
-        ensure!(effort.is_finite() && effort >= 0.0, Usage, "effort must be a finite number from 0 up, not {effort}");
+        check_effort(self.effort)?;
         let changes_set = !self.in_place_add.is_empty() || !self.in_place_remove.is_empty();
         ensure!(
             self.in_place || !changes_set,

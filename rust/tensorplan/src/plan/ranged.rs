@@ -9,8 +9,9 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-use super::build::{pack_options, search_for};
+use super::build::{pack_options, ranks_of, search_for};
 use super::memory::{Buffer, Memory};
+use super::workspace::workspace;
 use super::write::{AtSizes, Solved, block_plan, document};
 use super::{BlockPlan, BoundSizes, Job, Plan, PlanOptions};
 use crate::error::{ErrorKind, Result, bail, ensure, err};
@@ -26,10 +27,12 @@ use crate::sym::{Expr, Func, Register, Registers, Tape, TapeBuilder};
 const HUGE: i64 = 1 << 56;
 /// How many subgraphs in a row may have been left out since the choices were made.
 const MOST_SKIPPED: usize = 64;
+/// Each ranking is compiled, so only so many are read from a saved plan.
+const MOST_RANKINGS: usize = 16;
 
 /// Where the order and the rankings come from.
 #[derive(Clone, Copy)]
-pub(crate) enum Source<'a> {
+pub(super) enum Source<'a> {
     /// A search at these sample sizes.
     Search(&'a [SymbolValues]),
     Saved(&'a Choices),
@@ -37,7 +40,7 @@ pub(crate) enum Source<'a> {
 
 /// What the searches chose for one block. It names nodes and buffers as the file does, and all else follows from it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Choices {
+pub(super) struct Choices {
     order: Vec<u32>,
     /// Buffers from bottom to top: by their first tensor's name, or for scratch by `#` and the node's position.
     rankings: Vec<Vec<String>>,
@@ -58,7 +61,7 @@ struct Compiled {
     subgraphs: Vec<Compiled>,
 }
 
-pub(crate) struct Ranged {
+pub(super) struct Ranged {
     analysis: Analysis,
     signature: Arc<Signature>,
     options: PlanOptions,
@@ -106,7 +109,8 @@ fn choose_order(job: Job, memory: &Memory, samples: &[Vec<u64>]) -> Result<Vec<R
 
 /// Searches one block. Gives its choices, and its height at each sample.
 fn search(job: Job, memory: &Memory, points: &[SymbolValues]) -> Result<(Choices, Vec<u64>)> {
-    let (graph, mut choices) = (job.graph(), Choices::default());
+    let graph = job.graph();
+    let mut choices = Choices::default();
     let mut samples = vec![Vec::with_capacity(memory.buffers.len()); points.len()];
     let mut known: FxHashMap<&Expr, Vec<u64>> = FxHashMap::default();
     for buffer in &memory.buffers {
@@ -128,16 +132,12 @@ fn search(job: Job, memory: &Memory, points: &[SymbolValues]) -> Result<(Choices
             .for_each(|(sizes, (own, inner))| sizes.push(own.saturating_add(inner)));
     }
     let order = choose_order(job, memory, &samples)?;
-    let timeline = Timeline::new(&memory.problem(job, &vec![[0; 2]; memory.buffers.len()])?, order);
+    let timeline = Timeline::new(&memory.unsized_problem(job)?, order);
     let samples: Vec<Vec<u64>> =
         samples.iter().map(|sizes| timeline.heads.iter().map(|&head| sizes[head.index()]).collect()).collect();
     let mut found = placement_orders(&timeline.chains, &samples, &pack_options(job, memory))?;
     found.truncate(if memory.block == BlockId::ROOT { usize::MAX } else { 1 });
-    let height = |sizes: &Vec<u64>| {
-        let offsets = found.first().map_or(Ok(Vec::new()), |placed| placed.offsets(sizes))?;
-        Ok(offsets.iter().zip(sizes).map(|(offset, size)| offset.saturating_add(*size)).max().unwrap_or(0))
-    };
-    let heights = samples.iter().map(height).collect::<Result<_>>()?;
+    let heights = samples.iter().map(|sizes| found[0].height(sizes)).collect::<Result<_>>()?;
     let name = |&chain: &u32| buffer_name(job, &memory.buffers[timeline.heads[chain as usize].index()]);
     choices.rankings = found.iter().map(|placed| placed.ranking.iter().map(name).collect()).collect();
     choices.order =
@@ -148,20 +148,10 @@ fn search(job: Job, memory: &Memory, points: &[SymbolValues]) -> Result<(Choices
 /// The saved order as ranks. Should a later release know of an ordering edge that it breaks, it is mended as little as
 /// the edges allow.
 fn restore_order(job: Job, memory: &Memory, positions: &[u32]) -> Result<Vec<Rank>> {
-    let (graph, block) = (job.graph(), &job.graph()[memory.block]);
-    let mut steps = vec![None; block.nodes.len()];
-    (0_u32..)
-        .zip(positions)
-        .for_each(|(step, &position)| steps.get_mut(position as usize).into_iter().for_each(|slot| *slot = Some(step)));
-    let steps: Option<Vec<u32>> = block.sorted.iter().map(|&node| steps[graph[node].position()]).collect();
-    let steps = steps
-        .filter(|steps| steps.len() == positions.len())
-        .ok_or_else(|| err!(Plan, "the order must hold each node once"))?;
-    let edges: Vec<_> = memory.edges.iter().map(|&(from, to)| (steps[from.index()], steps[to.index()])).collect();
-    let sorted = order::sort_edges(steps.len(), &edges).map_err(|_| err!(Plan, "the nodes cannot be ordered"))?;
-    let mut rank_at = vec![Rank(0); steps.len()];
-    (0..).map(Rank).zip(&steps).for_each(|(rank, &step)| rank_at[step as usize] = rank);
-    Ok(sorted.into_iter().map(|step| rank_at[step as usize]).collect())
+    let saved = ranks_of(job, memory.block, positions)?;
+    let steps = order::steps_of(&saved);
+    let edges: Vec<_> = memory.edges.iter().map(|&(from, to)| (steps[from].0, steps[to].0)).collect();
+    Ok(order::sort_edges(saved.len(), &edges)?.into_iter().map(|step| saved[step as usize]).collect())
 }
 
 /// The next of `unused` that was made for this subgraph. Which branches run depends on the sizes, so there may be none.
@@ -201,17 +191,21 @@ fn is_modest(analysis: &Analysis, fact: &Fact) -> Expr {
 }
 
 /// Adds what a plan relies on beyond the shapes.
-fn add_conditions(analysis: &mut Analysis) {
+fn add_conditions(analysis: &mut Analysis, signature: &Signature, options: &PlanOptions) {
     let mut seen = FxHashSet::default();
     let distinct = analysis.facts.iter().filter(|(_, fact)| seen.insert((&fact.shape, &fact.strides, &fact.offset)));
     let modest: Vec<Expr> = distinct.map(|(_, fact)| is_modest(analysis, fact)).collect();
-    for condition in modest.into_iter().chain([Expr::bool(analysis.has_exact_bounds())]) {
+    let job = Job { analysis, signature, options };
+    let workspaces = job.graph().nodes.keys().filter_map(|node| workspace(job, node).ok());
+    let are_bytes: Vec<Expr> = workspaces.filter(|bytes| bytes.range().min < 0).map(|bytes| bytes.ge(0)).collect();
+    for condition in modest.into_iter().chain(are_bytes).chain([Expr::bool(analysis.has_exact_bounds())]) {
         analysis.conditions.add(condition, Stake::Detail, None);
     }
 }
 
 fn compile(job: Job, memory: &Memory, choices: &Choices, tape: &mut TapeBuilder) -> Result<Compiled> {
-    let (mut subgraphs, mut bytes) = (Vec::<Compiled>::new(), Vec::new());
+    let mut subgraphs = Vec::<Compiled>::new();
+    let mut bytes = Vec::new();
     let mut unused = &choices.subgraphs[..];
     for buffer in &memory.buffers {
         let first = subgraphs.len();
@@ -224,17 +218,18 @@ fn compile(job: Job, memory: &Memory, choices: &Choices, tape: &mut TapeBuilder)
         bytes.push(tape.apply(Func::Add, own, inner));
     }
     let order = restore_order(job, memory, &choices.order)?;
-    let timeline = Timeline::new(&memory.problem(job, &vec![[0; 2]; memory.buffers.len()])?, order);
+    let timeline = Timeline::new(&memory.unsized_problem(job)?, order);
     let names: Vec<String> =
         timeline.heads.iter().map(|&head| buffer_name(job, &memory.buffers[head.index()])).collect();
     let mut layouts = Vec::new();
-    for saved in choices.rankings.iter().take(if memory.block == BlockId::ROOT { 16 } else { 1 }) {
+    for saved in choices.rankings.iter().take(if memory.block == BlockId::ROOT { MOST_RANKINGS } else { 1 }) {
         // A buffer that the ranking does not name goes on top, which is as safe as any other place.
         let level: FxHashMap<&str, usize> = saved.iter().map(String::as_str).zip(0..).collect();
         let mut ranking: Vec<u32> = (0..names.len() as u32).collect();
         ranking.sort_by_cached_key(|&chain| level.get(&*names[chain as usize]).copied().unwrap_or(usize::MAX));
-        let placed = PlacementOrder::from_ranking(&timeline.chains, ranking)?;
-        let (mut starts, mut ends) = (vec![tape.int(0); names.len()], vec![tape.int(0); names.len()]);
+        let placed = PlacementOrder::from_ranking(&timeline.chains, ranking);
+        let mut starts = vec![tape.int(0); names.len()];
+        let mut ends = starts.clone();
         for chain in placed.ranking.iter().map(|&chain| chain as usize) {
             starts[chain] =
                 tape.reduce(Func::Max, placed.below[chain].iter().map(|&lower| ends[lower as usize]).collect(), 0);
@@ -248,13 +243,13 @@ fn compile(job: Job, memory: &Memory, choices: &Choices, tape: &mut TapeBuilder)
 }
 
 impl Ranged {
-    pub(crate) fn new(
+    pub(super) fn new(
         mut analysis: Analysis,
         signature: Arc<Signature>,
         options: &PlanOptions,
         source: Source,
     ) -> Result<Arc<Self>> {
-        add_conditions(&mut analysis);
+        add_conditions(&mut analysis, &signature, options);
         let job = Job { analysis: &analysis, signature: &signature, options };
         let memory = Memory::new(job, BlockId::ROOT)?;
         let undecided = memory.undecided.filter(|&value| !analysis.facts[value].numel().is_data_dependent());
@@ -277,28 +272,28 @@ impl Ranged {
         Ok(Arc::new(Self { analysis, signature, options, memory, compiled, tape: tape.finish(), checks, choices }))
     }
 
-    pub(crate) fn checks(&self) -> &Checks {
+    pub(super) fn checks(&self) -> &Checks {
         &self.checks
     }
 
-    pub(crate) fn unmet(&self, symbols: &SymbolValues) -> Option<&Condition> {
+    pub(super) fn unmet(&self, symbols: &SymbolValues) -> Option<&Condition> {
         self.checks.unmet(&self.run(symbols))
     }
 
-    pub(crate) fn run(&self, symbols: &SymbolValues) -> Registers {
+    pub(super) fn run(&self, symbols: &SymbolValues) -> Registers {
         self.tape.run(|name| symbols.int(name))
     }
 
-    pub(crate) fn analysis(&self) -> &Analysis {
+    pub(super) fn analysis(&self) -> &Analysis {
         &self.analysis
     }
 
-    pub(crate) fn choices(&self) -> &Choices {
+    pub(super) fn choices(&self) -> &Choices {
         &self.choices
     }
 
     /// `sizes` is called only if the plan's details are asked for.
-    pub(crate) fn resolve(
+    pub(super) fn resolve(
         self: &Arc<Self>,
         registers: Registers,
         symbols: SymbolValues,

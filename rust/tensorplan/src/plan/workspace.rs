@@ -38,6 +38,7 @@ fn spelling<'a, T>(table: &'a BTreeMap<String, T>, name: &str) -> Option<&'a Str
 }
 
 /// What is given for the node itself, or else for its operator. A size that depends on data counts at its bound.
+/// Over a range of sizes, a formula may be negative at some of them.
 pub(super) fn workspace(job: Job, node: NodeId) -> Result<Expr> {
     let graph = job.graph();
     let PlanOptions { scratch, scratch_formulas, .. } = job.options;
@@ -74,5 +75,5 @@ fn evaluate(analysis: &Analysis, node: NodeId, formula: &str) -> Result<Expr> {
     bytes.fault().map_or(Ok(()), Err)?;
     ensure!(bytes.is_known(), Shape, "{formula} is not known, or depends on data and has no bound");
     ensure!(bytes.range().max >= 0, Usage, "{formula} is {bytes}, which is no number of bytes");
-    Ok(bytes.max(0))
+    Ok(bytes)
 }

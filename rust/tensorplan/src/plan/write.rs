@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use super::document::{ByName, Document, FORMAT_VERSION, Sizes};
+use super::document::{Document, FORMAT_VERSION, Sizes};
+use super::footprint::Resident;
 use super::memory::Memory;
-use super::unbounded::needs_bounds;
-use super::{BlockPlan, BoundSizes, Buffer, Job, Place, Placement, PlanOptions, Resident, SubgraphPlan};
+use super::unbounded;
+use super::{BlockPlan, BoundSizes, Buffer, Job, Place, Placement, PlanOptions, SubgraphPlan};
 use crate::error::listing;
 use crate::ir::{ValueId, layout};
 use crate::order::{BufferId, Rank};
+use crate::pack;
 use crate::schedule::Timeline;
 use crate::sym::Expr;
 
@@ -86,7 +88,7 @@ pub(super) fn block_plan(job: Job, solved: Solved, at: AtSizes) -> BlockPlan {
     };
     let mut plan = BlockPlan {
         order: timeline.order.iter().copied().map(position).collect(),
-        arena_bytes: offsets.iter().zip(bytes).map(|(offset, bytes)| offset.saturating_add(*bytes)).max().unwrap_or(0),
+        arena_bytes: pack::height(offsets, bytes),
         peak_bytes: 0,
         lower_bound_bytes: lower_bound,
         buffers: buffers.collect(),
@@ -114,23 +116,9 @@ pub(super) fn document(job: Job, memory: &Memory, root: BlockPlan, sizes: BoundS
         let names = listing(declared_only.map(|&value| Arc::clone(&graph[value].name)));
         warnings.push(format!("only the file's annotations give the shapes of {names}"));
     }
-    let unbounded = memory.unbounded();
-    let made_by: ByName<String> = (needs_bounds(job.analysis, &unbounded).into_iter())
-        .map(|(size, node)| (size.into(), graph.describe(node).to_string()))
-        .collect();
-    if !made_by.is_empty() {
-        let is_packed = |value: ValueId| {
-            let fact = &job.analysis.facts[value];
-            !fact.sparse && fact.dtype.is_none_or(|dtype| dtype.bits() > 0)
-        };
-        let why = match unbounded.iter().any(|&value| is_packed(value)) {
-            true => "for want of a bound on",
-            false => "as no shape gives the bytes of strings or sparse tensors:",
-        };
-        let names = listing(made_by.iter().map(|(size, node)| format!("{size} from {node}")));
-        let count = unbounded.len();
-        warnings.push(format!("the plan is incomplete: the arena leaves out {count} of the tensors, {why} {names}"));
-    }
+    let left_out = memory.unbounded();
+    let made_by = unbounded::sizes_to_bound(job.analysis, &left_out);
+    warnings.extend(unbounded::warning(job.analysis, &left_out, &made_by));
     let needs_bounds = made_by.keys().map(ToString::to_string).collect();
     let is_new = job.options.inputs_in_arena || !root.has_all_ranks() || memory.writes_rows(job);
     let format_version = if is_new { FORMAT_VERSION } else { 1 };

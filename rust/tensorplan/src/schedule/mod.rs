@@ -79,7 +79,7 @@ pub struct Schedule {
 pub fn schedule(graph: &Graph, options: &Options) -> Result<Schedule> {
     let lowered = lower::lower(graph)?;
     let Options { effort, ref watch, .. } = *options;
-    let packing = pack::Options { effort, watch: watch.clone(), in_plan: true, ..pack::Options::default() };
+    let packing = pack::Options::in_plan(effort, watch);
     let effort = effort * (MOST_NODES_BUDGETED / graph.nodes.len().max(1) as f64).min(1.0);
     let search = Search { policy: lowered.policy(&options.order)?, effort, packing };
     let solution = solve(&lowered.problem, &lowered.constraints, &search)?;

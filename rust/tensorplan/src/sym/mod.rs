@@ -22,5 +22,6 @@ pub use expr::{Expr, Symbol};
 pub(crate) use expr::{Origin, Term};
 pub(crate) use number::Func;
 pub(crate) use parse::{is_identifier, parse, parse_size};
+pub(crate) use poly::gcd;
 pub(crate) use range::Range;
 pub(crate) use tape::{Register, Registers, Tape, TapeBuilder};

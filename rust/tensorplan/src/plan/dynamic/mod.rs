@@ -9,9 +9,9 @@ use std::sync::{Arc, Mutex};
 use rustc_hash::FxHashMap;
 pub(crate) use saved::Saved;
 
-use super::ranged::Source;
+use super::PlanOptions;
+use super::ranged::{Ranged, Source};
 use crate::error::{ErrorKind, Result, listing};
-use crate::plan::{PlanOptions, Ranged};
 use crate::shapes::computation::Computation;
 use crate::shapes::solve::{Goal, Solution, symbol_in};
 use crate::shapes::{Bindings, Recorded, SymbolValues};

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::{DynamicPlan, Extent};
 use crate::error::{Error, Result, ensure, err, listing};
 use crate::ir::{Arg, Graph};
-use crate::plan::ranged::Source;
-use crate::plan::{Choices, PlanOptions, check_version};
+use crate::plan::PlanOptions;
+use crate::plan::document::read_versioned;
+use crate::plan::ranged::{Choices, Source};
 use crate::shapes::Bindings;
 use crate::shapes::computation::Computation;
 
@@ -28,7 +29,7 @@ pub(crate) struct Saved {
 
 impl Saved {
     pub(crate) fn read(text: &str) -> Result<Self> {
-        check_version(text, "dynamic plan", NEWEST_VERSION)
+        read_versioned(text, "dynamic plan", NEWEST_VERSION)
     }
 }
 

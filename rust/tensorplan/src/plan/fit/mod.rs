@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 
 use outlook::Outlook;
 
-use crate::error::{Error, ErrorKind, Hint, Result, bail, ensure, err, listing, show_bytes};
+use crate::error::{Error, ErrorKind, Hint, Result, bail, err, listing, show_bytes};
 use crate::plan::{Footprint, Job, Plan, PlanOptions};
 use crate::shapes::computation::Computation;
 use crate::shapes::solve::{Goal, Solution};
@@ -110,16 +110,10 @@ impl Search<'_> {
             });
             match outcome {
                 Ok(plan) => {
-                    let names = plan.needs_bounds();
-                    ensure!(
-                        names.is_empty() && plan.unbounded().len() == 0,
-                        Shape => Hint::GiveBounds { names: names.to_vec() },
-                        "no budget is sure to hold {}, whose size depends on data",
-                        some_of(plan.unbounded().chain(names.iter().map(String::as_str).filter(|_| plan.unbounded().len() == 0)))
-                    );
+                    check_complete(&plan)?;
                     let beside = self.counted.beside_arena(plan.footprint());
-                    let (bytes, least) =
-                        (beside.saturating_add(plan.arena_bytes()), beside.saturating_add(plan.lower_bound_bytes()));
+                    let bytes = beside.saturating_add(plan.arena_bytes());
+                    let least = beside.saturating_add(plan.lower_bound_bytes());
                     self.planned.insert(size, (bytes, least, Some(plan).filter(|_| bytes <= self.budget)));
                 }
                 Err(error) if error.kind() == ErrorKind::Overflow => {
@@ -167,13 +161,16 @@ impl Search<'_> {
 
     /// Goes on one size at a time above the best. Gives whether every valid size up to `most` is ruled out.
     fn climb(&mut self, least: i64, most: i64) -> Result<bool> {
-        let (mut next, mut proved, mut steps) = (self.best().map_or(least, |best| best.saturating_add(1)), true, 0);
+        let mut next = self.best().map_or(least, |best| best.saturating_add(1));
+        let mut proved = true;
+        let mut steps = 0;
         loop {
             let before = self.planned.len();
             let Ok(found) = self.first_valid(next..=most)? else { return Ok(false) };
             let Some(size) = found.filter(|&size| size < i64::MAX) else { return Ok(proved) };
             proved = self.best() == Some(size) || (proved && self.planned[&size].1 > self.budget);
-            (next, steps) = (size + 1, steps + self.planned.len() - before);
+            next = size + 1;
+            steps += self.planned.len() - before;
             if steps > 4 * SINGLE_STEPS {
                 return Ok(false);
             }
@@ -181,12 +178,19 @@ impl Search<'_> {
     }
 }
 
-/// The first of some names, and how many others there are.
-fn some_of<'a>(mut names: impl Iterator<Item = &'a str>) -> String {
-    match (names.next().unwrap_or_default(), names.count()) {
-        (first, 0) => first.into(),
-        (first, others) => format!("{first} and {others} more"),
+/// What the arena leaves out, at the top level or in a subgraph, could pass any budget.
+fn check_complete(plan: &Plan) -> Result<()> {
+    let names = plan.needs_bounds();
+    let mut left_out: Vec<&str> = plan.unbounded().collect();
+    if left_out.is_empty() {
+        left_out.extend(names.iter().map(String::as_str));
     }
+    let shown = match left_out[..] {
+        [] => return Ok(()),
+        [only] => only.into(),
+        [first, ..] => format!("{first} and {} more", left_out.len() - 1),
+    };
+    bail!(Shape => Hint::GiveBounds { names: names.to_vec() }, "no budget is sure to hold {shown}, whose size depends on data")
 }
 
 /// The one name in the sizes that nothing gives a value.

@@ -7,8 +7,9 @@ use super::Counted;
 use crate::ir::{BlockId, Fact, ValueId};
 use crate::ops::{Alias, Stake};
 use crate::order::{self, BufferId, Problem};
+use crate::plan::footprint::Resident;
 use crate::plan::memory::Memory;
-use crate::plan::{Job, Resident, mutations};
+use crate::plan::{Job, mutations};
 use crate::shapes::program::covers;
 use crate::shapes::solve::Solution;
 use crate::shapes::{Analysis, Condition, SymbolValues, Verdict};
@@ -67,7 +68,8 @@ impl Outlook {
         }
         let memory = Memory::new(job, BlockId::ROOT).ok()?;
         let resident = Resident::new(job, &memory);
-        let (problem, optional) = (hopeful_problem(job, &memory)?, written_back(job));
+        let problem = hopeful_problem(job, &memory)?;
+        let optional = written_back(job);
         let whole = self.symbol.range;
         let is_too_large = |range: Range| {
             let mut known = FxHashMap::<Expr, Expr>::default();
@@ -76,7 +78,8 @@ impl Outlook {
                 size => Expr::int(size.range().min.max(0)),
             };
             let least = &mut |size: &Expr| known.entry(size.clone()).or_insert_with(|| least(size)).clone();
-            let (mut problem, mut total) = (problem.clone(), 0_u64);
+            let mut problem = problem.clone();
+            let mut total = 0_u64;
             for ((_, buffer), planned) in problem.buffers.iter_mut().zip(&memory.buffers) {
                 let is_certain = !planned.values.iter().any(|value| optional.contains(value));
                 buffer.bytes = least(&planned.bytes).as_int().filter(|_| is_certain).unwrap_or(0) as u64;
@@ -121,8 +124,9 @@ fn may_coincide(a: &Fact, b: &Fact) -> bool {
 
 /// The scheduler's view, without sizes, in which a result may overwrite whatever it may at any one size.
 fn hopeful_problem(job: Job, memory: &Memory) -> Option<Problem> {
-    let (graph, analysis) = (job.graph(), job.analysis);
-    let mut problem = memory.problem(job, &vec![[0; 2]; memory.buffers.len()]).ok()?;
+    let graph = job.graph();
+    let analysis = job.analysis;
+    let mut problem = memory.unsized_problem(job).ok()?;
     let buffers = &memory.buffers;
     let held = problem
         .buffers

@@ -35,7 +35,8 @@ use crate::sym::Expr;
 
 /// The results that a plan marks as copies, with their strides. An analysis for the verifier must be told of them.
 pub(crate) fn planned_copies(graph: &Graph, plan: &Plan) -> FxHashMap<ValueId, Dims> {
-    let (mut copies, mut open) = (FxHashMap::default(), vec![(BlockId::ROOT, &**plan)]);
+    let mut copies = FxHashMap::default();
+    let mut open = vec![(BlockId::ROOT, &**plan)];
     while let Some((block, plan)) = open.pop() {
         for (name, placement) in plan.placements().filter(|placed| placed.1.copy) {
             if let (Some(value), Some(strides)) = (graph[block].find(name), placement.strides()) {

@@ -73,8 +73,8 @@ typedef int32_t tp_status;
 // One of the TP_KIND constants.
 typedef int32_t tp_kind;
 
-// Hears of a search: its stage ("order", "pack" or "fit", borrowed for the call), the share of its budget that is spent, the
-// best bytes so far and their bound. It returns 0 to go on, and must neither throw nor jump out.
+// Hears of a search: its stage ("order", "pack", "fit" or "shrink", borrowed for the call), the share of its budget
+// that is spent, the best bytes so far and their bound. It returns 0 to go on, and must neither throw nor jump out.
 typedef int32_t (*tp_progress)(void *context, const char *stage, double spent, uint64_t best, uint64_t bound);
 
 // What counts against a budget beside the arena: 0, or TP_COUNT constants joined with |.
@@ -556,7 +556,8 @@ tp_status tp_placement_strides(const struct tp_placement *placement, const int64
 // The sum of the TP_FLAG constants that hold for it.
 tp_status tp_placement_flags(const struct tp_placement *placement, uint32_t *flags);
 
-// Plans a model. NULL sizes are the example's, and NULL options are the defaults. Owned: tp_plan_free.
+// Plans a model. NULL sizes are the example's, and NULL options are the defaults, which for a .tflite model are TFLite
+// Micro's rules. Owned: tp_plan_free.
 tp_status tp_plan_new(const struct tp_model *model,
                       const struct tp_sizes *sizes,
                       const struct tp_options *options,

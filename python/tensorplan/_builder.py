@@ -241,7 +241,9 @@ def from_onnx(model_proto: Any, *, limits: Limits | None = None) -> Model:
         return {field.name: value for field, value in message.ListFields() if field.name != left_out}
 
     # No message can pass 2 GB, but messages that follow each other are read as one. So each initializer gets its own.
-    model, graph, data = type(model_proto), model_proto.graph, io.BytesIO()
+    model = type(model_proto)
+    graph = model_proto.graph
+    data = io.BytesIO()
     try:
         data.write(model(**without(model_proto, "graph"), graph=without(graph, "initializer")).SerializeToString())
         for initializer in graph.initializer:

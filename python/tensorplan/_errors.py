@@ -114,5 +114,7 @@ for _class in (Error, RunError, *_BY_KIND.values()):
 def from_core(kind: str, message: str, locations: Sequence[str] = (), hint: str | None = None) -> Error:
     advice: Hint | None = json.loads(hint) if hint else None
     error = _BY_KIND.get(kind, Error)(worded(message, advice, for_python))
-    error.locations, error.hint, error._without_hint = tuple(locations), advice, message
+    error.locations = tuple(locations)
+    error.hint = advice
+    error._without_hint = message
     return error

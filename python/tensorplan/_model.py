@@ -109,7 +109,8 @@ class Model(Edits, CustomOperators):
             import numpy as np
 
             array = np.asarray(value, dtype=object)
-            contents, shape = array.ravel().tolist(), array.shape if shape is None and array.ndim else shape
+            contents = array.ravel().tolist()
+            shape = array.shape if shape is None and array.ndim else shape
         return Model(self._native.assume(name, Fact(dtype, shape, contents=contents)))
 
     def shape_program(self, nodes: range | None = None) -> ShapeProgram:
@@ -177,7 +178,8 @@ class Model(Edits, CustomOperators):
         The order lists nodes by their `positions` in the file. Each buffer needs an offset under the name of one of its
         tensors; scratch, under its node's position.
         """
-        native, named = native_options(self.graph, options), [(str(name), at) for name, at in offsets.items()]
+        native = native_options(self.graph, options)
+        named = [(str(name), at) for name, at in offsets.items()]
         try:
             return Plan(self._native.plan_from((shapes, dims, bounds), native, list(positions), named), self)
         except (OverflowError, TypeError) as error:
@@ -229,7 +231,8 @@ class Model(Edits, CustomOperators):
         if threads is not None or session_options or timeout is not None:
             raise UsageError("threads, session options and a timeout are for real runs, so they need a runtime")
         counted = [part in parts or "all" in parts for part in _PARTS]
-        native, sizes = native_options(self.graph, options), (shapes, dims, bounds)
+        native = native_options(self.graph, options)
+        sizes = (shapes, dims, bounds)
         variable, size, used, proved, plan = self._native.fit(
             parse_bytes(budget), sizes, counted, native, options.get("progress")
         )

@@ -57,7 +57,8 @@ def _module_lines(module: Object) -> _Lines:
 
 
 def _slots(module: Object) -> Iterator[tuple[Attribute, _Lines]]:
-    children, tensors = module.children(), module.tensors(recurse=False)
+    children = module.children()
+    tensors = module.tensors(recurse=False)
     for attribute in module.type:
         kind = "" if attribute.kind == "regular" else f"{attribute.kind} "
         if attribute.name in children:

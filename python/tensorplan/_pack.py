@@ -52,7 +52,9 @@ def pack(
     >>> packing.status, packing.height, packing.offsets.tolist()
     ('optimal', 96, [0, 64, 0])
     """
-    lowers, uppers, sizes = _column("lower", lower), _column("upper", upper), _column("size", size)
+    lowers = _column("lower", lower)
+    uppers = _column("upper", upper)
+    sizes = _column("size", size)
     if not len(lowers) == len(uppers) == len(sizes):
         raise UsageError(f"lower, upper and size differ in length: {len(lowers)}, {len(uppers)} and {len(sizes)}")
     if sizes.min(initial=0) < 0:
@@ -70,7 +72,8 @@ def pack_buffers(
 ) -> Packing:
     """Check the options, and search."""
     try:
-        alignment, effort = operator.index(alignment), float(effort)
+        alignment = operator.index(alignment)
+        effort = float(effort)
     except (TypeError, ValueError, OverflowError) as error:
         raise UsageError(f"alignment must be an integer and effort a number: {error}") from error
     if not 0 < alignment < 2**63:

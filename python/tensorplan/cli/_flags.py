@@ -32,7 +32,8 @@ def shape(text: str) -> list[int | str]:
     # Other names may have an x in them, so only numbers and names in capitals are joined by one.
     if re.fullmatch(r"([0-9]+|[A-Z]+)(\s*[x\u00d7]\s*([0-9]+|[A-Z]+))+", text) and re.search(r"[0-9]", text):
         text = re.sub(r"[x\u00d7]", ",", text)
-    dims, depth = [""], 0
+    dims = [""]
+    depth = 0
     for character in text.strip().removesuffix(","):
         depth += (character == "(") - (character == ")")
         if character == "," and depth == 0:
@@ -74,7 +75,8 @@ def open_model(arguments: argparse.Namespace) -> Model:
     for name, text in getattr(arguments, "assume", ()):
         model = model.assume(name, shape=shape(text))
     # What is said of a model here changes its analysis, and not what a runtime is given.
-    model._is_its_file, model._program = True, arguments.program
+    model._is_its_file = True
+    model._program = arguments.program
     return model
 
 

@@ -44,7 +44,8 @@ def _finite(value: Any) -> Any:
 
 
 def _report(model: Model) -> dict[str, Any]:
-    signature, weights = model.signature, model.weights
+    signature = model.signature
+    weights = model.weights
     report: dict[str, Any] = {"format": model.format, "producer": model.producer, "signature": None}
     if signature is not None:
         report["signature"] = {key: getattr(signature, key) for key in _SIGNATURE_KEYS.split()}
@@ -108,7 +109,8 @@ def _weight_lines(weights: Weights) -> Iterator[str]:
 
 def _output_rows(model: Model, signature: Signature) -> list[tuple[str, str]]:
     """A training graph has an output for each weight, so only the first few of each such role are shown."""
-    rows, seen = [], Counter[str]()
+    rows = []
+    seen = Counter[str]()
     for spec in signature.outputs:
         seen[spec.role] += 1
         if spec.role == "user_output" or seen[spec.role] <= _NAMES_SHOWN:

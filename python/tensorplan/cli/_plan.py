@@ -54,7 +54,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise UsageError(f"{next(filter(outputs.get, outputs))} saves one plan: give one --case")
     check_outputs(outputs)
     budget = None if arguments.budget is None else parse_bytes(arguments.budget)
-    model, sizes = _flags.open_model(arguments), _flags.sizes(arguments)
+    model = _flags.open_model(arguments)
+    sizes = _flags.sizes(arguments)
     with progress_bar() as progress:
         common: dict[str, Any] = {**sizes, **_flags.options(arguments), "progress": progress}
         calls = {name: common | {"dims": sizes["dims"] | dims} for name, dims in (cases or {"": {}}).items()}

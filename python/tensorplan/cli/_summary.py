@@ -15,7 +15,8 @@ _LARGE_COPIES = 0.1
 
 
 def table(rows: Sequence[Sequence[str]], right: Iterable[int] = ()) -> Iterator[str]:
-    widths, right = [max(map(len, column)) for column in zip(*rows, strict=True)], set(right)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    right = set(right)
     for row in rows:
         cells = (
             cell.rjust(width) if at in right else cell.ljust(width)
@@ -56,7 +57,8 @@ def amount(plan: Plan, part: str) -> str:
 
 
 def _optimality(plan: Plan) -> str:
-    arena, bound = plan.arena_bytes, plan.lower_bound_bytes
+    arena = plan.arena_bytes
+    bound = plan.lower_bound_bytes
     if plan.needs_bounds:
         return "incomplete: some tensors have no bound"
     if arena == bound:
@@ -84,7 +86,8 @@ def _buffer_row(model: Model, plan: Plan, buffer: Buffer) -> tuple[str, str, str
     if not buffer.values:
         return format_bytes(buffer.bytes), f"scratch of node {buffer.node}", "", ""
     name = buffer.values[0]
-    placed, producer = plan.values.get(name), model.graph.values[name].producer
+    placed = plan.values.get(name)
+    producer = model.graph.values[name].producer
     marks = ["copy"] * buffer.copied + ["output"] * buffer.output
     origin = ", ".join(filter(None, [producer.module_path if producer else "", *marks]))
     return format_bytes(buffer.bytes), name, placed._describe() if placed else "", origin
@@ -94,7 +97,8 @@ def _peak(model: Model, plan: Plan) -> Iterator[str]:
     peak = model.peak(plan)
     if peak is None:
         return
-    node, live = model.graph.nodes[plan.order[peak.step]], peak.buffers
+    node = model.graph.nodes[plan.order[peak.step]]
+    live = peak.buffers
     least = "at least " if plan.needs_bounds else ""
     yield ""
     yield f"Peak: {least}{format_bytes(peak.bytes)} at step {peak.step} (steps 0 to {len(plan.order) - 1})"

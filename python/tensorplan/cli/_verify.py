@@ -18,7 +18,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    model, plan = _flags.open_model(arguments), Plan.load(arguments.plan)
+    model = _flags.open_model(arguments)
+    plan = Plan.load(arguments.plan)
     try:
         verify(model, plan)
     except PlanError as error:

@@ -40,7 +40,8 @@ def html(model: "Model", plan: "Plan", *, budget: int | str | None = None, befor
     """
     data = describe(model, plan, None if budget is None else parse_bytes(budget), before)
     least = "at least " if plan.needs_bounds else ""
-    style, script = _asset("page.css"), "\n".join(map(_asset, _SCRIPTS))
+    style = _asset("page.css")
+    script = "\n".join(map(_asset, _SCRIPTS))
     page = Template(_asset("page.html")).substitute(
         title=escape(data["title"]),
         summary=f"The arena takes {least}{format_bytes(plan.arena_bytes)} ({plan.arena_bytes} bytes).",

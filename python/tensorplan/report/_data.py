@@ -60,7 +60,8 @@ def _shares(groups: Mapping[str, int], nameless: str) -> list[tuple[str, int]]:
 
 
 def _check_belongs(graph: "Graph", plan: "Plan") -> None:
-    steps, buffers = len(graph.nodes), plan.buffers
+    steps = len(graph.nodes)
+    buffers = plan.buffers
     if sorted(plan.order) != list(range(steps)):
         raise PlanError(f"the plan is not for this model: its order does not list each of the {steps} nodes once")
     for index, buffer in enumerate(buffers):
@@ -89,7 +90,8 @@ def _sizes(sizes: Mapping[str, Any]) -> list[list[str]]:
 
 def _buffers(graph: "Graph", plan: "Plan") -> list[list[Any]]:
     """A row for each: offset, bytes, first and last step, the step that makes it, its donor, name, type and notes."""
-    step_of, rows = {position: step for step, position in enumerate(plan.order)}, []
+    step_of = {position: step for step, position in enumerate(plan.order)}
+    rows = []
     for buffer in plan.buffers:
         notes = ["holds an output"] if buffer.output else []
         if buffer.values:
@@ -99,7 +101,9 @@ def _buffers(graph: "Graph", plan: "Plan") -> list[list[Any]]:
             kind = plan.values[name]._describe() if name in plan.values else graph.values[name].fact.kind
             notes += [f"also holds {listing(views)}"] if views else []
         else:
-            position, name, kind = buffer.node, "scratch", "workspace or a subgraph's memory"
+            position = buffer.node
+            name = "scratch"
+            kind = "workspace or a subgraph's memory"
         # An input is made by no step.
         step = None if position is None else step_of[position]
         texts = [printable(text) for text in (name, kind, "; ".join(notes))]

@@ -103,7 +103,8 @@ class BlockRun:
         return argument
 
     def _run_inner(self, inner: Inner, position: int, /, *inputs: Any) -> list[Any]:
-        layout, scratch = self._layout.subgraphs.get((position, inner.place)), self._layout.scratch_of.get(position)
+        layout = self._layout.subgraphs.get((position, inner.place))
+        scratch = self._layout.scratch_of.get(position)
         if layout is None:
             raise PlanError(f"the plan has none for its subgraph {inner.place}")
         arena = self._arena[:0] if scratch is None else self._bytes(scratch)
@@ -187,7 +188,8 @@ class BlockRun:
     def _check_view(self, name: str, view: torch.Tensor, placed: Placement, storage: str) -> None:
         if view.numel() == 0:
             return
-        base, base_offset = self._read(storage), self._placement(storage).byte_offset
+        base = self._read(storage)
+        base_offset = self._placement(storage).byte_offset
         if isinstance(base, Wrapper):
             return
         if not is_strided(base) or address(view) != address(base):

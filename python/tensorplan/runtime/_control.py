@@ -31,7 +31,8 @@ def _while_loop(condition: Kernel, body: Kernel, carried: Sequence[Any], *rest: 
 
 
 def _scan(body: Kernel, carried: Sequence[Any], stacks: Any, *rest: Any) -> Any:
-    steps, count = [], len(carried)
+    steps = []
+    count = len(carried)
     for rows in zip(*(stack.unbind() for stack in leaves(stacks)), strict=True):
         returned = _kept(body(*carried, *rows, *leaves(rest)))
         carried = returned[:count]

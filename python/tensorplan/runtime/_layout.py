@@ -110,7 +110,8 @@ def room(
     name: str, tensor: torch.Tensor, placed: Placement, storage: torch.UntypedStorage | None, start: int = 0
 ) -> torch.Tensor:
     """Unfilled memory for `tensor` with the planned layout: in `storage` from byte `start` on, or in a new one."""
-    strides, width = _strides(name, tensor, placed.strides), tensor.element_size()
+    strides = _strides(name, tensor, placed.strides)
+    width = tensor.element_size()
     elements = span(tensor.shape, strides)
     start = start + (placed.byte_offset or 0) if elements else 0
     end = start + elements * width

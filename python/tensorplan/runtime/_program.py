@@ -63,7 +63,8 @@ def _argument(given: Any, subgraphs: list[Inner]) -> Any:
 
 
 def _step(node: Node) -> Step:
-    label, (namespace, _, name) = f"node {node.position} ({node.op!r})", node.op.partition(".")
+    label = f"node {node.position} ({node.op!r})"
+    namespace, _, name = node.op.partition(".")
     args: list[Any] = []
     kwargs: dict[str, Any] = {}
     subgraphs: list[Inner] = []
@@ -72,9 +73,11 @@ def _step(node: Node) -> Step:
         if function := size_function(node.op):
             kernel, by_name = function, False
         elif namespace == "higher_order":
-            kernel, by_name = higher_order(name), name.startswith("auto_functionalized")
+            kernel = higher_order(name)
+            by_name = name.startswith("auto_functionalized")
         else:
-            kernel, by_name = torch_operator(node.op), True
+            kernel = torch_operator(node.op)
+            by_name = True
         for given in node.arguments:
             argument = _argument(given.value, subgraphs)
             if given.name and (given.keyword or by_name) and (args or namespace != "higher_order"):

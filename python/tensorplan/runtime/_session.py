@@ -88,8 +88,10 @@ class Session:
         if not isinstance(plan, Plan):
             raise UsageError(f"the first argument of run is a Plan, not {type(plan).__name__}")
         with self._lock, torch.no_grad():
-            program, (layout, ints, loaded) = self._program, self._ready(plan)
-            specs, given = self._signature.inputs, self._inputs(args, kwargs)
+            program = self._program
+            layout, ints, loaded = self._ready(plan)
+            specs = self._signature.inputs
+            given = self._inputs(args, kwargs)
             inputs = [_as_planned(spec, value, layout, ints) for spec, value in zip(specs, given, strict=True)]
             self._check_apart(specs, given)
             self._allocate(layout.arena_bytes)
@@ -141,7 +143,8 @@ class Session:
         if tree.leaves != len(callers):
             raise FormatError(f"the model's input spec has {tree.leaves} leaves for {len(callers)} inputs")
         names = signature.forward_arg_names if signature.in_spec else callers
-        leaves, inputs = iter(_trees.flatten_call(tree, names, args, kwargs)), []
+        leaves = iter(_trees.flatten_call(tree, names, args, kwargs))
+        inputs = []
         for spec in signature.inputs:
             if spec.role in _CALLERS:
                 inputs.append(next(leaves))

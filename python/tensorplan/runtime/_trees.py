@@ -90,7 +90,8 @@ def flatten_call(tree: Tree, names: Sequence[str] | None, args: Sequence[Any], k
     """The leaves of a call. `tree` holds the example's args and kwargs, and `names` names them all in that order."""
     if len(tree.children) != 2 or (keywords := tree.children[1].keys) is None:
         raise FormatError("the model's input spec is not one of args and kwargs")
-    positional, trees = len(tree.children[0].children), tree.children[0].children + tree.children[1].children
+    positional = len(tree.children[0].children)
+    trees = tree.children[0].children + tree.children[1].children
     named = list(names or ())[:positional]
     if len(named) != positional or set(named) & set(keywords):
         named = [f"args[{position}]" for position in range(positional)]
@@ -123,7 +124,8 @@ def unflatten(tree: Tree, leaves: Iterator[Any]) -> Any:
     """A container of a type that is not registered comes as a dict of its fields, or else as a tuple."""
     if tree.kind is None:
         return next(leaves)
-    children, keys = [unflatten(child, leaves) for child in tree.children], tree.keys
+    children = [unflatten(child, leaves) for child in tree.children]
+    keys = tree.keys
     if tree.kind in _SEQUENCES:
         return _SEQUENCES[tree.kind](children)
     try:

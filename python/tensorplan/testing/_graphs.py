@@ -46,7 +46,8 @@ class _Draft:
     def add(self, op: str, shape: _Shape, *args: Any, base: str | None = None) -> str:
         name = f"v{len(self.steps)}"
         self.steps.append(Step(name, f"aten.{op}", args))
-        self.shapes[name], self.bases[name] = shape, self.bases[base] if base else name
+        self.shapes[name] = shape
+        self.bases[name] = self.bases[base] if base else name
         return name
 
     def grow(self, kind: str) -> None:
@@ -108,16 +109,15 @@ def graphs(
     `views` adds views and results that are only sometimes views; `writes` in-place operators and declared mutations;
     `random` random draws. With `dynamic`, inputs may have a symbolic dim `n`, and any `n` from 1 is valid.
     """
-    draft, sizes = _Draft(draw), st.integers(1, 6)
+    draft = _Draft(draw)
+    sizes = st.integers(1, 6)
     dims = st.lists(st.just("n") | sizes if dynamic else sizes, min_size=1, max_size=3).map(tuple)
     inputs = {f"x{index}": shape for index, shape in enumerate(draw(st.lists(dims, min_size=1, max_size=2)))}
     like_input = tuple(dim if isinstance(dim, int) else 2 for dim in inputs["x0"])
     weights = {f"w{index}": like_input for index in range(draw(st.integers(0, 2)))}
     for name, shape in (weights | inputs).items():
-        draft.shapes[name], draft.bases[name] = (
-            tuple(_fixed(dim) if isinstance(dim, int) else _N for dim in shape),
-            name,
-        )
+        draft.shapes[name] = tuple(_fixed(dim) if isinstance(dim, int) else _N for dim in shape)
+        draft.bases[name] = name
 
     kinds = _COMPUTING + _VIEWS * views + _WRITES * writes + ("rand_like",) * random
     for _ in range(draw(st.integers(1, max_nodes))):

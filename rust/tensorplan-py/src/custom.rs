@@ -32,7 +32,8 @@ fn to_object(py: Python<'_>, operand: &CallOperand) -> PyResult<Py<PyAny>> {
 
 fn call_rule(rule: &Bound<'_, PyAny>, call: &Arguments) -> PyResult<Vec<Fact>> {
     let py = rule.py();
-    let (mut args, kwargs) = (Vec::new(), PyDict::new(py));
+    let mut args = Vec::new();
+    let kwargs = PyDict::new(py);
     for (name, operand) in call.given() {
         match name {
             "" => args.push(to_object(py, operand)?),

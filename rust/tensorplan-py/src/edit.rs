@@ -100,7 +100,8 @@ impl PyBuilder {
     }
 
     fn handle(&self, py: Python<'_>, value: ValueId) -> PyResult<Handle> {
-        let (name, fact) = (self.builder.value(value).raise()?.name().into(), self.builder.fact(value).raise()?);
+        let name = self.builder.value(value).raise()?.name().into();
+        let fact = self.builder.fact(value).raise()?;
         Ok(Handle { owner: self.identity.clone(), value, name, fact: Py::new(py, PyFact::from(fact.clone()))? })
     }
 
@@ -168,7 +169,8 @@ impl PyBuilder {
     }
 
     fn weight(&mut self, name: &Bound<'_, PyAny>, source: &Bound<'_, PyAny>, kind: &str) -> PyResult<Handle> {
-        let (name, kind) = (text(name)?, to_kind(kind)?);
+        let name = text(name)?;
+        let kind = to_kind(kind)?;
         let value = if let Ok(fact) = source.cast::<PyFact>() {
             let fact = &fact.get().fact;
             let known = fact.dtype().zip(fact.static_shape()).filter(|_| fact.strides().is_none());
@@ -195,7 +197,8 @@ impl PyBuilder {
     ) -> PyResult<Vec<Handle>> {
         let mut node = NodeSpec::new(op);
         node.outputs = usize::try_from(integer(outputs)?).map_err(|_| usage("outputs cannot be negative"))?;
-        (node.names, node.facts) = (names.iter().map(text).collect::<PyResult<_>>()?, facts(&stated)?);
+        node.names = names.iter().map(text).collect::<PyResult<_>>()?;
+        node.facts = facts(&stated)?;
         for arg in args {
             node = node.arg(self.arg(&arg, 0)?);
         }
@@ -232,13 +235,17 @@ impl PyBuilder {
 
 #[pyfunction]
 fn rename(model: &PyModel, old: &Bound<'_, PyAny>, new: &Bound<'_, PyAny>) -> PyResult<PyModel> {
-    let (py, old, new) = (old.py(), text(old)?, text(new)?);
+    let py = old.py();
+    let old = text(old)?;
+    let new = text(new)?;
     py.detach(|| model.0.rename(&old, &new)).raise().map(PyModel)
 }
 
 #[pyfunction]
 fn replace_all_uses(model: &PyModel, old: &Bound<'_, PyAny>, new: &Bound<'_, PyAny>) -> PyResult<PyModel> {
-    let (py, old, new) = (old.py(), text(old)?, text(new)?);
+    let py = old.py();
+    let old = text(old)?;
+    let new = text(new)?;
     py.detach(|| model.0.replace_all_uses(&old, &new)).raise().map(PyModel)
 }
 

@@ -48,7 +48,10 @@ impl Buffers {
     ) -> PyResult<Packed<'py>> {
         let packing = watched(py, progress, |watch| {
             let mut options = Options::default();
-            (options.capacity, options.alignment, options.effort, options.watch) = (capacity, alignment, effort, watch);
+            options.capacity = capacity;
+            options.alignment = alignment;
+            options.effort = effort;
+            options.watch = watch;
             pack::pack(&self.items, &options)
         })?;
         // The packer refuses heights above `i64::MAX`.

@@ -21,7 +21,8 @@ fn shrink(
 ) -> PyResult<(PyModel, PyPlan, PyPlan, String)> {
     let (budget, extra_work, forced) = aim;
     let mut options = ShrinkOptions::default();
-    (options.budget, options.extra_work) = (budget, extra_work);
+    options.budget = budget;
+    options.extra_work = extra_work;
     options.forced =
         forced.into_iter().map(|(result, axis, pieces, looped)| Forced { result, axis, pieces, looped }).collect();
     let Shrunk { model, plan, before, regions, added_work, unchanged, .. } =

@@ -174,7 +174,8 @@ impl ClassType {
         unit: Option<&CompilationUnit>,
     ) -> PyResult<Self> {
         let mut options = core::ClassOptions::default();
-        (options.is_module, options.doc) = (is_module, doc.into());
+        options.is_module = is_module;
+        options.doc = doc.into();
         options.unresolved_attributes = unresolved_attributes.map_or(Vec::new(), |names| names.0);
         unit_or_new(unit).define_class(name, options).raise().map(Self)
     }

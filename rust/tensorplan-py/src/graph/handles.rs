@@ -149,7 +149,8 @@ impl PyNode {
     /// Its arguments as the file gives them. Those left at their defaults are absent.
     #[getter]
     fn arguments<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        let (class, arguments) = (helper(py, "NodeArgument")?, self.node()?.arguments().iter());
+        let class = helper(py, "NodeArgument")?;
+        let arguments = self.node()?.arguments().iter();
         arguments
             .map(|given| class.call1((&*given.name, arg_object(py, &self.0, &given.arg)?, given.keyword)))
             .collect()

@@ -34,7 +34,8 @@ fn is_array(object: &Bound<'_, PyAny>) -> PyResult<bool> {
 
 /// A copy of a numpy array.
 pub fn to_tensor(array: &Bound<'_, PyAny>) -> PyResult<Tensor> {
-    let (dtype, shape) = (to_dtype(&array.getattr("dtype")?)?, array.getattr("shape")?.extract::<Vec<i64>>()?);
+    let dtype = to_dtype(&array.getattr("dtype")?)?;
+    let shape = array.getattr("shape")?.extract::<Vec<i64>>()?;
     if dtype.bits() < 8 {
         return Err(usage(format!("an array of {dtype} cannot be a constant here")));
     }
@@ -120,7 +121,8 @@ pub fn infer(
     outputs: usize,
 ) -> PyResult<(Vec<PyFact>, String)> {
     let mut call = Call::new(op);
-    (call.opset, call.outputs) = (opset, outputs);
+    call.opset = opset;
+    call.outputs = outputs;
     for arg in args {
         call = call.arg(to_operand(&arg, false, 0)?);
     }

@@ -29,7 +29,8 @@ pub fn to_limits(json: &str) -> PyResult<Limits> {
 
 fn load_options(program: Option<String>, limits: &str) -> PyResult<LoadOptions> {
     let mut options = LoadOptions::default();
-    (options.program, options.limits) = (program, to_limits(limits)?);
+    options.program = program;
+    options.limits = to_limits(limits)?;
     Ok(options)
 }
 
@@ -97,7 +98,8 @@ impl PyModel {
     }
 
     fn written_inputs(&self, py: Python<'_>) -> PyResult<Vec<&str>> {
-        let (written, graph) = (py.detach(|| self.0.written_inputs()).raise()?, self.0.graph().raise()?);
+        let written = py.detach(|| self.0.written_inputs()).raise()?;
+        let graph = self.0.graph().raise()?;
         Ok(written.into_iter().map(|value| graph[value].name()).collect())
     }
 

@@ -18,7 +18,8 @@ fn size(object: &Bound<'_, PyAny>) -> PyResult<Size> {
     if !range.is_truthy()? {
         return Err(usage(format!("{range} is empty")));
     }
-    let (first, last) = (range.start()? as i64, integer(&range.get_item(-1)?)?);
+    let first = range.start()? as i64;
+    let last = integer(&range.get_item(-1)?)?;
     Ok(Size::Range(first.min(last), first.max(last)))
 }
 

@@ -66,3 +66,47 @@ def test_an_incomplete_plan_names_the_size_to_bound_and_its_node():
     assert "Range" in document["made_by"][size]
     assert "incomplete" in document["warnings"][0]
     assert json.loads(model.plan(bounds={size: 8}).to_json())["needs_bounds"] == []
+
+
+def test_an_input_of_strings_stays_outside_the_arena():
+    model = load("(string[3] s, float[3] x) => (float[] y) { c = Cast<to=1>(s)  y = Add(c, x) }")
+    plan = model.plan(inputs_in_arena=True)
+    tp.verify(model, plan)
+    assert (plan.values["s"].place, plan.values["x"].place, plan.unbounded) == ("input", "arena", [])
+
+
+def test_a_priority_that_is_nan_is_named_by_its_position_in_an_unsorted_file():
+    model = load("(float[3] x) => (float[] y) { y = Neg(h)  h = Relu(x) }")
+    with pytest.raises(tp.UsageError, match="node 0 is NaN"):
+        model.plan(order=[float("nan"), 1.0])
+
+
+def with_custom_operator():
+    """Its input is the caller's, so the arena holds only the result, of 64 bytes a row, and the scratch."""
+    model = load("(float[n,16] x) => (float[] y) { y = com.example.Mix<heads=4>(x) }")
+    return model.with_operators(tp.Operator("com.example.Mix", ["x", "heads"], pure=True, rule=lambda x, heads: x))
+
+
+SCORES = {"com.example.Mix": "16 * heads * inputs[0].shape[0]**2"}
+
+
+@pytest.mark.parametrize(("budget", "rows"), [(64 * 110, 10), (64 * 110 - 1, 9)])
+def test_fit_counts_a_custom_operators_scratch(budget, rows):
+    found = with_custom_operator().fit(budget, {"x": ("n", 16)}, scratch=SCORES)
+    assert (found.size, found.bytes, found.proved) == (rows, 64 * rows + 64 * rows**2, True)
+
+
+@pytest.mark.parametrize("rows", [0, 1, 2, 7, 40])
+def test_a_custom_operators_scratch_grows_in_a_saved_dynamic_plan(rows):
+    model = with_custom_operator()
+    saved = model.dynamic_plan({"x": (range(41), 16)}, scratch=SCORES).to_json()
+    plan = tp.DynamicPlan.from_json(saved, model).resolve({"x": (rows, 16)})
+    tp.verify(model, plan)
+    assert (json.loads(saved)["format_version"], plan.arena_bytes) == (2, 64 * rows + 64 * rows**2)
+
+
+def test_a_dynamic_plan_refuses_the_sizes_at_which_scratch_is_negative():
+    dynamic = load(CHAIN).dynamic_plan({"x": (range(1, 41), 16)}, scratch={"Softmax": "64 * (inputs[0].shape[0] - 8)"})
+    assert dynamic.resolve({"x": (9, 16)}).arena_bytes == 2 * 9 * 64 + 64
+    with pytest.raises(tp.UsageError, match="is -64, which is no number of bytes"):
+        dynamic.resolve({"x": (7, 16)})

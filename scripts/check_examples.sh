@@ -35,6 +35,21 @@ fi
 (cd tests/fixtures && "${checked[@]}" "$out/api" "$out")
 "$python" "$crate/tests/nulls.py" "$crate/include/tensorplan.h" "$built/libtensorplan.$([ "$(uname)" = Darwin ] && echo dylib || echo so)"
 
+# The manual's snippets of C, one after another. None of their calls may fail.
+cat >"$out/manual.c" <<END
+#include <stdio.h>
+#include "tensorplan.h"
+int main(void) {
+  tp_model *model;
+  tp_model_open("$PWD/$model", NULL, &model);
+$(awk '/^```/ { inside = $0 == "```c"; next } inside' docs/embedding.md)
+  fputs(tp_last_error(), stderr);
+  return tp_last_error_kind() != TP_OK;
+}
+END
+"${CC:-cc}" -std=c99 "${strict[@]}" "$out/manual.c" "${shared[@]}" -o "$out/manual"
+(cd "$out" && ./manual)
+
 "$built/examples/loader" "$model" >"$out/rust.txt"
 "${checked[@]}" "$out/static" "$model" >"$out/c-static.txt"
 "$out/shared" "$model" >"$out/c-shared.txt"

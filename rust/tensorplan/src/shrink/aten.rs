@@ -1,5 +1,8 @@
-//! The form that lowers PyTorch's peak. A loaded program runs its nodes in order and frees each tensor after its last use,
-//! so pieces are spelled out, and each is copied into its place in the result as soon as it is there.
+//! The forms that lower PyTorch's peak. A loaded program runs its nodes in order and frees each tensor after its last use.
+//! Pieces along a result's first axis can be the trips of a `map`, which stacks them. Any others are spelled out, and each
+//! is copied into its place in the result as soon as it is there.
+
+use indexmap::IndexSet;
 
 use super::body::Body;
 use super::form::{Choice, Form, Habits, Offer};
@@ -8,13 +11,14 @@ use super::region::Region;
 use super::slabs;
 use super::source::Source;
 use super::usage::Usage;
-use super::writer::{Nodes, Piece, Pieces, Writer};
+use super::writer::{Extent, Nodes, Piece, Pieces, Writer, from_zero, is_indices};
 use crate::edit::Revision;
 use crate::error::{Result, bail};
 use crate::ir::{Arg, OpName, ValueId};
 use crate::sym::{Expr, Func};
 
 const PRICES: Prices = Prices { byte: 2.0, reread: 1.0, node: 2e5, node_bytes: 20 << 10, joins_twice: false };
+const MAP_PRICES: Prices = Prices { joins_twice: true, ..PRICES };
 
 pub(super) struct Aten;
 
@@ -35,8 +39,15 @@ impl Form for Aten {
         PRICES.work(body)
     }
 
-    fn offers(&self, _: &Source, _: &Body, region: &Region, usage: &Usage) -> Vec<Offer> {
-        PRICES.unrolled(region, usage)
+    fn offers(&self, source: &Source, body: &Body, region: &Region, usage: &Usage) -> Vec<Offer> {
+        let mut offers = PRICES.unrolled(region, usage);
+        let has_plain_rows = (region.axis, region.grain, region.least) == (0, 1, 0) && !usage.has_wide_slices;
+        let is_row_major = || source.dense_order(body[region.sink].value).is_some_and(|order| order.is_sorted());
+        if body.depth == 0 && has_plain_rows && is_row_major() {
+            let gathering = Usage { slices_copy: true, own: usage.own + usage.sliced as u64, ..*usage };
+            offers.extend(MAP_PRICES.looped(region, &gathering));
+        }
+        offers
     }
 
     fn rewrite(&self, source: &Source, body: &Body, choices: &[Choice], revision: &mut Revision) -> Result<()> {
@@ -45,10 +56,6 @@ impl Form for Aten {
 }
 
 impl Nodes for Aten {
-    fn slices_copy(&self) -> bool {
-        false
-    }
-
     fn constant(&self, _: &mut Writer, number: i64) -> Result<Arg> {
         Ok(Arg::Int(number))
     }
@@ -87,6 +94,11 @@ impl Nodes for Aten {
         [start, end]: [&Expr; 2],
         is_within: bool,
     ) -> Result<ValueId> {
+        if is_indices(start) {
+            // Unlike `index_select`, this takes its indices from the CPU wherever the tensor is.
+            let indices = std::iter::repeat_n(Arg::None, axis).chain([writer.number(start)?]);
+            return call(writer, "aten.index.Tensor", vec![Arg::Value(tensor), Arg::List(indices.collect())]);
+        }
         let (name, last) =
             if is_within { ("aten.narrow.default", end - start) } else { ("aten.slice.Tensor", end.clone()) };
         let operands = vec![Arg::Value(tensor), Arg::Int(axis as i64), writer.number(start)?, writer.number(&last)?];
@@ -104,6 +116,9 @@ impl Nodes for Aten {
     }
 
     fn join(&self, writer: &mut Writer, pieces: &Pieces, piece: Piece) -> Result<()> {
+        if pieces.offer.is_looped() {
+            return self.mapped(writer, pieces, piece);
+        }
         let Pieces { result, shape, order, axis, grain, .. } = pieces;
         for (index, extent) in pieces.shares().enumerate() {
             let rows = Arg::Value(piece(writer, &extent)?);
@@ -124,4 +139,58 @@ impl Nodes for Aten {
         }
         Ok(())
     }
+}
+
+impl Aten {
+    /// Maps over a table with a row of unit numbers for each trip. The last unit fills up the last row.
+    fn mapped(&self, writer: &mut Writer, pieces: &Pieces, piece: Piece) -> Result<()> {
+        let units = from_zero(&pieces.units);
+        let trips = pieces.trips();
+        let (length, is_even) = pieces.common_length();
+        let count = writer.number(&if is_even { units.clone() } else { &trips * &length })?;
+        let mut numbers = call(writer, "aten.arange.default", vec![count])?;
+        if !is_even {
+            let last = writer.number(&(&units - 1))?;
+            numbers = call(writer, "aten.clamp_max.default", vec![Arg::Value(numbers), last])?;
+        }
+        let table = self.reshape(writer, numbers, &[], &[trips, length.clone()])?;
+        let mut operands = Vec::new();
+        let body = writer.subgraph(|writer| {
+            let row = writer.input(None)?;
+            let start = writer.indices(Arg::Value(row));
+            let rows = piece(writer, &Extent { end: &start + &length, start, length: length.clone() })?;
+            let rows = call(writer, "aten.contiguous.default", vec![Arg::Value(rows)])?;
+            operands = pass_in_captures(writer)?;
+            Ok(vec![rows])
+        })?;
+        let operands = vec![body, Arg::List([Arg::Value(table)].into()), Arg::List(operands.into())];
+        let stacked = call(writer, "higher_order.map_impl", operands)?;
+        let mut joined = call(writer, "aten.flatten.using_ints", vec![Arg::Value(stacked), Arg::Int(0), Arg::Int(1)])?;
+        if !is_even {
+            joined = self.slice(writer, joined, 0, [&Expr::ZERO, &units], true)?;
+        }
+        writer.make_instead(joined, pieces.result);
+        Ok(())
+    }
+}
+
+/// A subgraph of a `.pt2` sees only its inputs. Gives the open one an input for each outer value that it reads, and lists those.
+fn pass_in_captures(writer: &mut Writer) -> Result<Vec<Arg>> {
+    let block = writer.block();
+    let nodes = writer.draft[block].nodes.clone();
+    let mut captures = IndexSet::new();
+    for &node in &nodes {
+        let is_outer = |value: &ValueId| writer.draft[*value].block != block;
+        writer.draft[node].for_each_leaf(&mut |leaf| captures.extend(leaf.as_value().filter(is_outer)));
+    }
+    let mut inputs = Vec::new();
+    for &outer in &captures {
+        let input = writer.input(None)?;
+        writer.draft[input].origin = writer.draft[outer].origin;
+        inputs.push(Arg::Value(input));
+    }
+    for node in nodes {
+        writer.draft[node].rewrite(&|leaf| Some(inputs[captures.get_index_of(&leaf.as_value()?)?].clone()))?;
+    }
+    Ok(captures.into_iter().map(Arg::Value).collect())
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::form::Offer;
 use super::region::{Cut, Region};
 use super::source::Source;
 use crate::ir::{Dims, NodeId, ValueId};
@@ -159,9 +160,8 @@ impl Body {
         ask(&Site { node, operator, version, facts: &source.facts.facts, shapes: &shapes, result })
     }
 
-    /// One piece of a region, `length` units long. Its only output is the sink's piece. `slices_copy` says whether a
-    /// slice takes memory of its own.
-    pub(crate) fn piece(&self, region: &Region, length: i64, slices_copy: bool) -> Self {
+    /// The longest piece of a region. Its only output is the sink's piece.
+    pub(crate) fn piece(&self, region: &Region, &Offer { length, slices_copy, .. }: &Offer) -> Self {
         let name = length_name(self.depth);
         let dropped = &region.units - Expr::symbol(&name);
         let mut piece = Self { depth: self.depth + 1, sizes: self.sizes.clone(), ..Self::default() };

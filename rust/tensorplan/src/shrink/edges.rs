@@ -185,7 +185,7 @@ impl Finder<'_> {
             }
             // Below a piece of many units, one more level is all that pays.
             let most_depth = if length == 1 { self.most_depth - 1 } else { 1 };
-            let piece = body.piece(region, length, search.habits.slices_copy);
+            let piece = body.piece(region, &offer);
             for inner in
                 search.outcomes(&piece, (self.most_work - work) / pieces as f64, most_depth)?.into_iter().skip(1)
             {

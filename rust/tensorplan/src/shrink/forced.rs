@@ -1,6 +1,6 @@
 //! A rewrite that is asked for by name, whatever it costs, so that tests can hold each rule and form to a real runtime.
 
-use super::body::{Body, TensorId};
+use super::body::{Body, Tensor, TensorId};
 use super::form::{Choice, Form};
 use super::region::{Region, Seed};
 use super::source::Source;
@@ -22,7 +22,7 @@ pub struct Forced {
 pub(super) fn choices(source: &Source, form: &dyn Form, body: &Body, levels: &[Forced]) -> Result<Vec<Choice>> {
     let [Forced { result, axis, pieces, looped }, inner @ ..] = levels else { return Ok(Vec::new()) };
     let refused = || err!(NoFit, "{result} cannot be split so along axis {axis}");
-    let is_it = |tensor: &super::body::Tensor| source.graph[tensor.value].name() == result && tensor.producer.is_some();
+    let is_it = |tensor: &Tensor| source.graph[tensor.value].name() == result && tensor.producer.is_some();
     let sink = TensorId(body.tensors.iter().position(is_it).ok_or_else(refused)?);
     let mut seed = Some(Seed { sink, axis: *axis, grain: 1 });
     let mut longest: Option<(Seed, Region)> = None;
@@ -35,12 +35,12 @@ pub(super) fn choices(source: &Source, form: &dyn Form, body: &Body, levels: &[F
     }
     let is_dense = body.depth > 0 || source.dense_order(body[sink].value).is_some();
     let (seed, region) = longest.filter(|_| is_dense).ok_or_else(refused)?;
-    let slices_copy = form.habits().slices_copy;
-    let has_wide_slices = Usage::of(source, body, &region, slices_copy).has_wide_slices;
-    let offers =
-        form.offers(source, body, &region, &Usage { own: u64::from(u32::MAX), has_wide_slices, ..Usage::default() });
-    let offer = offers.into_iter().min_by_key(|offer| ((offer.copies == 1) != *looped, offer.pieces.abs_diff(*pieces)));
+    let Usage { slices_copy, has_wide_slices, .. } = Usage::of(source, body, &region, form.habits().slices_copy);
+    // With nothing live beside the region, even its smallest pieces are worth an offer.
+    let usage = Usage { own: u32::MAX.into(), slices_copy, has_wide_slices, is_forced: true, ..Usage::default() };
+    let offers = form.offers(source, body, &region, &usage);
+    let offer = offers.into_iter().min_by_key(|offer| (offer.is_looped() != *looped, offer.pieces.abs_diff(*pieces)));
     let offer = offer.filter(|_| inner.is_empty() || region.least == 0).ok_or_else(refused)?;
-    let inner = choices(source, form, &body.piece(&region, offer.length, slices_copy), inner)?;
+    let inner = choices(source, form, &body.piece(&region, &offer), inner)?;
     Ok(vec![Choice { seed, first: region.first(), offer, inner: inner.into() }])
 }

@@ -38,6 +38,8 @@ pub(crate) struct Offer {
     pub style: u32,
     /// How often the file spells out a piece's nodes: once, if they are a loop's body.
     pub copies: i64,
+    /// Whether its slices of its inputs take memory of their own.
+    pub slices_copy: bool,
     /// The bytes that are live beside a piece, and the piece's own.
     pub beside: u64,
     pub piece: u64,
@@ -47,6 +49,12 @@ pub(crate) struct Offer {
     pub work: f64,
     /// Memory that the added nodes take for as long as the model is loaded.
     pub lasting: u64,
+}
+
+impl Offer {
+    pub(crate) fn is_looped(&self) -> bool {
+        self.copies == 1
+    }
 }
 
 /// A region that is to run in pieces.

@@ -63,7 +63,7 @@ impl<T> Attempts<'_, T> {
                 let (least, plan) = best.as_ref().map_or((judge.before, self.before), |best| (best.0, &best.1.plan));
                 let tail = show_bytes(least.saturating_sub(plan.arena_bytes()));
                 let [budget, least] = [budget, least].map(show_bytes);
-                let holders = super::report::holders(self.search.source.graph, plan);
+                let holders = report::holders(self.search.source.graph, plan);
                 bail!(
                     NoFit,
                     "no rewrite fits in {budget}: the least arena is {least}, held by {holders} and the runtime's records ({tail})"

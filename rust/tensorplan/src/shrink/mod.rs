@@ -143,11 +143,11 @@ struct Attempts<'a, T> {
 
 impl<T> Attempts<'_, T> {
     fn attempt(&self, outcome: &Outcome) -> Result<Box<Rewritten<T>>> {
-        let Search { source, form, habits, .. } = self.search;
+        let Search { source, form, .. } = self.search;
         let mut revision = Revision::of(self.subject);
         form.rewrite(source, self.body, &outcome.choices, &mut revision)?;
         let (model, plan) = (self.realise)(revision.finish()?)?;
-        let regions = report::describe(source, self.body, &outcome.choices, 1.0 / self.work, habits.slices_copy)?;
+        let regions = report::describe(source, self.body, &outcome.choices, 1.0 / self.work)?;
         Ok(Box::new(Rewritten { model, plan, regions, added_work: outcome.work / self.work }))
     }
 

@@ -33,15 +33,16 @@ impl Prices {
     }
 
     /// For that many pieces of at most that length, whose nodes stand `copies` times in the file.
-    pub(super) fn offer(&self, region: &Region, usage: &Usage, pieces: i64, length: i64, copies: i64) -> Offer {
+    fn offer(&self, region: &Region, usage: &Usage, pieces: i64, length: i64, copies: i64) -> Offer {
         let count = region.count as f64;
         let halo = (region.halo[0] + region.halo[1]) as f64;
         let slab = ((length as f64 + halo).max(region.least as f64)).min(count);
         let again = ((pieces - 1) as f64 * halo / count).min((pieces - 1) as f64);
         let nodes = region.members.len() as f64 + PLUMBING;
         let joined = usage.sink as f64 * if self.joins_twice { 2.0 } else { 1.0 };
-        let work = (usage.multiply_adds + self.byte * (usage.written + usage.sliced)) * again
-            + self.byte * (usage.sliced + joined)
+        let copied = if usage.slices_copy { usage.sliced } else { 0.0 };
+        let work = (usage.multiply_adds + self.byte * (usage.written + copied)) * again
+            + self.byte * (copied + joined)
             + self.reread * usage.reread * (pieces - 1) as f64
             + self.node * (nodes * pieces as f64 - region.members.len() as f64);
         // What the whole region wrote to main memory, small pieces keep in the cache.
@@ -56,6 +57,7 @@ impl Prices {
             length,
             style: 0,
             copies,
+            slices_copy: usage.slices_copy,
             beside: usage.held + others as u64,
             piece: piece as u64,
             join: if self.joins_twice { usage.passing + 2 * usage.sink } else { 0 },
@@ -71,10 +73,19 @@ impl Prices {
         counts.dedup_by_key(|pieces| length(*pieces));
         worthwhile(counts.into_iter().map(|pieces| self.offer(region, usage, pieces, length(pieces), pieces)))
     }
+
+    /// The offers in which the pieces are the trips of a loop.
+    pub(super) fn looped(&self, region: &Region, usage: &Usage) -> Vec<Offer> {
+        let lengths = (0..40).rev().flat_map(|power| [3 << power >> 1, 1 << power]);
+        let mut lengths: Vec<i64> = lengths.filter(|&length| length < region.count).collect();
+        lengths.dedup();
+        let offer = |length: i64| self.offer(region, usage, (region.count + length - 1) / length, length, 1);
+        worthwhile(lengths.into_iter().map(offer))
+    }
 }
 
 /// Of offers of ever smaller pieces, those up to the first whose piece hardly counts.
-pub(super) fn worthwhile(offers: impl Iterator<Item = Offer>) -> Vec<Offer> {
+fn worthwhile(offers: impl Iterator<Item = Offer>) -> Vec<Offer> {
     let mut matters = true;
     offers.take_while(|offer| std::mem::replace(&mut matters, offer.piece > offer.beside / 32)).collect()
 }

@@ -35,30 +35,21 @@ pub struct Region {
 }
 
 /// `share` is that of the whole model's work which one unit of work is, for each time that the body runs.
-pub(super) fn describe(
-    source: &Source,
-    body: &Body,
-    choices: &[Choice],
-    share: f64,
-    slices_copy: bool,
-) -> Result<Vec<Region>> {
+pub(super) fn describe(source: &Source, body: &Body, choices: &[Choice], share: f64) -> Result<Vec<Region>> {
     let describe_one = |choice: &Choice| {
         let (region, offer) = (choice.region(source, body)?, choice.offer);
         let nodes = region.members.iter().rev().map(|member| &source.graph[body.steps[member.step].node]);
         let modules: IndexSet<String> = nodes.map(|node| node.provenance().module_path().into()).collect();
         let inner = match &*choice.inner {
             [] => Vec::new(),
-            inner => {
-                let piece = body.piece(&region, offer.length, slices_copy);
-                describe(source, &piece, inner, share * offer.pieces as f64, slices_copy)?
-            }
+            inner => describe(source, &body.piece(&region, &offer), inner, share * offer.pieces as f64)?,
         };
         Ok(Region {
             result: source.graph[body[region.sink].value].name().into(),
             axis: region.axis,
             pieces: offer.pieces as u64,
             rows: (offer.length * region.grain) as u64,
-            looped: offer.copies == 1,
+            looped: offer.is_looped(),
             nodes: region.members.len(),
             modules: modules.into_iter().filter(|module| !module.is_empty()).collect(),
             added_work: offer.work * share,

@@ -153,7 +153,7 @@ impl Run<'_> {
 
     fn region(&mut self, writer: &mut Writer, choice: &Choice, region: &Region) -> Result<()> {
         let (body, source) = (self.body, writer.source);
-        let piece = body.piece(region, choice.offer.length, writer.nodes.slices_copy());
+        let piece = body.piece(region, &choice.offer);
         let mut feeds: Vec<_> = piece.feeds.values().map(|feed| feed.tensor).collect();
         feeds.sort_unstable();
         feeds.into_iter().try_for_each(|tensor| self.value(writer, tensor).map(drop))?;
@@ -187,7 +187,7 @@ impl Run<'_> {
         let units = self.resolve(&region.units);
         let ([before, after], least) = (region.halo, region.least);
         // A loop's pieces have no halo, and its slices may clamp.
-        let is_within = choice.offer.copies > 1;
+        let is_within = !choice.offer.is_looped();
         let (mut first, mut end, mut length) = (extent.start.clone(), extent.end.clone(), extent.length.clone());
         if is_within && least > 0 {
             // No piece starts past the last unit, so one with a halo has the fewest units that the kernels take.

@@ -18,17 +18,20 @@ pub(crate) struct Usage {
     /// What is live when it starts, and what is left of that when it ends.
     pub held: u64,
     pub passing: u64,
-    /// The most that its own tensors take at once, the sink and the slices of its inputs among them.
+    /// The most that its own tensors take at once: the sink among them, and the slices of its inputs if they are copies.
     pub own: u64,
     pub sink: u64,
     pub multiply_adds: f64,
     /// The bytes that its steps write.
     pub written: f64,
-    /// The bytes that slicing copies, and those of the operands that each piece's products read whole.
+    pub slices_copy: bool,
+    /// The bytes of the inputs that it slices, and those of the operands that each piece's products read whole.
     pub sliced: f64,
     pub reread: f64,
     /// Some operand that it slices has other than one row for each unit.
     pub has_wide_slices: bool,
+    /// A test chooses among the offers, so a form also makes those that another beats.
+    pub is_forced: bool,
 }
 
 pub(crate) fn bytes_written(body: &Body, step: &Step) -> f64 {
@@ -65,7 +68,7 @@ impl Usage {
         let mut is_member = vec![false; last + 1 - first];
         region.members.iter().for_each(|member| is_member[member.step - first] = true);
         let is_made = |id: TensorId| body[id].producer.is_some_and(|place| place >= first && is_member[place - first]);
-        let mut usage = Self { sink: body[region.sink].bytes, ..Self::default() };
+        let mut usage = Self { sink: body[region.sink].bytes, slices_copy, ..Self::default() };
 
         // Each slice lives from its first reader to its last.
         let mut slices = FxHashMap::<(TensorId, usize), (usize, usize)>::default();
@@ -89,8 +92,8 @@ impl Usage {
             }
         }
         let mut changes = vec![[0_u64; 2]; is_member.len()];
+        usage.sliced = slices.keys().map(|&(input, _)| body[input].bytes).sum::<u64>() as f64;
         for (&(input, _), &(from, to)) in slices.iter().filter(|_| slices_copy) {
-            usage.sliced += body[input].bytes as f64;
             changes[from - first][0] += body[input].bytes;
             changes[to - first][1] += body[input].bytes;
         }

@@ -9,7 +9,10 @@ use super::source::Source;
 use crate::edit::{Draft, DraftNode};
 use crate::error::Result;
 use crate::ir::{Arg, Argument, BlockId, DType, Fact, OpName, Value, ValueId};
-use crate::sym::{Expr, Func, Origin, Range};
+use crate::sym::{Expr, Func, Origin, Range, Symbol};
+
+/// The stem of the symbol that [`Writer::indices`] gives.
+const INDICES: &str = "indices";
 
 /// The pieces of one region, and the value that they make up.
 pub(super) struct Pieces {
@@ -35,8 +38,6 @@ pub(super) type Piece<'a> = &'a mut dyn FnMut(&mut Writer, &Extent) -> Result<Va
 
 /// How a dialect says the few things that pieces need.
 pub(super) trait Nodes {
-    fn slices_copy(&self) -> bool;
-
     fn constant(&self, writer: &mut Writer, number: i64) -> Result<Arg>;
 
     fn dim(&self, writer: &mut Writer, tensor: ValueId, axis: usize) -> Result<ValueId>;
@@ -145,10 +146,15 @@ impl<'a> Writer<'a> {
         symbol
     }
 
+    /// The start of a piece of the open body whose units are listed in a vector. A slice from there gathers those.
+    pub(super) fn indices(&mut self, units: Arg) -> Expr {
+        self.given_symbol(INDICES, units)
+    }
+
     /// The next input of the open body.
-    pub(super) fn input(&mut self, fact: Fact) -> Result<ValueId> {
+    pub(super) fn input(&mut self, fact: impl Into<Option<Fact>>) -> Result<ValueId> {
         let (value, block) = (self.value()?, self.block());
-        self.draft[value].declared = Some(Arc::new(fact));
+        self.draft[value].declared = fact.into().map(Arc::new);
         self.draft[block].inputs.push(Arg::Value(value));
         Ok(value)
     }
@@ -227,4 +233,34 @@ impl Pieces {
             Extent { length: &end - &start, start, end }
         })
     }
+
+    /// Those of a loop. An empty axis still gets one, so that there is something to join.
+    pub(super) fn trips(&self) -> Expr {
+        from_zero(&self.units).ceil_div(self.offer.length).max(1)
+    }
+
+    /// The least length at which the trips cover the units if all have it, and whether no unit is then covered twice.
+    pub(super) fn common_length(&self) -> (Expr, bool) {
+        let units = from_zero(&self.units);
+        if self.offer.length == 1 {
+            return (units.min(1), true);
+        }
+        let trips = self.trips();
+        let length = (&units + &trips - 1).floor_div(&trips);
+        let is_even = trips * &length == units;
+        (length, is_even)
+    }
+}
+
+pub(super) fn is_indices(start: &Expr) -> bool {
+    start
+        .as_symbol()
+        .is_some_and(|symbol| symbol.name().strip_prefix(INDICES).is_some_and(|rest| rest.starts_with(' ')))
+}
+
+/// A size whose symbols may be 0, which analyses leave out.
+pub(super) fn from_zero(size: &Expr) -> Expr {
+    size.substitute(&|symbol: &Symbol| {
+        Some(Expr::ranged(symbol.name(), Range::new(0, symbol.range.max), Origin::Input))
+    })
 }

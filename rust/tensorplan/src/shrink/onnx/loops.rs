@@ -1,26 +1,16 @@
 //! Pieces as the trips of a `Loop`, which gathers them in a sequence where the opset lets it carry one, and else stacks
-//! them; or of a `Scan`, which writes each into its place. An empty axis still gets one trip, so that there is something to join.
+//! them; or of a `Scan`, which writes each into its place.
 
 use super::Onnx;
 use crate::error::Result;
 use crate::ir::{Arg, DType, Fact, ValueId, ValueKind};
 use crate::ops::onnx::code_of;
-use crate::shrink::writer::{Extent, Nodes, Piece, Pieces, Writer};
-use crate::sym::{Expr, Origin, Range, Symbol};
+use crate::shrink::writer::{Extent, Nodes, Piece, Pieces, Writer, from_zero};
+use crate::sym::Expr;
 
 /// The first opset in which a loop carries a sequence, and the last code of a type that one holds in ONNX Runtime.
 const CARRIED_SEQUENCES: i64 = 13;
 const LAST_SEQUENCE_TYPE: i64 = 13;
-
-/// The stem of the symbol for a scan's trip.
-pub(super) const SCANNED_TRIP: &str = "scanned";
-
-/// A size whose symbols may be 0, which analyses leave out.
-pub(super) fn from_zero(size: &Expr) -> Expr {
-    size.substitute(&|symbol: &Symbol| {
-        Some(Expr::ranged(symbol.name(), Range::new(0, symbol.range.max), Origin::Input))
-    })
-}
 
 impl Onnx {
     /// A `Loop` of that many trips with one result. `body` gets the trip's number and the carried value, if there is one,
@@ -45,6 +35,12 @@ impl Onnx {
         writer.call(&self.op("Loop"), operands, vec![("body", subgraph)])
     }
 
+    /// The numbers from 0 up to `end`.
+    fn count_to(&self, writer: &mut Writer, end: &Expr) -> Result<Arg> {
+        let bounds = [self.scalar(writer, &Expr::ZERO)?, self.scalar(writer, end)?, self.scalar(writer, &Expr::ONE)?];
+        self.call(writer, "Range", &bounds).map(Arg::Value)
+    }
+
     /// Makes the trip's number a symbol of the open body.
     fn trip_symbol(&self, writer: &mut Writer, trip: ValueId) -> Result<Expr> {
         let operands = [Arg::Value(trip), self.vector(writer, &[1])?];
@@ -53,7 +49,7 @@ impl Onnx {
     }
 
     pub(super) fn looped(&self, writer: &mut Writer, pieces: &Pieces, piece: Piece) -> Result<()> {
-        let trips = from_zero(&pieces.units).ceil_div(pieces.offer.length).max(1);
+        let trips = pieces.trips();
         match code_of(pieces.dtype).filter(|&code| self.opset >= CARRIED_SEQUENCES && code <= LAST_SEQUENCE_TYPE) {
             Some(code) => self.gathered(writer, pieces, &trips, code, piece),
             None => self.stacked(writer, pieces, &trips, piece),
@@ -64,15 +60,13 @@ impl Onnx {
     pub(super) fn scanned(&self, writer: &mut Writer, pieces: &Pieces, piece: Piece) -> Result<()> {
         let Pieces { units, shape, .. } = pieces;
         let mut scan = |writer: &mut Writer| {
-            let bounds =
-                [self.scalar(writer, &Expr::ZERO)?, self.scalar(writer, units)?, self.scalar(writer, &Expr::ONE)?];
-            let trips = Arg::Value(self.call(writer, "Range", &bounds)?);
+            let trips = self.count_to(writer, units)?;
             let body = writer.subgraph(|writer| {
                 // The zero makes it a vector, and keeps the body from having a memory pattern.
                 let operands =
                     [Arg::Value(writer.input(Fact::tensor(DType::Int64, [0; 0]))?), self.run_time_zero(writer)?];
                 let number = Arg::Value(self.call(writer, "Add", &operands)?);
-                let start = writer.given_symbol(SCANNED_TRIP, number);
+                let start = writer.indices(number);
                 let row = piece(writer, &Extent { end: &start + 1, start, length: Expr::ONE })?;
                 Ok(vec![self.reshape(writer, row, &[&[Expr::ONE], &shape[1..]].concat(), &shape[1..])?])
             })?;
@@ -108,8 +102,7 @@ impl Onnx {
         let Pieces { shape, axis, grain, .. } = pieces;
         let (units, axis) = (from_zero(&pieces.units), *axis);
         let is_single = pieces.offer.length == 1;
-        let length = if is_single { units.min(1) } else { (&units + trips - 1).floor_div(trips) };
-        let is_even = is_single || trips * &length == units;
+        let (length, is_even) = pieces.common_length();
         let mut joined = self.repeat(writer, trips, None, |writer, trip, _| {
             let trip = self.trip_symbol(writer, trip)?;
             let start = if is_single { trip } else { trip * &length };
@@ -139,9 +132,7 @@ impl Onnx {
         to[axis] = trips * &length * *grain;
         joined = self.reshape(writer, joined, &from, &to)?;
         // The rows of the last piece lie further on by as many as it shares with the one before it.
-        let bounds =
-            [self.scalar(writer, &Expr::ZERO)?, self.scalar(writer, &shape[axis])?, self.scalar(writer, &Expr::ONE)?];
-        let rows = Arg::Value(self.call(writer, "Range", &bounds)?);
+        let rows = self.count_to(writer, &shape[axis])?;
         let operands = [rows.clone(), writer.number(&((trips - 1) * &length * *grain))?];
         let is_early = Arg::Value(self.call(writer, "Less", &operands)?);
         let operands = [rows.clone(), writer.number(&((trips * &length - &units) * *grain))?];

@@ -7,7 +7,7 @@ mod nodes;
 
 use super::body::{Body, Step, TensorId};
 use super::form::{Choice, Form, Habits, Offer};
-use super::prices::{Prices, worthwhile};
+use super::prices::Prices;
 use super::region::Region;
 use super::slabs;
 use super::source::Source;
@@ -24,10 +24,8 @@ const SLOWER_IN_A_LOOP: f64 = 1.3;
 /// Nodes go into a branch only if that would slow less than this share of the work.
 const HARDLY_SLOWER: f64 = 0.02;
 
-/// The styles of offers.
-const UNROLLED: u32 = 0;
-const LOOP: u32 = 1;
-const SCAN: u32 = 2;
+/// The style of a loop that is a `Scan`.
+const SCAN: u32 = 1;
 
 /// The first opsets with run-time bounds for `Slice`, and with `Range`, which loops need.
 const RUN_TIME_SLICES: i64 = 10;
@@ -64,29 +62,20 @@ impl Form for Onnx {
     fn offers(&self, source: &Source, body: &Body, region: &Region, usage: &Usage) -> Vec<Offer> {
         let slowed = slowed(source, body, region.members.iter().map(|member| &body.steps[member.step]));
         let may_loop = self.opset >= RANGES && region.halo == [0, 0] && region.least <= 1;
-        let mut offers = Vec::new();
-        if may_loop {
-            let lengths =
-                (0..40).rev().flat_map(|power| [3 << power >> 1, 1 << power]).filter(|&length| length < region.count);
-            let mut lengths: Vec<i64> = lengths.collect();
-            lengths.dedup();
-            offers = worthwhile(lengths.into_iter().map(|length| {
-                let offer = PRICES.offer(region, usage, (region.count + length - 1) / length, length, 1);
-                let offer = Offer { style: LOOP, work: offer.work + slowed, ..offer };
-                let may_scan = length == 1 && (region.axis, region.grain) == (0, 1) && !usage.has_wide_slices;
-                let is_plain = plain_type(source, body[region.sink].value).is_some();
-                if may_scan && is_plain {
-                    Offer { style: SCAN, beside: usage.held + usage.sink, join: 0, ..offer }
-                } else {
-                    offer
-                }
-            }));
+        let may_scan = (region.axis, region.grain) == (0, 1)
+            && !usage.has_wide_slices
+            && plain_type(source, body[region.sink].value).is_some();
+        let mut offers = if may_loop { PRICES.looped(region, usage) } else { Vec::new() };
+        for offer in &mut offers {
+            offer.work += slowed;
+            if may_scan && offer.length == 1 {
+                *offer = Offer { style: SCAN, beside: usage.held + usage.sink, join: 0, ..*offer };
+            }
         }
-        // A loop beats pieces that are spelled out, unless it is slower or a test asks for them, with no usage. A reshape
-        // can make only one of its dims empty.
+        // A loop beats pieces that are spelled out, unless it is slower. A reshape can make only one of its dims empty.
         let may_be_empty = region.least == 0 && region.units.as_int().is_none();
         let needs_rows = body.depth > 0 || region.members.iter().any(|member| member.split.refuses_empty);
-        if (!may_loop || slowed > 0.0 || usage.sink == 0) && !(may_be_empty && needs_rows) {
+        if (!may_loop || slowed > 0.0 || usage.is_forced) && !(may_be_empty && needs_rows) {
             offers.extend(PRICES.unrolled(region, usage));
         }
         offers
@@ -116,7 +105,7 @@ impl Form for Onnx {
                 tensor.shape.as_ref().and(plain_type(source, tensor.value)).map(|dtype| (tensor.value, dtype))
             })
             .collect();
-        let is_one_region = matches!(choices, [only] if body[only.seed.sink].returned && only.offer.style != UNROLLED);
+        let is_one_region = matches!(choices, [only] if body[only.seed.sink].returned && only.offer.is_looped());
         let is_slower = slowed(source, body, body.steps.iter()) > HARDLY_SLOWER * PRICES.work(body);
         let outputs =
             outputs.filter(|outputs| !outputs.is_empty() && self.opset >= RANGES && !is_slower && !is_one_region);
@@ -126,8 +115,7 @@ impl Form for Onnx {
                 return self
                     .enclose(writer, &outputs, |writer| slabs::write(writer, body, choices, &|place| is_outer[place]));
             }
-            if let Some(first) = choices.first().filter(|_| choices.iter().all(|choice| choice.offer.style == UNROLLED))
-            {
+            if let Some(first) = choices.first().filter(|_| !choices.iter().any(|choice| choice.offer.is_looped())) {
                 let peak =
                     choices.iter().map(|choice| choice.offer.join.max(choice.offer.beside + choice.offer.piece)).max();
                 let size: Expr = body[first.seed.sink].shape.iter().flatten().product();

@@ -5,11 +5,10 @@
 
 use std::sync::Arc;
 
-use super::loops::{SCANNED_TRIP, from_zero};
-use super::{Onnx, SCAN, UNROLLED};
+use super::{Onnx, SCAN};
 use crate::error::{Result, bail};
 use crate::ir::{Arg, BlockId, DType, OpName, Tensor, ValueId};
-use crate::shrink::writer::{Nodes, Piece, Pieces, Writer};
+use crate::shrink::writer::{Nodes, Piece, Pieces, Writer, from_zero, is_indices};
 use crate::sym::{Expr, Func};
 
 /// The first opsets with `Min` and `Max` of integers, and with a `Reshape` to a dim of 0.
@@ -50,10 +49,6 @@ impl Onnx {
 }
 
 impl Nodes for Onnx {
-    fn slices_copy(&self) -> bool {
-        true
-    }
-
     fn constant(&self, writer: &mut Writer, number: i64) -> Result<Arg> {
         self.vector(writer, &[number])
     }
@@ -110,7 +105,7 @@ impl Nodes for Onnx {
         _: bool,
     ) -> Result<ValueId> {
         let mut first = writer.number(start)?;
-        if start.as_symbol().is_some_and(|symbol| symbol.name().starts_with(SCANNED_TRIP)) {
+        if is_indices(start) {
             // No analysis knows the value of what is scanned, but this has one row whatever it is.
             return writer.call(
                 &self.op("Gather"),
@@ -157,10 +152,11 @@ impl Nodes for Onnx {
     }
 
     fn join(&self, writer: &mut Writer, pieces: &Pieces, piece: Piece) -> Result<()> {
-        match pieces.offer.style {
-            UNROLLED => {}
-            SCAN => return self.scanned(writer, pieces, piece),
-            _ => return self.looped(writer, pieces, piece),
+        if pieces.offer.style == SCAN {
+            return self.scanned(writer, pieces, piece);
+        }
+        if pieces.offer.is_looped() {
+            return self.looped(writer, pieces, piece);
         }
         let parts = pieces.shares().map(|extent| piece(writer, &extent).map(Arg::Value)).collect::<Result<_>>()?;
         writer.define(pieces.result, &self.op("Concat"), parts, vec![("axis", Arg::Int(pieces.axis as i64))])

@@ -135,6 +135,7 @@ impl Form for Micro<'_> {
                     length: lengths.into_iter().max().unwrap_or(0),
                     style: number,
                     copies: count,
+                    slices_copy: usage.slices_copy,
                     beside: usage.passing,
                     piece: price.peak().saturating_sub(usage.passing),
                     join,
@@ -157,7 +158,7 @@ impl Form for Micro<'_> {
             let region = choice.region(source, body)?;
             let stages = Stages::of(self, source, body, &region).ok_or_else(lost)?;
             let style = STYLES[choice.offer.style as usize];
-            let usage = Usage::of(source, body, &region, true);
+            let usage = Usage::of(source, body, &region, self.habits().slices_copy);
             let (lengths, _) = self.balance(&stages, body, &usage, style, choice.offer.pieces).ok_or_else(lost)?;
             emitter.keep((next..region.last()).filter(|&step| region.members.iter().all(|member| member.step != step)));
             emitter.add(&Pieces::new(&stages, style, &lengths).ok_or_else(lost)?)?;

@@ -247,6 +247,13 @@ fn list(items: Vec<(&'static str, Value)>) -> Result<(&'static str, Value)> {
         ("as_sym_bools", &["as_sym_bool", "as_bool"], true),
     ];
     let fitting = LISTS.into_iter().find(|(_, kinds, _)| items.iter().all(|(kind, _)| kinds.contains(kind)));
+    // PyTorch lists any mix of a graph's values as tensors, as it does the operands of a subgraph.
+    let as_tensor = |payload: &Value| Some(json!({"name": payload.get("name").or(payload.get("as_name"))?}));
+    if fitting.is_none()
+        && let Some(values) = items.iter().map(|item| as_tensor(&item.1)).collect()
+    {
+        return Ok(("as_tensors", values));
+    }
     let (list, _, is_tagged) =
         fitting.ok_or_else(|| err!(Unsupported, "a .pt2 has no list for items of these kinds"))?;
     let item = |(kind, payload): (&str, Value)| match is_tagged && !kind.starts_with("as_sym_") {

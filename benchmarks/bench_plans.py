@@ -1,17 +1,16 @@
 """The size of our arenas beside other planners', the time that planning takes, and dynamic plans."""
 
-import gzip
 import json
 import statistics
 import subprocess
 import sys
 import tempfile
-import zipfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from inputs import llama, recorded_runs
 from measure import Figure, ratio, seconds
 
 import tensorplan as tp
@@ -25,8 +24,7 @@ def cases(corpus: Path) -> Iterator[tuple[Path, dict[str, Any], dict[str, int]]]
     """Each model, its sizes and its baselines."""
     for name, baseline in json.loads((corpus / "baselines.json").read_text()).items():
         path = corpus / Path(name).suffix[1:] / name
-        truth = json.loads(gzip.decompress(path.with_suffix(".truth.json.gz").read_bytes()))
-        yield path, truth["cases"][baseline["case"]]["inputs"], baseline
+        yield path, recorded_runs(path)["cases"][baseline["case"]]["inputs"], baseline
 
 
 def compared_cases(corpus: Path) -> Iterator[tuple[Path, dict[str, Any], dict[str, int]]]:
@@ -94,9 +92,7 @@ def dynamic(corpus: Path, name: str, parse: Any) -> Iterator[Figure]:
 
 
 def figures(corpus: Path) -> Iterator[Figure]:
-    llama = corpus / "pt2" / "llama_8b.pt2"
-    with zipfile.ZipFile(llama) as archive:
-        parse = partial(json.loads, archive.read("llama_8b/models/model.json"))
+    export, parse = llama(corpus)
     yield from quality(corpus)
 
     calls = {
@@ -109,7 +105,7 @@ def figures(corpus: Path) -> Iterator[Figure]:
     for name in ("llama_8b", "bert_base"):
         yield from dynamic(corpus, name, parse)
 
-    command = [Path(sys.executable).with_name("tensorplan"), "plan", llama, "--shape", "*=4,512"]
+    command = [Path(sys.executable).with_name("tensorplan"), "plan", export, "--shape", "*=4,512"]
     with tempfile.TemporaryFile() as sink:
         run = partial(subprocess.run, stdout=sink, check=True)
         numpy = [sys.executable, "-c", "import numpy"]

@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import onnx
+from inputs import write_with_buffers
 from measure import Figure, ratio
 
 import tensorplan as tp
@@ -34,20 +35,7 @@ print(status("VmHWM") - before)
 
 def write_pt2(path: Path, sizes: list[int]) -> None:
     """The example model, with more buffers of so many MiB."""
-    example = Path(__file__).parents[1] / "examples" / "tiny_transformer.pt2"
-    with zipfile.ZipFile(example) as source, zipfile.ZipFile(path, "w") as target:
-        for name in source.namelist():
-            data = source.read(name)
-            if name.endswith("weights_config.json"):
-                config = json.loads(data)["config"]
-                for index, size in enumerate(sizes):
-                    meta = config["norm.bias"]["tensor_meta"] | {"sizes": [{"as_int": size * MIB // 4}]}
-                    blob = f"large_{index}"
-                    config[blob] = {"path_name": blob, "is_param": False, "use_pickle": False, "tensor_meta": meta}
-                    with target.open(f"{name.rpartition('/')[0]}/{blob}", "w", force_zip64=True) as entry:
-                        entry.writelines([BLOCK] * size)
-                data = json.dumps({"config": config}).encode()
-            target.writestr(name, data)
+    write_with_buffers(path, {f"large_{index}": [BLOCK] * size for index, size in enumerate(sizes)})
 
 
 def empty_onnx() -> onnx.ModelProto:
@@ -112,9 +100,15 @@ def measured(name: str, write: Callable[[Path, list[int]], None], sizes: list[in
 
 def figures() -> Iterator[Figure]:
     half_gib = [4] * 128
-    yield from measured("a .pt2", write_pt2, half_gib, timed=True)
-    yield from measured("an ONNX model", write_onnx, half_gib, timed=True)
-    yield from measured("an ONNX model with external data", write_external, half_gib, timed=True)
-    yield from measured("a .pt2 with a weight past 4 GiB", write_pt2, [4100, 4], timed=False)
-    yield from measured("an ONNX model that outgrows one file", write_onnx, [32] * 65, timed=False)
-    yield from measured("external data past 4 GiB", write_external, [4100, 4], timed=False)
+    yield from inputs import write_with_buffers
+from measured("a .pt2", write_pt2, half_gib, timed=True)
+    yield from inputs import write_with_buffers
+from measured("an ONNX model", write_onnx, half_gib, timed=True)
+    yield from inputs import write_with_buffers
+from measured("an ONNX model with external data", write_external, half_gib, timed=True)
+    yield from inputs import write_with_buffers
+from measured("a .pt2 with a weight past 4 GiB", write_pt2, [4100, 4], timed=False)
+    yield from inputs import write_with_buffers
+from measured("an ONNX model that outgrows one file", write_onnx, [32] * 65, timed=False)
+    yield from inputs import write_with_buffers
+from measured("external data past 4 GiB", write_external, [4100, 4], timed=False)

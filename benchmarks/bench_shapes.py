@@ -4,9 +4,7 @@ If the folder that `TENSORPLAN_MODELS` names has `wav2vec2.onnx`, that is timed 
 """
 
 import contextlib
-import gzip
 import io
-import json
 import logging
 import math
 import os
@@ -17,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import onnx
+from inputs import recorded_runs
 from measure import Figure, ratio, seconds
 from onnxruntime.tools.symbolic_shape_infer import SymbolicShapeInference
 
@@ -40,10 +39,6 @@ def with_onnx(path: Path) -> onnx.ModelProto:
 
 def evaluated(path: Path, inputs: Shapes) -> object:
     return tp.load(path).shape_program()(inputs)
-
-
-def recorded_runs(path: Path) -> dict[str, Any]:
-    return json.loads(gzip.decompress(path.with_suffix(".truth.json.gz").read_bytes()))
 
 
 def without_weights(path: Path, folder: Path) -> Path:

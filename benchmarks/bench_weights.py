@@ -1,15 +1,14 @@
 """The resident memory that opening an archive with over 4 GiB of weights, and viewing one, adds to a process."""
 
 import io
-import json
 import os
 import subprocess
 import sys
 import tempfile
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from inputs import write_with_buffers
 from measure import Figure
 
 COUNT, ELEMENTS = 300, 4 << 20
@@ -29,7 +28,7 @@ print(resident() - before, model.weights.nbytes)
 
 
 class SparseFile(io.FileIO):
-    """Leaves a hole for each weight, so that the archive takes no room on the disk."""
+    """Leaves a hole for each weight, so that the archive takes no space on the disk."""
 
     def write(self, data: bytes) -> int:
         if data is not ZEROS:
@@ -38,25 +37,11 @@ class SparseFile(io.FileIO):
         return len(data)
 
 
-def write_large(path: Path) -> None:
-    """The example model, with more buffers."""
-    example = Path(__file__).parents[1] / "examples" / "tiny_transformer.pt2"
-    with zipfile.ZipFile(example) as source, SparseFile(path, "w") as file, zipfile.ZipFile(file, "w") as target:
-        for name in source.namelist():
-            data = source.read(name)
-            if name.endswith("weights_config.json"):
-                config = json.loads(data)["config"]
-                meta = config["norm.bias"]["tensor_meta"] | {"sizes": [{"as_int": ELEMENTS}]}
-                for blob in (f"large_{index}" for index in range(COUNT)):
-                    config[blob] = {"path_name": blob, "is_param": False, "use_pickle": False, "tensor_meta": meta}
-                    target.writestr(f"{name.rpartition('/')[0]}/{blob}", ZEROS)
-                data = json.dumps({"config": config}).encode()
-            target.writestr(name, data)
-
-
 def figures() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as folder:
-        write_large(path := Path(folder) / "large.pt2")
+        path = Path(folder, "large.pt2")
+        with SparseFile(path, "w") as file:
+            write_with_buffers(file, {f"large_{index}": [ZEROS] for index in range(COUNT)})
         printed = subprocess.check_output([sys.executable, "-c", MEASURE, path, f"large_{COUNT - 1}"])
     added, total = map(int, printed.split())
     yield Figure(

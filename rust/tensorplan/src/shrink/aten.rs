@@ -32,7 +32,9 @@ fn define(writer: &mut Writer, result: ValueId, name: &str, operands: Vec<Arg>) 
 
 impl Form for Aten {
     fn habits(&self) -> Habits {
-        Habits { extra_work: 0.05, slices_copy: false, exhaustive: false, most_depth: 2, lasting_weights: &[1.0] }
+        // Nodes raise the peak too, by about 0.4 of their bytes: loading leaves holes in the heap, which small tensors touch.
+        let lasting_share = Habits::USUAL.lasting_share + 0.4;
+        Habits { slices_copy: false, most_depth: 2, lasting_share, ..Habits::USUAL }
     }
 
     fn work(&self, body: &Body) -> f64 {

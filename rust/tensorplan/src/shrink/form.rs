@@ -23,9 +23,23 @@ pub(crate) struct Habits {
     pub exhaustive: bool,
     /// The most regions that may lie one within another.
     pub most_depth: usize,
+    /// What a byte for added nodes counts beside one of the peak, which each run that goes on at the same time takes anew.
+    pub lasting_share: f64,
     /// The weights of lasting bytes against work that are worth a search each. At 1, lasting bytes as many as the
     /// original's peak count as much as all the work that is allowed.
     pub lasting_weights: &'static [f64],
+}
+
+impl Habits {
+    /// What each form starts from.
+    pub(super) const USUAL: Self = Self {
+        extra_work: 0.05,
+        slices_copy: true,
+        exhaustive: false,
+        most_depth: 3,
+        lasting_share: 0.25,
+        lasting_weights: &[1.0],
+    };
 }
 
 /// One way to run a region.

@@ -43,8 +43,6 @@ use crate::watch::Watch;
 const MOST_WORK_FOR_A_BUDGET: f64 = 4.0;
 /// Without one, a rewrite within this share of the least memory counts as equal to it, and a gain below it as none.
 const NEGLIGIBLE: f64 = 0.02;
-/// What a byte for added nodes counts beside one of the peak, which each run that goes on at the same time takes anew.
-const LASTING_SHARE: f64 = 0.25;
 
 /// What [`Model::shrink`](crate::Model::shrink) aims at.
 #[derive(Clone, Debug, Default)]
@@ -152,7 +150,7 @@ impl<T> Attempts<'_, T> {
     }
 
     fn least(&self, outcomes: &[Outcome], extra_work: f64) -> Result<Verdict<T>> {
-        let memory = |outcome: &Outcome| outcome.peak as f64 + outcome.lasting as f64 * LASTING_SHARE;
+        let memory = |outcome: &Outcome| outcome.peak as f64 + outcome.lasting as f64 * self.search.habits.lasting_share;
         let least = outcomes.iter().map(memory).fold(f64::INFINITY, f64::min);
         let equals = outcomes.iter().filter(|outcome| memory(outcome) <= least * (1.0 + NEGLIGIBLE));
         let cheapest = equals.min_by(|a, b| a.work.total_cmp(&b.work));

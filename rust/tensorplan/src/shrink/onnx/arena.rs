@@ -30,7 +30,7 @@ impl Onnx {
 
     /// Allocates and frees a tensor before any piece. `bytes` is the peak at the given sizes, and `size` grows with it.
     pub(super) fn prime(&self, writer: &mut Writer, bytes: u64, size: &Expr, given: i64) -> Result<()> {
-        // A new region is the next power of two, and the pattern needs some room to spare.
+        // A new region is the next power of two, and the pattern needs some space to spare.
         let region = (bytes + bytes / 4).next_power_of_two();
         let elements = (region / 2 / 8) as f64 + 1.0;
         let scale = (elements * 1024.0 / given.max(1) as f64).ceil() as i64;

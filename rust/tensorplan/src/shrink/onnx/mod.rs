@@ -48,7 +48,7 @@ impl Onnx {
 
 impl Form for Onnx {
     fn habits(&self) -> Habits {
-        Habits { extra_work: 0.05, slices_copy: true, exhaustive: false, most_depth: 3, lasting_weights: &[1.0] }
+        Habits::USUAL
     }
 
     fn work(&self, body: &Body) -> f64 {

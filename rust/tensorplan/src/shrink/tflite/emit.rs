@@ -22,7 +22,7 @@ pub(super) struct Emitter<'a> {
     revision: &'a mut Revision,
     taken: FxHashSet<&'a str>,
     named: usize,
-    /// Every tensor takes room in the tail, so equal constants are one in all regions.
+    /// Every tensor takes space in the tail, so equal constants are one in all regions.
     numbers: FxHashMap<Part, ValueId>,
     weights: Vec<(Arc<str>, Weight)>,
 }

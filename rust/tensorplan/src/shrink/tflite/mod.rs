@@ -1,5 +1,5 @@
 //! TFLite Micro's form. It has no views and no cheap loop, so each piece is spelled out between SLICE and CONCATENATION,
-//! and each new operator and tensor takes room in the arena's tail for good. Every piece gives the whole's own bytes.
+//! and each new operator and tensor takes space in the arena's tail for good. Every piece gives the whole's own bytes.
 
 mod emit;
 mod pieces;
@@ -98,10 +98,10 @@ impl Form for Micro<'_> {
     fn habits(&self) -> Habits {
         Habits {
             extra_work: 0.1,
-            slices_copy: true,
             exhaustive: true,
             most_depth: 1,
             lasting_weights: &[256.0, 32.0, 8.0, 2.0, 0.25],
+            ..Habits::USUAL
         }
     }
 

@@ -251,7 +251,7 @@ impl Type {
     }
 
     /// Like `check_value`, but what a file holds and we cannot read fits every type.
-    pub(crate) fn check_read_value(&self, value: &Value) -> Result<()> {
+    pub(super) fn check_read_value(&self, value: &Value) -> Result<()> {
         Judge::for_file().check_value(value, &self.node)
     }
 }

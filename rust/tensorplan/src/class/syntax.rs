@@ -29,7 +29,7 @@ impl Scope for &CompilationUnit {
 }
 
 impl Type {
-    pub(crate) fn member(&self, name: &str) -> Option<Value> {
+    fn member(&self, name: &str) -> Option<Value> {
         let super::types::Detail::Members(members) = &self.node.detail else { return None };
         let (name, value) = members.get_key_value(name)?;
         Some(Value::Enum(Arc::new(super::EnumMember::new(self, name, value))))
@@ -38,7 +38,6 @@ impl Type {
 
 /// Whether a schema's first argument is the receiver, which is left out.
 #[derive(Clone, Copy, PartialEq)]
-#[allow(dead_code, reason = "only the TorchScript reader knows for sure")]
 pub(crate) enum Receiver {
     Always,
     Never,

@@ -113,9 +113,19 @@ impl Archive {
         let entries = found.into_iter().map(|(name, entry)| (name[root..].into(), entry)).collect();
         let file = file.map(Rc::new);
         let archive = Self { zip, bytes, file, base: Some(0), entries, limits: *limits, inflated: Rc::default() };
-        let big_endian = archive.contains("byteorder") && archive.read("byteorder")?.starts_with(b"big");
-        ensure!(!big_endian, Unsupported, "the archive was written on a big-endian machine");
+        // Archives from before this entry was added are little-endian.
+        let is_little = !archive.contains("byteorder") || archive.read("byteorder")?.trim_ascii() == b"little";
+        ensure!(
+            is_little,
+            Unsupported,
+            "the archive is big-endian or of an unknown byte order; only little-endian is read"
+        );
         Ok(archive)
+    }
+
+    /// The same archive, where its bytes start that far into the model's file.
+    pub(crate) fn starting_at(self, base: u64) -> Self {
+        Self { base: Some(base), ..self }
     }
 
     /// The names of all entries, in the file's order.
@@ -131,7 +141,6 @@ impl Archive {
         self.entries.get(name).ok_or_else(|| err!(Format, "the archive has no entry {name}"))
     }
 
-    #[cfg(feature = "pt2")]
     pub(crate) fn size(&self, name: &str) -> Result<u64> {
         self.entry(name).map(|entry| entry.size)
     }
@@ -171,7 +180,6 @@ impl Archive {
     }
 
     /// Writes an entry out piece by piece. A compressed one is never whole in memory.
-    #[cfg(feature = "pt2")]
     pub(crate) fn copy_to(&self, name: &str, to: &mut impl io::Write) -> Result<()> {
         let entry = self.entry(name)?;
         if entry.stored {
@@ -207,7 +215,6 @@ impl Archive {
     }
 
     /// An entry that is an archive itself, as `torch.save` writes one.
-    #[cfg(feature = "pt2")]
     pub(crate) fn nested(&self, name: &str) -> Result<Self> {
         let entry = self.entry(name)?;
         let open = || {

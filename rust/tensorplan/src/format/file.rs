@@ -67,7 +67,6 @@ impl AsRef<[u8]> for Mapped {
 }
 
 /// A whole file, as a read-only memory map.
-#[cfg(any(feature = "onnx", feature = "pt2", feature = "torchscript"))]
 pub(crate) fn map_file(path: &Path) -> Result<Bytes> {
     Mapped::open(path).map(|(mapped, _)| mapped.bytes()).map_err(|error| error.in_file(path))
 }

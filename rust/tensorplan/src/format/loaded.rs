@@ -75,15 +75,14 @@ pub(crate) struct Loaded {
 
 impl Loaded {
     pub(crate) fn new(format: Format, program: Option<Program>, weights: Weights) -> Self {
-        let (producer, module_paths, warnings) = Default::default();
         Self {
             format,
-            producer,
+            producer: String::new(),
             program,
             weights,
-            module_paths,
+            module_paths: Vec::new(),
             module: None,
-            warnings,
+            warnings: Vec::new(),
             source: None,
             file: None,
             program_name: None,

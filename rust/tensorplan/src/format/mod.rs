@@ -1,10 +1,11 @@
-//! File formats, each with its reader and its writer. A file's format is read from the content, never from the file's name.
+//! File formats, each with its reader and its writer. A file's content tells its format.
 
 #[cfg(any(feature = "pt2", feature = "torchscript"))]
 mod archive;
 mod elements;
 mod file;
 mod loaded;
+mod names;
 #[cfg(feature = "onnx")]
 pub(crate) mod onnx;
 mod output;
@@ -23,7 +24,6 @@ use std::fs::File;
 use std::path::Path;
 
 use bytes::Bytes;
-#[cfg(any(feature = "onnx", feature = "pt2", feature = "torchscript"))]
 pub(crate) use file::map_file;
 pub use loaded::Format;
 pub(crate) use loaded::{InputSymbol, Loaded, Program};
@@ -31,7 +31,7 @@ pub(crate) use output::Destination;
 use sniff::Container;
 pub(crate) use writing::{Changes, Writing};
 
-use crate::error::{Result, bail, ensure};
+use crate::error::{Error, ErrorKind, Result, bail, ensure};
 use crate::limits::Limits;
 
 /// Reads a model's file. `program` picks one from an archive that holds several. An error names the path.
@@ -103,4 +103,10 @@ fn read_archive(archive: &archive::Archive, program: Option<&str>, limits: &Limi
         "this is a zip file, but not one that PyTorch wrote; it holds {}",
         crate::error::listing(archive.names())
     )
+}
+
+/// The error with its place in a graph. A limit concerns the whole model, and that on depth would name a place at
+/// every level.
+fn placed(error: Error, place: impl std::fmt::Display) -> Error {
+    if error.kind() == ErrorKind::Limit { error } else { error.at(place) }
 }

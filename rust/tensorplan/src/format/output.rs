@@ -38,7 +38,6 @@ impl Destination<'_> {
     }
 
     /// Starts a file of that name in the model's folder.
-    #[cfg(feature = "onnx")]
     pub(crate) fn create_beside(&self, name: &str) -> Result<Output> {
         self.start(self.path.with_file_name(name)).map_err(|error| error.at(name))
     }
@@ -86,7 +85,6 @@ impl Output {
     }
 
     /// Appends a part of another file, without bringing it into memory.
-    #[cfg(feature = "onnx")]
     pub(crate) fn copy(&mut self, mut from: &File, range: Range<u64>) -> Result<()> {
         let length = range.end - range.start;
         from.seek(SeekFrom::Start(range.start)).map_err(write_error)?;

@@ -56,7 +56,6 @@ impl<'a> Writing<'a> {
     }
 
     /// Whether the graph would be written just as the file has it.
-    #[cfg(feature = "pt2")]
     pub(super) fn is_untouched(&self) -> bool {
         self.changes.is_none() && self.graph.blocks.iter().all(|(id, block)| self.order(id) == block.nodes)
     }
@@ -65,6 +64,16 @@ impl<'a> Writing<'a> {
     pub(super) fn origin(&self, value: ValueId) -> Option<(ValueId, &'a Value)> {
         let origin = self.graph[value].origin?;
         Some((origin, self.original?.values.get(origin)?))
+    }
+
+    /// Whether a value is of the file, and is still tied to the tensor that it was there, if any.
+    pub(super) fn keeps_weight(&self, value: ValueId) -> bool {
+        self.origin(value).is_some_and(|(_, original)| original.weight == self.graph[value].weight)
+    }
+
+    /// Whether a value is of the file, and is still declared as it was there.
+    pub(super) fn keeps_declaration(&self, value: ValueId) -> bool {
+        self.origin(value).is_some_and(|(_, original)| original.declared == self.graph[value].declared)
     }
 
     /// What a node was in the file.

@@ -4,9 +4,11 @@
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
-use super::graph::{Reader, Scope, placed};
+use super::BODY;
+use super::graph::{Reader, Scope};
 use super::proto::{self, decode, text};
 use crate::error::{Result, bail, ensure};
+use crate::format::placed;
 use crate::ir::{Arg, Argument};
 
 /// The attributes of one call of a function. Each is a value, never a reference, with the scope that it was written in
@@ -98,7 +100,7 @@ impl Reader<'_> {
             let mut attribute: proto::Attribute = decode(message)?;
             let name = std::mem::take(&mut attribute.name);
             let (name, mut written_in, in_place) = (text(&name)?, scope, attribute.ref_attr_name.is_empty());
-            ensure!(name != "$body", Format, "an attribute cannot be named {name:?}");
+            ensure!(name != BODY, Format, "an attribute cannot be named {name:?}");
             if !in_place {
                 ensure!(scope.in_function(), Format, "attribute {name:?} is a reference, but is in no function");
                 let Some(bound) = Bindings::lookup(scope, &attribute.ref_attr_name) else { continue };
@@ -113,7 +115,7 @@ impl Reader<'_> {
             }
             if with_graphs || !holds_graphs(&attribute) {
                 let arg = self.attribute(&attribute, name, written_in, in_place);
-                let arg = arg.map_err(|error| placed(error, &format!("attribute {name:?}")))?;
+                let arg = arg.map_err(|error| placed(error, format_args!("attribute {name:?}")))?;
                 arguments.push(self.keyword(name, arg));
             }
         }

@@ -49,7 +49,7 @@ impl Location {
 }
 
 /// The path of a model's data file, with every link followed.
-pub(super) fn resolve(model: &Path, name: &Path) -> Result<PathBuf> {
+fn resolve(model: &Path, name: &Path) -> Result<PathBuf> {
     let real = |path: &Path| {
         path.canonicalize().map_err(|error| err!(NoData, "the external data file {name:?} cannot be read: {error}"))
     };
@@ -79,6 +79,24 @@ fn is_cached_with(model: &Path, file: &Path) -> bool {
     })
 }
 
+fn unreadable(name: &Path, error: &io::Error) -> Error {
+    err!(Io, "the external data file {name:?} cannot be read: {error}")
+}
+
+/// A model's data file, and its size.
+pub(super) fn open(model: &Path, name: &Path) -> Result<(File, u64)> {
+    let file = File::open(resolve(model, name)?).map_err(|error| unreadable(name, &error))?;
+    let size = file.metadata().map_err(|error| unreadable(name, &error))?.len();
+    Ok((file, size))
+}
+
+/// Where a tensor ends, if that is within a data file of that `size`.
+pub(super) fn end_within(name: &Path, size: u64, offset: u64, length: u64) -> Result<u64> {
+    offset.checked_add(length).filter(|&end| end <= size).ok_or_else(|| {
+        err!(Format, "the external data file {name:?} has {size} bytes, too few for {length} at offset {offset}")
+    })
+}
+
 struct DataFile {
     model: Arc<Path>,
     name: PathBuf,
@@ -97,37 +115,18 @@ impl DataFile {
                 self.map.get_or_init(|| map)
             }
         };
-        let end = self.end(map.len() as u64, offset, length)?;
+        let end = end_within(&self.name, map.len() as u64, offset, length)?;
         Ok(map.slice(offset as usize..end as usize))
     }
 
     fn read(&self, offset: u64, length: u64) -> Result<Bytes> {
-        let (mut file, size) = self.open()?;
-        self.end(size, offset, length)?;
+        let (mut file, size) = open(&self.model, &self.name)?;
+        end_within(&self.name, size, offset, length)?;
         let mut bytes = vec![0; length as usize];
         file.seek(SeekFrom::Start(offset))
             .and_then(|_| file.read_exact(&mut bytes))
-            .map_err(|error| self.failed(&error))?;
+            .map_err(|error| unreadable(&self.name, &error))?;
         Ok(bytes.into())
-    }
-
-    /// Where a tensor ends, if that is within the file's `size`.
-    fn end(&self, size: u64, offset: u64, length: u64) -> Result<u64> {
-        let name = &self.name;
-        offset.checked_add(length).filter(|&end| end <= size).ok_or_else(|| {
-            err!(Format, "the external data file {name:?} has {size} bytes, too few for {length} at offset {offset}")
-        })
-    }
-
-    /// The file and its size.
-    fn open(&self) -> Result<(File, u64)> {
-        let file = File::open(resolve(&self.model, &self.name)?).map_err(|error| self.failed(&error))?;
-        let size = file.metadata().map_err(|error| self.failed(&error))?.len();
-        Ok((file, size))
-    }
-
-    fn failed(&self, error: &io::Error) -> Error {
-        err!(Io, "the external data file {:?} cannot be read: {error}", self.name)
     }
 }
 
@@ -159,11 +158,11 @@ impl External {
         };
         let (file, size) = self.files.entry(name.clone()).or_insert_with(|| {
             let file = DataFile { model: model.clone(), name: name.clone(), map: OnceLock::new() };
-            let size = file.open().map(|(_, size)| size).map_err(|error| warnings.push(error.to_string())).ok();
+            let size = open(model, &name).map(|(_, size)| size).map_err(|error| warnings.push(error.to_string())).ok();
             (Arc::new(file), size)
         });
         // Shape rules take a tensor that cannot be read for an unknown one, so the cause has to be told here.
-        if let Some(Err(error)) = size.map(|size| file.end(size, offset, length)) {
+        if let Some(Err(error)) = size.map(|size| end_within(&name, size, offset, length)) {
             warnings.push(error.to_string());
             *size = None;
         }

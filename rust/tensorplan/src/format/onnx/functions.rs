@@ -49,6 +49,10 @@ impl Functions {
         Ok(Self { all, index })
     }
 
+    pub(super) fn names(&self) -> impl Iterator<Item = String> {
+        self.all.iter().map(Function::name)
+    }
+
     /// The function that a node calls, with its place among them.
     pub(super) fn called_by(&self, node: &proto::Node) -> Option<(usize, &Function)> {
         if self.all.is_empty() {

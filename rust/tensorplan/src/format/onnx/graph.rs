@@ -10,11 +10,12 @@ use super::attributes::Bindings;
 use super::functions::{Function, Functions};
 use super::opsets::{self, Opsets};
 use super::proto::{self, decode, decode_into, text};
-use super::provenance;
 use super::tensors::{Named, Tensors};
-use super::types::{Names, Types};
+use super::types::Types;
+use super::{BODY, provenance};
 use crate::error::{Result, ensure, err};
-use crate::format::{Format, Loaded, Program};
+use crate::format::names::UniqueNames;
+use crate::format::{Format, Loaded, Program, placed};
 use crate::ir::{
     Arg, Argument, BlockId, Dialect, Fact, GraphBuilder, InputRole, Metadata, NewNode, OpId, Operand, OutputRole,
     Signature, Spec, Tensor, ValueId, Weight, WeightKind,
@@ -158,9 +159,8 @@ impl<'a> Reader<'a> {
         let outer = graph.root().input_values().map(|value| &graph[value]);
         let mut weights: Vec<_> = outer.filter_map(|value| Some((value.name.clone(), value.weight.clone()?))).collect();
         if !self.inner_weights.is_empty() {
-            let mut names = Names::default();
-            weights.iter().for_each(|(name, _)| names.reserve(name));
-            weights.extend(self.inner_weights.into_iter().map(|(name, tensor)| (names.unique(&name).into(), tensor)));
+            let mut names: UniqueNames = weights.iter().map(|(name, _)| &**name).collect();
+            weights.extend(self.inner_weights.into_iter().map(|(name, tensor)| (names.take(&name).into(), tensor)));
         }
         let weights = weights.into_iter().map(|(name, tensor)| (name, Weight { kind: WeightKind::Parameter, tensor }));
         let program = Program { graph, signature, symbols: self.types.symbols, guards: self.types.guards };
@@ -264,9 +264,9 @@ impl<'a> Reader<'a> {
         for (position, message) in messages.iter().enumerate() {
             decode_into(&mut node, message).map_err(|error| error.at(format!("node {position}")))?;
             let outputs = results.by_ref().take(node.output.len()).collect();
-            let at = |error| placed(error, &describe(position, &node));
+            let at = |error| placed(error, describe(position, &node));
             let (op, arguments) = self.call(&node, scope).map_err(at)?;
-            let name = (!node.name.is_empty()).then(|| String::from_utf8_lossy(&node.name).into());
+            let name = (!node.name.is_empty()).then(|| node_name(&node.name));
             let metadata = Metadata::Encoded(message.clone(), provenance::of_node);
             self.builder.add_node(NewNode { op, name, arguments, outputs, metadata }).map_err(at)?;
         }
@@ -296,7 +296,7 @@ impl<'a> Reader<'a> {
             let attributes = Bindings::of_call(&node.attribute, &function.proto.attribute_proto, scope)?;
             let inner = Scope { function: Some(place), opsets: &function.opsets, absent: <_>::default(), attributes };
             let body = self.instantiate(function, node, &arguments, inner)?;
-            arguments.push(self.keyword("$body", Arg::Graph(body)));
+            arguments.push(self.keyword(BODY, Arg::Graph(body)));
         } else {
             opsets::check_age(&self.builder.graph().ops[op], || arguments.iter().any(|given| &*given.name == "axis"))?;
         }
@@ -356,9 +356,9 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// The error with its place. A limit concerns the whole model, and that on depth would name a place at every level.
-pub(super) fn placed(error: crate::Error, place: &str) -> crate::Error {
-    if error.kind() == crate::ErrorKind::Limit { error } else { error.at(place) }
+/// Unlike a value's, a node's name may be any bytes. Checking for UTF-8 is far faster than the search for what to replace.
+fn node_name(name: &[u8]) -> Arc<str> {
+    str::from_utf8(name).map_or_else(|_| String::from_utf8_lossy(name).into(), Arc::from)
 }
 
 fn describe(position: usize, node: &proto::Node) -> String {

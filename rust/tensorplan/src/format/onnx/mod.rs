@@ -22,6 +22,9 @@ use super::Loaded;
 use crate::error::{Result, bail, ensure, err};
 use crate::limits::Limits;
 
+/// The argument in which a call holds its copy of a function's body.
+const BODY: &str = "$body";
+
 /// Reads the bytes of an ONNX file. `path` is where they came from, which external data is found beside.
 pub(crate) fn read(bytes: &Bytes, path: Option<&Path>, limits: &Limits) -> Result<Loaded> {
     let (model, graph) = open(bytes)?;

@@ -4,11 +4,12 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::proto::{self, decode};
 use crate::error::{Result, err};
 use crate::format::InputSymbol;
+use crate::format::names::UniqueNames;
 use crate::ir::{Fact, ValueKind};
 use crate::limits::Limits;
 use crate::ops::onnx::dtype_of;
@@ -63,34 +64,12 @@ fn name_of(dim: &proto::Dim) -> Option<&[u8]> {
     (size_of(dim).is_none() && !PLACEHOLDERS.iter().any(|blank| dim.param == blank)).then_some(&dim.param)
 }
 
-/// Hands out names that differ from all before.
-#[derive(Default)]
-pub(super) struct Names {
-    taken: FxHashSet<String>,
-    last_suffix: FxHashMap<String, u64>,
-}
-
-impl Names {
-    pub(super) fn reserve(&mut self, name: &str) {
-        self.taken.insert(name.into());
-    }
-
-    pub(super) fn unique(&mut self, stem: &str) -> String {
-        let mut name = stem.to_owned();
-        while !self.taken.insert(name.clone()) {
-            let suffix = self.last_suffix.entry(stem.into()).or_insert(1);
-            *suffix += 1;
-            name = format!("{stem}_{suffix}");
-        }
-        name
-    }
-
-    fn identifier(&mut self, text: &str) -> String {
-        let text = text.replace('+', " plus ");
-        let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty());
-        let stem = words.collect::<Vec<_>>().join("_");
-        self.unique(&if is_identifier(&stem) { stem } else { format!("dim_{stem}") })
-    }
+/// A name for a symbol, made of the words in `text`.
+fn identifier(text: &str) -> String {
+    let text = text.replace('+', " plus ");
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty());
+    let stem = words.collect::<Vec<_>>().join("_");
+    if is_identifier(&stem) { stem } else { format!("dim_{stem}") }
 }
 
 pub(super) struct Types {
@@ -112,9 +91,8 @@ impl Types {
             Declared::read(&input.type_proto, limits).map_err(|error| error.at(place()))
         };
         let declared: Vec<_> = inputs.iter().map(read).collect::<Result<_>>()?;
-        let mut names = Names::default();
         let labels = declared.iter().flat_map(Declared::dims).filter_map(name_of);
-        labels.filter_map(|label| str::from_utf8(label).ok()).for_each(|label| names.reserve(label));
+        let mut names: UniqueNames = labels.filter_map(|label| str::from_utf8(label).ok()).collect();
         let mut facts = Vec::new();
         for (input, declared) in inputs.iter().zip(&declared) {
             facts.push(Arc::new(declared.fact(|axis, label| match declared.kind {
@@ -127,15 +105,15 @@ impl Types {
         Ok((types, facts))
     }
 
-    fn symbol(&mut self, input: &[u8], axis: usize, written: Option<&[u8]>, names: &mut Names) -> Expr {
+    fn symbol(&mut self, input: &[u8], axis: usize, written: Option<&[u8]>, names: &mut UniqueNames) -> Expr {
         if let Some(known) = written.and_then(|label| self.by_label.get(label)) {
             return known.clone();
         }
         let label = written.map(|label| String::from_utf8_lossy(label).into_owned());
         let symbol = Expr::symbol(&match &label {
             Some(label) if is_identifier(label) => label.clone(),
-            Some(label) => names.identifier(label),
-            None => names.identifier(&format!("{}_dim{axis}", String::from_utf8_lossy(input))),
+            Some(label) => names.take(&identifier(label)),
+            None => names.take(&identifier(&format!("{}_dim{axis}", String::from_utf8_lossy(input)))),
         });
         self.by_label.extend(written.map(|label| (label.into(), symbol.clone())));
         self.symbols.push(InputSymbol { symbol: symbol.clone(), label, example: None });
@@ -161,7 +139,10 @@ impl Types {
     }
 
     fn dim(&self, name: &[u8]) -> Option<Expr> {
-        self.by_label.get(name).cloned().or_else(|| self.expression(str::from_utf8(name).ok()?))
+        // Exporters give thousands of dims a name of their own, such as `unk__7`, which is not worth parsing.
+        let is_word = || name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        let formula = || str::from_utf8(name).ok().filter(|_| !is_word());
+        self.by_label.get(name).cloned().or_else(|| self.expression(formula()?))
     }
 
     /// The type of anything but an input of the model. A function does not see the names of the inputs' dims.

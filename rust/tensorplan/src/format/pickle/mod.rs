@@ -13,19 +13,15 @@ mod tests;
 
 use bytes::Bytes;
 
-pub(crate) use machine::Pickle;
-#[cfg(feature = "torchscript")]
-pub(crate) use machine::{Id, Item};
+pub(crate) use machine::{Id, Item, Pickle};
 pub(crate) use names::Names;
 pub(crate) use shard::read_shard;
-pub(crate) use tensors::Tensors;
-#[cfg(feature = "pt2")]
-pub(crate) use tensors::{IN_PARTS, schema_dtype};
+pub(crate) use tensors::{IN_PARTS, Tensors, schema_dtype};
 
 use super::archive::Archive;
 use super::{Format, Loaded};
 use crate::Limits;
-use crate::error::{Result, ensure, listing};
+use crate::error::{Result, listing};
 use crate::ir::{Storage, Weights};
 
 /// The files of an archive, named from its root folder.
@@ -54,16 +50,8 @@ impl Entries for Archive {
     }
 }
 
-/// Archives from before this entry was added are little-endian.
-pub(crate) fn check_byte_order(entries: &dyn Entries) -> Result<()> {
-    let little = !entries.names().contains(&"byteorder") || entries.read("byteorder")?.trim_ascii() == b"little";
-    ensure!(little, Unsupported, "its tensors are not little-endian; load it with PyTorch here and save it again");
-    Ok(())
-}
-
 /// The tensors of a `torch.save` archive by dotted name, and warnings. Names begin with `root_name`, if it is not empty.
 pub(crate) fn read_tensors(entries: &dyn Entries, root_name: &str, limits: &Limits) -> Result<(Weights, Vec<String>)> {
-    check_byte_order(entries)?;
     let data = entries.read("data.pkl")?;
     let mut names = Names::new(limits);
     let pickle = Pickle::read(&data, limits).map_err(|error| error.at("data.pkl"))?;

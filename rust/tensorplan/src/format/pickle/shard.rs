@@ -8,13 +8,12 @@ use std::path::Path;
 use bytes::Bytes;
 
 use super::machine::Pickle;
+use super::read_tensors;
 use super::tensors::dims;
-use super::{Entries, read_tensors};
 use crate::Limits;
 use crate::error::{Result, ensure, err, listing};
 use crate::format::archive::Archive;
 use crate::format::{Format, Loaded, map_file};
-use crate::ir::Storage;
 
 const METADATA: &str = ".metadata";
 
@@ -40,23 +39,6 @@ fn split(bytes: &[u8]) -> Option<Vec<Range<usize>>> {
     }
     spans.reverse();
     Some(spans)
-}
-
-/// An archive that starts further on in the model's file.
-struct Member(Archive, u64);
-
-impl Entries for Member {
-    fn names(&self) -> Vec<&str> {
-        Entries::names(&self.0)
-    }
-
-    fn read(&self, name: &str) -> Result<Bytes> {
-        self.0.read(name)
-    }
-
-    fn storage(&self, name: &str) -> Result<Storage> {
-        self.0.storage(name).map(|storage| storage.shifted(self.1))
-    }
 }
 
 /// What `.metadata` says.
@@ -120,7 +102,7 @@ pub(crate) fn read_shard(bytes: &Bytes, path: Option<&Path>, limits: &Limits) ->
     for (position, span) in spans.into_iter().enumerate() {
         let name = index.names.get(&span.start).cloned().unwrap_or_else(|| position.to_string());
         let archive = Archive::open(bytes.slice(span.clone()), None, limits);
-        let read = archive.and_then(|archive| read_tensors(&Member(archive, span.start as u64), &name, limits));
+        let read = archive.and_then(|archive| read_tensors(&archive.starting_at(span.start as u64), &name, limits));
         let (found, left_out) = read.map_err(|error| error.at(&name))?;
         weights.extend(found.iter().map(|(name, weight)| (name.into(), weight.clone())));
         warnings.extend(left_out);

@@ -93,13 +93,12 @@ fn named_dtype(name: &str) -> Result<DType> {
 }
 
 /// The dtype that has this number in the schema of `torch.export`.
-pub(crate) fn schema_dtype(number: u64) -> Result<DType> {
+pub(crate) fn schema_dtype(number: u64) -> Option<DType> {
     use DType::*;
     let early =
         [UInt8, Int8, Int16, Int32, Int64, Float16, Float32, Float64, Complex32, Complex64, Complex128, Bool, BFloat16];
     let late = [UInt16, Float8E4M3Fn, Float8E5M2, Float8E4M3Fnuz, Float8E5M2Fnuz, Float8E8M0Fnu, UInt32, UInt64];
-    let found = (1..).zip(early).chain((28..).zip(late)).find(|row| row.0 == number);
-    found.map(|row| row.1).ok_or_else(|| unknown_dtype(&format!("number {number}")))
+    (1..).zip(early).chain((28..).zip(late)).find(|row| row.0 == number).map(|row| row.1)
 }
 
 /// The elements of `storage` with their signs flipped, as a lazily conjugated or negated tensor means them.
@@ -294,7 +293,8 @@ impl<'a> Tensors<'a> {
             self.limits.check_rank(dims.len())?;
             dims.iter().map(|dim| dim["as_int"].as_i64().ok_or_else(|| malformed(key))).collect()
         };
-        let dtype = schema_dtype(meta["dtype"].as_u64().ok_or_else(|| malformed("dtype"))?)?;
+        let number = meta["dtype"].as_u64().ok_or_else(|| malformed("dtype"))?;
+        let dtype = schema_dtype(number).ok_or_else(|| unknown_dtype(&format!("number {number}")))?;
         Tensor::new(dtype, &dims("sizes")?, &dims("strides")?, 0, Storage::absent("it was saved as a fake tensor"))
     }
 

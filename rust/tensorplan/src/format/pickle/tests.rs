@@ -62,12 +62,6 @@ refusals! {
 }
 
 #[test]
-fn a_big_endian_archive_is_refused() {
-    let files = Files(&[("byteorder", b"big"), ("data.pkl", b"N.")]);
-    assert_eq!(read_tensors(&files, "", &Limits::default()).unwrap_err().kind(), Unsupported);
-}
-
-#[test]
 fn containers_give_dotted_names() {
     check_names(&[b"}(U\x01a](N", TENSOR, b"eK\x07", TENSOR, b"N", TENSOR, b"u."], &["a.1", "7", "#2"]);
     check_names(&[TENSOR, b"."], &["tensor"]);

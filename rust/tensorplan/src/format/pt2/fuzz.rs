@@ -81,8 +81,7 @@ pub(crate) fn generate(data: &[u8]) -> Vec<u8> {
 pub(crate) fn with_guard(guard: &str) -> Vec<u8> {
     let mut program = sample::program();
     program["guards_code"] = json!([guard]);
-    let (graph, weights) = (sample::spaced(&program), sample::weights_config().to_string());
-    sample::pack(graph.as_bytes(), weights.as_bytes(), sample::NO_CONSTANTS, false)
+    sample::archive(&program)
 }
 
 /// Reads any bytes as a whole file.

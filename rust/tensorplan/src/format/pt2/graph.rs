@@ -169,9 +169,7 @@ impl<'a, 's> Translator<'a, 's> {
             &Argument::MemoryFormat(code) => {
                 Arg::MemoryFormat(schema::memory_format(code).ok_or_else(|| unknown("memory format", code))?)
             }
-            Argument::Device(device) => {
-                Arg::Device(Box::new(ir::Device { kind: Arc::from(&*device.kind), index: device.index }))
-            }
+            Argument::Device(device) => Arg::Device(Box::new(ir::Device::from(&**device))),
             Argument::Operator(name) => Arg::Operator(Arc::from(&**name)),
             Argument::Graph(subgraph) => self.subgraph(subgraph)?,
             Argument::Map(all) => {

@@ -2,6 +2,7 @@
 //! differs is where it and the weights lie.
 
 mod abridge;
+mod entries;
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) mod fuzz;
 mod graph;
@@ -18,6 +19,7 @@ mod weights;
 pub(crate) mod write;
 
 use abridge::Abridged;
+use entries::{COMPILED, Folder, OLD_GRAPH, graph_entry, programs};
 use graph::Translator;
 use guards::Guards;
 use schema::{ExportedProgram, ModuleCall, Version, Versioned};
@@ -30,20 +32,16 @@ use crate::error::{Result, bail, ensure, err, listing};
 use crate::ir::{Call, Dialect, GraphBuilder, InputRole, OutputRole, WeightKind};
 use crate::limits::Limits;
 
-/// The graph's entry up to PyTorch 2.7, whose archives hold one program.
-const OLD_GRAPH: &str = "serialized_exported_program.json";
-
 fn text(bytes: &[u8]) -> Result<&str> {
     let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
     std::str::from_utf8(bytes).map_err(|error| err!(Format, "the text is not UTF-8: {error}"))
 }
 
 fn choose<'a>(archive: &'a Archive, wanted: Option<&str>) -> Result<&'a str> {
-    let mut names: Vec<_> =
-        archive.names().filter_map(|name| name.strip_prefix("models/")?.strip_suffix(".json")).collect();
+    let mut names: Vec<_> = programs(archive).collect();
     names.extend(archive.contains(OLD_GRAPH).then_some("model"));
     if names.is_empty() {
-        for (folder, kind) in [("data/aotinductor/", "AOTInductor"), ("data/executorch/", "ExecuTorch")] {
+        for (folder, kind) in COMPILED {
             let compiled = archive.names().any(|name| name.starts_with(folder));
             ensure!(
                 !compiled,
@@ -87,15 +85,15 @@ fn parse_program<'a>(abridged: &'a str, whole: &str) -> Result<ExportedProgram<'
 fn find_weights<'a>(archive: &'a Archive, name: &str, limits: &'a Limits) -> Result<Found<'a>> {
     let mut found = Found::new(archive, limits);
     let parts = [
-        ("weights", "serialized_state_dict.pt", WeightKind::Buffer),
-        ("constants", "serialized_constants.pt", WeightKind::Constant),
+        (Folder::Weights, "serialized_state_dict.pt", WeightKind::Buffer),
+        (Folder::Constants, "serialized_constants.pt", WeightKind::Constant),
     ];
-    for (part, old_entry, kind) in parts {
-        let pickled = if archive.contains(OLD_GRAPH) { old_entry.into() } else { format!("data/{part}/{name}.pt") };
+    for (folder, old_entry, kind) in parts {
+        let pickled = if archive.contains(OLD_GRAPH) { old_entry.into() } else { folder.pickle(name) };
         if archive.contains(OLD_GRAPH) || archive.contains(&pickled) {
-            found.add_pickled(&pickled, "", kind)?;
+            found.add_pickled(&pickled, kind)?;
         } else {
-            found.add_listed(&format!("data/{part}"), &format!("{name}_{part}_config.json"), kind)?;
+            found.add_listed(folder, name, kind)?;
         }
     }
     Ok(found)
@@ -166,7 +164,7 @@ pub(super) fn read(archive: &Archive, program: Option<&str>, limits: &Limits) ->
     let (entry, json) = if archive.contains(OLD_GRAPH) {
         (OLD_GRAPH.into(), schema::quote_bare_floats(archive.read(OLD_GRAPH)?))
     } else {
-        let entry = format!("models/{name}.json");
+        let entry = graph_entry(name);
         archive.read(&entry).map(|json| (entry, json))?
     };
     let whole = text(&json).map_err(|error| error.at(&entry))?;

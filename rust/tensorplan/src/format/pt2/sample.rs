@@ -26,6 +26,22 @@ pub(super) fn node(target: &str, inputs: &[(&str, Value)], output: Value) -> Val
     json!({"target": target, "inputs": inputs, "outputs": [output], "metadata": {"nn_module_stack": "k,,M;k.a,a,A"}})
 }
 
+pub(super) fn tree(kind: &str, context: &str, children: Value) -> Value {
+    json!({"type": kind, "context": context, "children_spec": children})
+}
+
+pub(super) fn tuple(children: Value) -> Value {
+    tree("builtins.tuple", "null", children)
+}
+
+pub(super) fn dict(keys: &str, children: Value) -> Value {
+    tree("builtins.dict", keys, children)
+}
+
+pub(super) fn leaf() -> Value {
+    json!({"type": null, "context": null, "children_spec": []})
+}
+
 /// Takes `x: float32[s0, 4]` and has the weight `w: float32[4, 4]`. It has a view, a write, a size and a subgraph.
 pub(super) fn program() -> Value {
     let batch = size("Symbol('s0', positive=True, integer=True)", 6);
@@ -48,11 +64,8 @@ pub(super) fn program() -> Value {
             tensor("z"),
         ),
     ];
-    let tree = |kind: &str, context: &str, children: Value| json!({"type": kind, "context": context, "children_spec": children});
-    let leaf = json!({"type": null, "context": null, "children_spec": []});
-    let call = json!([tree("builtins.tuple", "null", json!([leaf])), tree("builtins.dict", "[]", json!([]))]);
-    let (in_spec, out_spec) =
-        (json!([1, tree("builtins.tuple", "null", call)]).to_string(), json!([1, leaf]).to_string());
+    let in_spec = json!([1, tuple(json!([tuple(json!([leaf()])), dict("[]", json!([]))]))]).to_string();
+    let out_spec = json!([1, leaf()]).to_string();
     json!({
         "graph_module": {
             "graph": {
@@ -88,6 +101,11 @@ pub(super) fn spaced(value: &Value) -> String {
 }
 
 pub(super) const NO_CONSTANTS: &[u8] = br#"{"config": {}}"#;
+
+/// The archive of a program that has the sample's weight.
+pub(super) fn archive(program: &Value) -> Vec<u8> {
+    pack(spaced(program).as_bytes(), weights_config().to_string().as_bytes(), NO_CONSTANTS, false)
+}
 
 /// A valid zip around a graph and its two configs, with one blob of 64 bytes in each folder.
 pub(super) fn pack(graph: &[u8], weights: &[u8], constants: &[u8], compress: bool) -> Vec<u8> {

@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 use smallvec::SmallVec;
 
 use crate::error::{Result, err};
-use crate::ir::{DType, Layout, MemoryFormat, Signature};
+use crate::ir::{self, DType, Layout, MemoryFormat, Signature};
 
 pub(super) fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
     serde_json::from_str(text).map_err(|error| {
@@ -131,6 +131,12 @@ pub(super) struct Device<'a> {
     #[serde(borrow, rename = "type")]
     pub kind: Text<'a>,
     pub index: Option<i32>,
+}
+
+impl From<&Device<'_>> for ir::Device {
+    fn from(device: &Device<'_>) -> Self {
+        Self { kind: (*device.kind).into(), index: device.index }
+    }
 }
 
 #[derive(Deserialize)]
@@ -361,7 +367,7 @@ pub(super) struct PayloadConfig<'a> {
 }
 
 pub(super) fn dtype(code: u32) -> Option<DType> {
-    crate::format::pickle::schema_dtype(code.into()).ok()
+    crate::format::pickle::schema_dtype(code.into())
 }
 
 pub(super) fn layout(code: u32) -> Option<Layout> {

@@ -165,7 +165,7 @@ impl<'a> Symbols<'a> {
         }
         let meta: TensorMeta<'a> = schema::parse(self.json.restore(meta))?;
         let mut fact = Fact::tensor(schema::dtype(meta.dtype), self.dims(&meta.sizes)?);
-        let device = Device { kind: Arc::from(&*meta.device.kind), index: meta.device.index };
+        let device = Device::from(&meta.device);
         fact.traced = Some(Arc::new(Traced { device, ignores_autocast: self.ignores_autocast }));
         fact.sparse = schema::layout(meta.layout) != Some(Layout::Strided);
         if !fact.sparse {

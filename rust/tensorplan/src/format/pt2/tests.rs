@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::sample::{self, matrix, node, size, tensor};
+use super::sample::{self, dict, leaf, matrix, node, size, tensor, tree, tuple};
 use crate::format::{Loaded, Program, read_bytes};
 use crate::ir::{Arg, Operand, ValueKind};
 use crate::{ErrorKind, Limits, Result};
@@ -10,9 +10,7 @@ use crate::{ErrorKind, Limits, Result};
 fn load(edit: impl FnOnce(&mut Value)) -> Result<Loaded> {
     let mut program = sample::program();
     edit(&mut program);
-    let (graph, weights) = (sample::spaced(&program), sample::weights_config().to_string());
-    let archive = sample::pack(graph.as_bytes(), weights.as_bytes(), sample::NO_CONSTANTS, false);
-    read_bytes(archive.into(), None, &Limits::default())
+    read_bytes(sample::archive(&program).into(), None, &Limits::default())
 }
 
 fn program(edit: impl FnOnce(&mut Value)) -> Program {
@@ -169,22 +167,6 @@ fn guards(code: &str, args: Value, kwargs: Value, names: &[&str]) -> (Vec<String
     })
     .unwrap();
     (loaded.program.unwrap().guards.iter().map(ToString::to_string).collect(), loaded.warnings.len())
-}
-
-fn tree(kind: &str, context: &str, children: Value) -> Value {
-    json!({"type": kind, "context": context, "children_spec": children})
-}
-
-fn tuple(children: Value) -> Value {
-    tree("builtins.tuple", "null", children)
-}
-
-fn dict(keys: &str, children: Value) -> Value {
-    tree("builtins.dict", keys, children)
-}
-
-fn leaf() -> Value {
-    json!({"type": null, "context": null, "children_spec": []})
 }
 
 #[test]

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::entries::Folder;
 use super::schema::{self, Payload, PayloadConfig, Symbolic, TensorMeta};
 use crate::error::{Result, bail, ensure, listing};
 use crate::format::archive::Archive;
@@ -103,9 +104,9 @@ impl<'a> Found<'a> {
         self.limits.check_pickle_size(self.pickled.len())
     }
 
-    /// Reads a `torch.save` archive whose tensors' names begin with `name`.
-    pub(super) fn add_pickled(&mut self, entry: &str, name: &str, kind: WeightKind) -> Result<()> {
-        self.unpickle(entry, name)?.iter().try_for_each(|(name, weight)| self.add_unpickled(name.into(), weight, kind))
+    /// Reads a `torch.save` archive that holds a dict.
+    pub(super) fn add_pickled(&mut self, entry: &str, kind: WeightKind) -> Result<()> {
+        self.unpickle(entry, "")?.iter().try_for_each(|(name, weight)| self.add_unpickled(name.into(), weight, kind))
     }
 
     fn parts_of(&self, name: &str) -> Box<[Arc<Tensor>]> {
@@ -117,9 +118,9 @@ impl<'a> Found<'a> {
         below.map(|(_, part)| part.clone()).collect()
     }
 
-    /// Reads the blobs that `folder/config` lists.
-    pub(super) fn add_listed(&mut self, folder: &str, config: &str, kind: WeightKind) -> Result<()> {
-        let entry = format!("{folder}/{config}");
+    /// Reads the blobs that a program has in a folder.
+    pub(super) fn add_listed(&mut self, folder: Folder, program: &str, kind: WeightKind) -> Result<()> {
+        let entry = folder.config(program);
         let json = self.archive.read(&entry)?;
         let listed: PayloadConfig<'_> = super::text(&json).and_then(schema::parse).map_err(|error| error.at(&entry))?;
         let mut views = FxHashMap::default();
@@ -127,7 +128,7 @@ impl<'a> Found<'a> {
         for (name, Payload { path_name, is_param, use_pickle, tensor_meta }) in listed.config.iter() {
             // Custom objects have no tensor_meta.
             let Some(meta) = tensor_meta.map(|meta| meta.get()) else { continue };
-            let blob = [folder, path_name].join("/");
+            let blob = folder.entry(path_name);
             let kind = if *is_param { WeightKind::Parameter } else { kind };
             if *use_pickle {
                 // A tied subclass names its blob again.

@@ -96,8 +96,7 @@ impl File {
         })?;
         let count = root.tables(model::SUBGRAPHS)?.len();
         ensure!(count > 0, Format, "the TFLite model has no subgraph");
-        let options: Vec<_> =
-            codes.iter().map(|op| schema::options_of(&op.name).filter(|_| op.domain.is_empty())).collect();
+        let options: Vec<_> = codes.iter().map(schema::options_of).collect();
         let subgraphs = parser.each(root, model::SUBGRAPHS, "subgraph", |parser, table| {
             parser.subgraph(table, &options, &buffers, count)
         })?;

@@ -7,6 +7,7 @@ use super::schema::{
     self, buffer, code, metadata, model, operator, quantization, signature, subgraph, tensor, tensor_map,
 };
 use crate::error::Result;
+use crate::ir::OpName;
 
 const INT8: u8 = 9;
 const INT32: u8 = 2;
@@ -118,7 +119,10 @@ impl Maker<'_> {
             (operator::CODE, Field::index(self.codes.len() - 1)),
             (operator::INPUTS, self.numbers(inputs)?),
             (operator::OUTPUTS, self.numbers(outputs)?),
-            (operator::OPTIONS_TYPE, Field::Byte(schema::options_of(name).map_or(0, |options| options.tag))),
+            (
+                operator::OPTIONS_TYPE,
+                Field::Byte(schema::options_of(&OpName::new("", name, 0)).map_or(0, |options| options.tag)),
+            ),
             (operator::OPTIONS, Field::Offset(options)),
         ];
         self.operators.push(self.encoder.table(&fields)?);

@@ -10,7 +10,7 @@ use super::Source;
 use super::file::{File, OperatorDef, Subgraph, TensorDef};
 use super::schema::COMPRESSION;
 use crate::error::{Result, bail, ensure, err};
-use crate::format::{Format, Loaded, Program};
+use crate::format::{Format, Loaded, Program, placed};
 use crate::ir::{
     Arg, Argument, BlockId, DType, Dialect, Fact, GraphBuilder, InputRole, Metadata, NewNode, Operand, OutputRole,
     Signature, Spec, Storage, Tensor, Value, ValueId, ValueKind, Weight, WeightKind,
@@ -200,11 +200,9 @@ impl<'a> Reader<'a> {
             self.add_resources()?;
         }
         for (position, operator) in operators.iter().enumerate() {
-            self.node(id, position, &results, &mut values).map_err(|error| match error.kind() {
-                // A limit concerns the whole model, and that on depth would name a place at every level.
-                crate::ErrorKind::Limit => error,
-                _ => error.at(format!("operator {position} ({})", self.file.codes[operator.code])),
-            })?;
+            let op = &self.file.codes[operator.code];
+            self.node(id, position, &results, &mut values)
+                .map_err(|error| placed(error, format_args!("operator {position} ({op})")))?;
         }
         let output = |&index: &usize| {
             values[index]

@@ -7,7 +7,7 @@ use super::file::{File, OperatorDef, Subgraph, TensorDef};
 use super::kernels;
 use crate::error::{Result, ensure};
 
-pub(crate) const ALIGNMENT: u64 = 16;
+pub(super) const ALIGNMENT: u64 = 16;
 
 /// The runtime's planner takes quadratic time, and so does this model of it.
 const MOST_REQUESTS: usize = 20_000;

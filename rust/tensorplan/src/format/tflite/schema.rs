@@ -3,7 +3,7 @@
 
 use flatbuffers::VOffsetT;
 
-use crate::ir::DType;
+use crate::ir::{DType, OpName};
 
 pub(super) const IDENTIFIER: &str = "TFL3";
 
@@ -229,6 +229,6 @@ const OPTIONS: &[Options] = {
 };
 
 /// The options of a builtin operator, if they are read. Any others stay in the file, and are copied with their operator.
-pub(super) fn options_of(operator: &str) -> Option<&'static Options> {
-    OPTIONS.iter().find(|options| options.operators.split(' ').any(|name| name == operator))
+pub(super) fn options_of(op: &OpName) -> Option<&'static Options> {
+    OPTIONS.iter().find(|options| op.domain.is_empty() && options.operators.split(' ').any(|name| *name == *op.name))
 }

@@ -258,8 +258,8 @@ impl<'a> Writer<'a> {
         }
         let options = literals(&node.arguments);
         if options != before.map(|before| literals(&before.arguments)).unwrap_or_default() {
-            let wanted = schema::options_of(&graph.op(id).name).filter(|_| graph.op(id).domain.is_empty());
-            let wanted = wanted.ok_or_else(|| err!(Unsupported, "its options cannot be written"))?;
+            let wanted =
+                schema::options_of(graph.op(id)).ok_or_else(|| err!(Unsupported, "its options cannot be written"))?;
             if let Some(given) = table.map(|table| table.table(operator::OPTIONS)).transpose()?.flatten() {
                 refuse_later_fields(given, wanted.fields.len())?;
             }

@@ -12,7 +12,7 @@ mod values;
 use self::classes::as_damage;
 use self::source::Source;
 use self::values::Values;
-use super::pickle::{Entries, Names, Pickle, Tensors, check_byte_order};
+use super::pickle::{Entries, Names, Pickle, Tensors};
 use super::{Format, Loaded};
 use crate::Limits;
 use crate::class::{Assembler, CompilationUnit, Value};
@@ -46,7 +46,6 @@ fn read_code(entries: &dyn Entries, limits: &Limits) -> Result<Vec<(String, Stri
 
 pub(crate) fn read(entries: &dyn Entries, limits: &Limits) -> Result<Loaded> {
     check_version(entries)?;
-    check_byte_order(entries)?;
     let (in_data, in_constants) =
         (|error| as_damage(error).at("data.pkl"), |error| as_damage(error).at("constants.pkl"));
     let (data, constants) = (entries.read("data.pkl")?, entries.read("constants.pkl")?);

@@ -1,18 +1,15 @@
 //! Where the elements of tensors go: into the model, or into one data file beside it.
 
 use std::collections::BTreeSet;
-use std::collections::hash_map::Entry;
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use indexmap::IndexMap;
-use rustc_hash::FxHashMap;
 
 use super::tag;
 use super::wire::{self, Message, all, int, none};
 use crate::error::{Result, ensure, err};
-use crate::format::onnx::external::{Location, resolve};
+use crate::format::onnx::external::{self, Location};
 use crate::format::onnx::proto::{self, decode};
 use crate::format::output::Output;
 use crate::ir::{Fact, Tensor, layout};
@@ -192,7 +189,7 @@ impl<'a> Data<'a> {
 
     /// Writes the data file. `model` is the source's path, which its own data files lie beside.
     pub(super) fn write(&self, output: &mut Output, model: Option<&Path>) -> Result<()> {
-        let mut open = FxHashMap::default();
+        let mut open = None;
         let mut written = 0;
         for (origin, Placed { offset: start, bytes }) in &self.placed {
             output.put(&vec![0; (start - written) as usize])?;
@@ -202,28 +199,16 @@ impl<'a> Data<'a> {
                 output.put(bytes)?;
                 continue;
             };
+            let model =
+                model.ok_or_else(|| err!(NoData, "weights are in the file {name:?}: open the model by its path"))?;
             // A model may have a file for each tensor, and more of them than a process can have open.
-            open.retain(|kept, _| *kept == name);
-            let (file, size) = match open.entry(name) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => new.insert(open_data(model, name)?),
+            let (file, size) = match open.take() {
+                Some((last, opened)) if last == name => opened,
+                _ => external::open(model, name)?,
             };
-            let end = offset.checked_add(*length).filter(|end| end <= size).ok_or_else(|| {
-                err!(
-                    Format,
-                    "the external data file {name:?} has {size} bytes, too few for {length} at offset {offset}"
-                )
-            })?;
-            output.copy(file, *offset..end)?;
+            output.copy(&file, *offset..external::end_within(name, size, *offset, *length)?)?;
+            open = Some((name, (file, size)));
         }
         Ok(())
     }
-}
-
-/// A data file of the source, and its size.
-fn open_data(model: Option<&Path>, name: &Path) -> Result<(File, u64)> {
-    let model = model.ok_or_else(|| err!(NoData, "weights are in the file {name:?}: open the model by its path"))?;
-    let file = File::open(resolve(model, name)?).and_then(|file| Ok((file.metadata()?.len(), file)));
-    let (size, file) = file.map_err(|error| err!(NoData, "the external data file {name:?} cannot be read: {error}"))?;
-    Ok((file, size))
 }

@@ -21,8 +21,8 @@ use wire::{Message, all};
 
 use super::opsets::canonical;
 use super::proto::{self, decode};
-use super::types::Names;
 use crate::error::{Result, bail, ensure};
+use crate::format::names::UniqueNames;
 use crate::format::writing::Symbols;
 use crate::format::{Destination, Writing};
 use crate::ir::{BlockId, Fact, OpName, OutputRole, ValueId};
@@ -79,7 +79,7 @@ struct Writer<'a> {
     domains: BTreeMap<String, i64>,
     new_functions: Vec<Message>,
     /// Every name of a value, node or function, from the first time that a new one is needed.
-    names: Option<Names>,
+    names: Option<UniqueNames>,
 }
 
 impl<'a> Writer<'a> {
@@ -154,15 +154,11 @@ impl<'a> Writer<'a> {
     fn unique(&mut self, stem: &str) -> String {
         let all_names = || {
             let graph = self.model.graph;
-            let mut names = Names::default();
-            graph.values.iter().for_each(|(_, value)| names.reserve(value.name()));
-            graph.nodes.iter().for_each(|(node, _)| names.reserve(graph.node_name(node)));
-            let functions =
-                self.source.header.functions.iter().flat_map(|function| wire::content(function, tag::FUNCTION_NAME));
-            functions.for_each(|name| names.reserve(&String::from_utf8_lossy(&name)));
-            names
+            let values = graph.values.iter().map(|(_, value)| value.name());
+            let nodes = graph.nodes.iter().map(|(node, _)| graph.node_name(node));
+            values.chain(nodes).map(String::from).chain(self.source.functions.names()).collect()
         };
-        self.names.get_or_insert_with(all_names).unique(stem)
+        self.names.get_or_insert_with(all_names).take(stem)
     }
 }
 

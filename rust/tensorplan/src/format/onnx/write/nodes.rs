@@ -7,10 +7,11 @@ use bytes::Bytes;
 use rustc_hash::FxHashSet;
 
 use super::data::Holder;
-use super::source::{BODY, keyword, message_of};
+use super::source::{keyword, message_of};
 use super::wire::{self, Message, all, one};
 use super::{Writer, attributes, tag};
 use crate::error::{Result, bail, ensure, err};
+use crate::format::onnx::BODY;
 use crate::format::onnx::proto::{self, decode};
 use crate::format::writing::blocks_in;
 use crate::ir::{Arg, BlockId, Node, NodeId, OpName};

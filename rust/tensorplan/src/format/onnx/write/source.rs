@@ -7,13 +7,11 @@ use super::tag;
 use super::wire::{self, Message};
 use crate::error::Result;
 use crate::format::Writing;
+use crate::format::onnx::BODY;
 use crate::format::onnx::functions::Functions;
 use crate::format::onnx::proto::{self, decode};
 use crate::format::writing::blocks_in;
 use crate::ir::{Arg, BlockId, Graph, Metadata, Node, ValueId};
-
-/// The argument in which a call holds its copy of a function's body.
-pub(super) const BODY: &str = "$body";
 
 /// A built model has no file, which then counts as one of no bytes.
 pub(super) struct Source {

@@ -58,7 +58,7 @@ impl Writer<'_> {
         let mut sparse = Vec::new();
         for id in self.weights(block) {
             let value = &self.model.graph[id];
-            let unchanged = self.model.origin(id).filter(|(_, original)| original.weight == value.weight);
+            let unchanged = self.model.origin(id).filter(|_| self.model.keeps_weight(id));
             let name = Some(value.name());
             let written = match (unchanged.and_then(|(origin, _)| self.source.mentions.get(&origin)), &value.weight) {
                 (Some(Mentions { initializer: Some(message), .. }), _) => {
@@ -191,8 +191,7 @@ impl Writer<'_> {
         let Some(declared) = value.declared.as_deref().filter(|declared| changes.bears_out(id, declared)) else {
             return Ok(None);
         };
-        let is_unchanged = self.model.origin(id).is_some_and(|(_, original)| original.declared == value.declared);
-        match info.filter(|_| is_unchanged && changes.same_sizes) {
+        match info.filter(|_| self.model.keeps_declaration(id) && changes.same_sizes) {
             Some(info) => named(info, value.name()).map(Some),
             None => self.typed(changes, id, info, &declared.map(&mut |dim| changes.solve(dim))).map(Some),
         }

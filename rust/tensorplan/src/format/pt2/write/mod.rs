@@ -19,11 +19,11 @@ use indexmap::{IndexMap, IndexSet};
 use json::Object;
 use program::Writer;
 use rustc_hash::FxHashSet;
-use weights::Folder;
 use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
 
-use super::{OLD_GRAPH, text};
+use super::entries::{COMPILED, Folder, OLD_GRAPH, graph_entry, programs, samples_entry};
+use super::text;
 use crate::error::{Result, ensure};
 use crate::format::archive::Archive;
 use crate::format::output::{Output, write_error};
@@ -34,17 +34,6 @@ const PROGRAM: &str = "model";
 /// The entries that PyTorch looks for in every archive.
 const MARKERS: [(&str, &str); 4] =
     [("archive_format", "pt2"), ("archive_version", "0"), (".data/version", "6\n"), ("byteorder", "little")];
-
-/// The folders of code that was compiled from a program.
-const COMPILED: [&str; 2] = ["data/aotinductor/", "data/executorch/"];
-
-fn graph_entry(program: &str) -> String {
-    format!("models/{program}.json")
-}
-
-fn samples_entry(program: &str) -> String {
-    format!("data/sample_inputs/{program}.pt")
-}
 
 /// A zip writer that is dropped after an error tries to finish, and prints that it could not. So it is never dropped.
 struct Packer<'a>(ManuallyDrop<ZipWriter<&'a mut Output>>);
@@ -112,7 +101,7 @@ pub(crate) fn save(model: &Writing, destination: &Destination) -> Result<()> {
     if let Some(archive) = &archive {
         let owned = owned_by_programs(archive)?;
         let is_stale = |entry: &str| {
-            (model.changes.is_some() || name != PROGRAM) && COMPILED.iter().any(|folder| entry.starts_with(folder))
+            (model.changes.is_some() || name != PROGRAM) && COMPILED.iter().any(|(folder, _)| entry.starts_with(folder))
         };
         let is_replaced = |entry: &str| new.contains_key(entry) || MARKERS.iter().any(|(marker, _)| *marker == entry);
         for entry in archive.names().filter(|entry| !is_replaced(entry) && !is_stale(entry)) {
@@ -128,16 +117,16 @@ pub(crate) fn save(model: &Writing, destination: &Destination) -> Result<()> {
 
 /// The entries that hold a program, its sample inputs or its weights.
 fn owned_by_programs(archive: &Archive) -> Result<FxHashSet<String>> {
-    let listed = archive.names().filter_map(|entry| entry.strip_prefix("models/")?.strip_suffix(".json"));
     let mut entries = FxHashSet::default();
-    for program in listed.chain([PROGRAM]).collect::<IndexSet<_>>() {
+    for program in programs(archive).chain([PROGRAM]).collect::<IndexSet<_>>() {
         entries.extend([graph_entry(program), samples_entry(program)]);
         for folder in Folder::BOTH {
             let config = folder.config(program);
             if archive.contains(&config) {
-                entries.extend(folder.blobs(&Object::parse(text(&archive.read(&config)?)?)?.object("config")?)?);
+                entries
+                    .extend(weights::blobs(folder, &Object::parse(text(&archive.read(&config)?)?)?.object("config")?)?);
             }
-            entries.extend([config, folder.entry(&format!("{program}.pt"))]);
+            entries.extend([config, folder.pickle(program)]);
         }
     }
     Ok(entries)

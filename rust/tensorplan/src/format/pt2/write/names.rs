@@ -3,9 +3,10 @@
 
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::format::Writing;
+use crate::format::names::UniqueNames;
 use crate::ir::{BlockId, ValueId};
 
 /// Python's keywords, and the globals that the generated code relies on.
@@ -15,8 +16,7 @@ const RESERVED: &str = "False None True and as assert async await break class co
 
 pub(super) struct Names {
     values: FxHashMap<ValueId, Arc<str>>,
-    taken: FxHashSet<Arc<str>>,
-    last_suffix: FxHashMap<String, usize>,
+    taken: UniqueNames,
 }
 
 fn identifier(text: &str) -> String {
@@ -30,8 +30,8 @@ impl Names {
     pub(super) fn of(model: &Writing, block: BlockId) -> Self {
         let graph = model.graph;
         let values = &graph[block].values;
-        let taken = values.iter().map(|&value| graph[value].name.clone()).collect();
-        let mut names = Self { values: FxHashMap::default(), taken, last_suffix: FxHashMap::default() };
+        let taken = values.iter().map(|&value| graph[value].name()).collect();
+        let mut names = Self { values: FxHashMap::default(), taken };
         for &value in values {
             let name = &graph[value].name;
             let is_own = model.origin(value).is_some_and(|(_, original)| original.name == *name);
@@ -48,13 +48,6 @@ impl Names {
 
     /// A name like `stem` that nothing in the block has.
     pub(super) fn unique(&mut self, stem: &str) -> Arc<str> {
-        let stem = identifier(stem);
-        let mut name = Arc::<str>::from(&*stem);
-        while !self.taken.insert(name.clone()) {
-            let suffix = self.last_suffix.entry(stem.clone()).or_default();
-            *suffix += 1;
-            name = format!("{stem}_{suffix}").into();
-        }
-        name
+        self.taken.take(&identifier(stem)).into()
     }
 }

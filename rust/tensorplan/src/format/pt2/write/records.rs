@@ -85,7 +85,7 @@ impl<'a> Writer<'a> {
         let record = self.record(id).map(|(_, record)| record);
         let found = &*changes.facts[id];
         let declared = value.declared.as_deref().filter(|declared| changes.bears_out(id, declared));
-        let is_unchanged = self.model.origin(id).is_some_and(|(_, original)| original.declared == value.declared);
+        let is_unchanged = self.model.keeps_declaration(id);
         if table == OBJECTS {
             return Ok(Some(Object::of(record)?.with("name", json!(name)).into()));
         }

@@ -8,37 +8,14 @@ use super::json::Object;
 use super::records::tensor_meta;
 use crate::error::Result;
 use crate::format::Writing;
+use crate::format::pt2::entries::Folder;
 use crate::ir::{DType, Signature, Tensor, WeightKind};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Folder {
-    /// The state dict.
-    Weights,
-    Constants,
-}
-
-impl Folder {
-    pub(super) const BOTH: [Self; 2] = [Self::Weights, Self::Constants];
-
-    fn name(self) -> &'static str {
-        if self == Self::Weights { "weights" } else { "constants" }
-    }
-
-    pub(super) fn entry(self, file: &str) -> String {
-        format!("data/{}/{file}", self.name())
-    }
-
-    /// The entry that lists what a program has in the folder.
-    pub(super) fn config(self, program: &str) -> String {
-        self.entry(&format!("{program}_{}_config.json", self.name()))
-    }
-
-    /// The entries of the blobs that a config lists.
-    pub(super) fn blobs(self, config: &Object) -> Result<Vec<String>> {
-        let blob =
-            |(_, payload)| Ok(self.entry(&Object::of(Some(payload))?.get::<String>("path_name")?.unwrap_or_default()));
-        config.fields().map(blob).collect()
-    }
+/// The entries of the blobs that a folder's config lists.
+pub(super) fn blobs(folder: Folder, config: &Object) -> Result<Vec<String>> {
+    let blob =
+        |(_, payload)| Ok(folder.entry(&Object::of(Some(payload))?.get::<String>("path_name")?.unwrap_or_default()));
+    config.fields().map(blob).collect()
 }
 
 /// What a folder holds in the saved archive.
@@ -59,7 +36,7 @@ pub(super) fn store<'a>(model: &Writing, folder: Folder, config: Object<'a>) -> 
     let mut new = Vec::new();
     for (input, kind, name) in model.signature.weights() {
         let Some(id) = graph.root().find(input) else { continue };
-        let is_new = model.origin(id).is_none_or(|(_, original)| original.weight != graph[id].weight);
+        let is_new = !model.keeps_weight(id);
         let in_state_dict = matches!(kind, WeightKind::Parameter | WeightKind::Buffer);
         if let Some(tensor) = graph[id].weight().filter(|_| is_new && in_state_dict == (folder == Folder::Weights)) {
             new.push((name, kind, tensor));
@@ -68,7 +45,7 @@ pub(super) fn store<'a>(model: &Writing, folder: Folder, config: Object<'a>) -> 
     let gone = &targets(model.original_signature.unwrap_or(model.signature)) - &targets(model.signature);
     let mut listed = config.object("config")?;
     listed.retain(|name| !gone.contains(name));
-    let kept: FxHashSet<_> = folder.blobs(&listed)?.into_iter().collect();
+    let kept: FxHashSet<_> = blobs(folder, &listed)?.into_iter().collect();
 
     let stem = if folder == Folder::Weights { "weight" } else { "tensor" };
     let mut free_names =

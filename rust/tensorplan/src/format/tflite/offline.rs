@@ -68,19 +68,26 @@ pub struct Report {
 impl Report {
     /// A line of C++ for each new operator, which registers it with a `MicroMutableOpResolver` called `resolver`.
     pub fn resolver_lines(&self) -> Vec<String> {
-        let word = |word: &str| match word.split_at_checked(1) {
-            Some((first, rest)) if word != "2D" => format!("{first}{}", rest.to_lowercase()),
-            _ => word.into(),
-        };
-        self.new_operators
-            .iter()
-            .map(|name| format!("resolver.Add{}();", name.split('_').map(word).collect::<String>()))
-            .collect()
+        self.new_operators.iter().map(|name| format!("resolver.Add{}();", resolver_name(name))).collect()
     }
 }
 
+/// What the resolver's method calls a builtin operator.
+fn resolver_name(builtin: &str) -> String {
+    let word = |word: &str| match word {
+        "2D" | "LSTM" => word.into(),
+        "CUMSUM" => "CumSum".into(),
+        "MATMUL" => "MatMul".into(),
+        "PADV2" => "PadV2".into(),
+        _ => {
+            word.split_at_checked(1).map(|(first, rest)| format!("{first}{}", rest.to_lowercase())).unwrap_or_default()
+        }
+    };
+    builtin.split('_').map(word).collect()
+}
+
 /// The offset that a plan gives a value, if it lies in the arena.
-pub(crate) type Offsets<'a> = &'a dyn Fn(ValueId) -> Option<u64>;
+type Offsets<'a> = &'a dyn Fn(ValueId) -> Option<u64>;
 
 /// What the runtime needs for one file.
 #[derive(Clone, Copy)]
@@ -149,8 +156,8 @@ pub(crate) fn prepare(writing: &Writing, source: &Source, offsets: Option<Offset
     let order = writing.order(BlockId::ROOT);
     // The runtime fits a kernel's scratch around the tensors. Where that is of unknown size, it must not end up higher.
     let is_roomy = |lifetimes: &Lifetimes, placed: &[u64], file: &File| {
-        let unknown = lifetimes.steps.iter().filter(|step| lookup(&file.codes[step.1.code]).is_none());
-        unknown.into_iter().all(|&(subgraph, operator, step)| {
+        let mut unknown = lifetimes.steps.iter().filter(|step| lookup(&file.codes[step.1.code]).is_none());
+        unknown.all(|&(subgraph, operator, step)| {
             let top = lifetimes.ends(placed, Some(step)).map(|end| end.1).max().unwrap_or(0);
             let tensors =
                 operator.inputs.iter().chain(&operator.outputs).flatten().map(|&index| &subgraph.tensors[index]);
@@ -243,4 +250,11 @@ fn check(file: &File, lifetimes: &Lifetimes, offsets: &[u64]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[test]
+fn operators_are_named_as_the_resolver_names_them() {
+    let builtins = "L2_POOL_2D SELECT_V2 PADV2 CUMSUM BATCH_MATMUL UNIDIRECTIONAL_SEQUENCE_LSTM";
+    let names: Vec<_> = builtins.split(' ').map(resolver_name).collect();
+    assert_eq!(names, ["L2Pool2D", "SelectV2", "PadV2", "CumSum", "BatchMatMul", "UnidirectionalSequenceLSTM"]);
 }

@@ -17,7 +17,7 @@ const FLOATS: &str = "activation_alpha activation_beta alpha base_values beta bi
     support_vectors target_weights threshold value_float value_floats values_floats weights width_scale";
 
 fn takes_floats(op: &OpName, name: &str) -> bool {
-    let is_standard = matches!(&*op.domain, "" | "ai.onnx.ml" | "ai.onnx.preview.training");
+    let is_standard = op.domain.is_empty() || op.domain.starts_with("ai.onnx.");
     match name {
         "seed" => is_standard && !op.is_called("Dropout"),
         "value" => op.is_called("Pad"),
@@ -102,4 +102,11 @@ pub(super) fn encode(
         &source,
         [wire::one(tag::ATTRIBUTE_NAME, name), (field, values), wire::int(tag::ATTRIBUTE_KIND, code)],
     )
+}
+
+#[test]
+fn an_integer_is_written_as_a_float_in_every_standard_domain() {
+    assert!(takes_floats(&OpName::new("", "Gemm", 13), "alpha"));
+    assert!(takes_floats(&OpName::new("ai.onnx.preview", "FlexAttention", 1), "scale"));
+    assert!(!takes_floats(&OpName::new("com.example", "Resample", 1), "scale"));
 }

@@ -19,7 +19,9 @@ const MODULES: [&str; 4] = ["_operator", "operator", "math", "torch"];
 /// Operators whose result is a list even when it holds one tensor, which the table of schemas does not say.
 fn gives_list(op: &OpName) -> bool {
     let (name, overload) = op.name.split_once('.').unwrap_or((&op.name, ""));
-    ["split", "chunk", "unbind", "_foreach_"].iter().any(|part| name.contains(part))
+    let cuts = !name.starts_with('_') && ["split", "chunk", "unbind"].iter().any(|part| name.contains(part));
+    cuts || name.starts_with("_foreach_")
+        || matches!(name, "_histogramdd_bin_edges" | "_to_cpu")
         || matches!(name, "broadcast_tensors" | "gradient" | "meshgrid" | "nonzero_numpy" | "unflatten_dense_tensors")
         || matches!((name, overload), (_, "Sequence" | "tensors") | ("where", "default"))
 }
@@ -270,4 +272,11 @@ fn renamed(mut outputs: Value, node: &Node, names: &Names) -> Value {
         *name = results.next().and_then(|value| names.get(value)).unwrap_or(name).into();
     });
     outputs
+}
+
+#[test]
+fn a_lone_result_is_a_list_where_the_schema_says_so() {
+    let is_list = |name: &str| gives_list(&OpName::from_torch(&format!("torch.ops.aten.{name}")));
+    assert!(["split.Tensor", "unsafe_chunk.default", "_foreach_add.List", "_to_cpu.default"].map(is_list) == [true; 4]);
+    assert!(["_chunk_cat.default", "where.self"].map(is_list) == [false; 2]);
 }

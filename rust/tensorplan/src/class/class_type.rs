@@ -170,7 +170,8 @@ impl ClassType {
     /// Keeps alive the units that something about to be stored mentions. It is the last step that can refuse an edit.
     pub(super) fn import(&self, mentions: &Mentions) -> Result<()> {
         let Some(holds) = &self.class.copy_holds else { return self.unit.import(mentions) };
-        let (mut holds, mut fresh) = (write(holds), mentions.hold());
+        let mut holds = write(holds);
+        let mut fresh = mentions.hold();
         fresh.retain(|unit| !holds.contains(unit));
         holds.extend(fresh);
         Ok(())
@@ -342,7 +343,8 @@ impl ClassType {
     #[must_use]
     pub fn copy(&self) -> Self {
         let slots = read(&self.class.slots);
-        let (attributes, constants) = (slots.attributes.clone(), slots.constants.clone());
+        let attributes = slots.attributes.clone();
+        let constants = slots.constants.clone();
         self.detached(Slots { attributes, constants, layout: Arc::default() }, read(&self.class.methods).clone())
     }
 
@@ -401,7 +403,8 @@ impl fmt::Debug for ClassType {
             AttributeKind::Regular => format!("{}: {}", row.name, row.ty),
             kind => format!("{kind} {}: {}", row.name, row.ty),
         };
-        let (what, rows) = (if self.is_module() { "module" } else { "class" }, self.attributes());
+        let what = if self.is_module() { "module" } else { "class" };
+        let rows = self.attributes();
         write!(f, "<{what} {self}({})>", if rows.is_empty() { String::new() } else { listing(rows.iter().map(row)) })
     }
 }

@@ -54,12 +54,16 @@ fn edit(class: &ClassType, input: &mut Unstructured) -> Result<()> {
     assert_eq!(types.len(), 6);
     check_laws(class.unit(), &types);
 
-    let (mut rows, mut constants) = (Vec::<Row>::new(), Vec::new());
+    let mut rows = Vec::<Row>::new();
+    let mut constants = Vec::new();
     while !input.is_empty() {
-        let (name, ty, kind) = (*input.choose(&NAMES)?, input.choose(&types)?, *input.choose(&KINDS)?);
+        let name = *input.choose(&NAMES)?;
+        let ty = input.choose(&types)?;
+        let kind = *input.choose(&KINDS)?;
         let known = rows.iter().position(|row| row.0 == name);
         let unused = known.is_none() && !constants.contains(&name);
-        let (earlier, before) = (Object::new(class), rows.clone());
+        let earlier = Object::new(class);
+        let before = rows.clone();
         match (input.int_in_range(0..=4)?, known) {
             (0 | 1, _) if class.add_attribute(name, ty, kind).is_ok() => {
                 assert!(unused);

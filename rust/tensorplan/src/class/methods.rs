@@ -130,7 +130,8 @@ impl ClassType {
     /// Adds a property. Its getter takes nothing, and its setter one argument.
     pub fn add_property(&self, name: &str, getter: &Schema, setter: Option<&Schema>) -> Result<()> {
         self.check_editable()?;
-        let (getter, setter) = (Arc::clone(&getter.signature), setter.map(|setter| Arc::clone(&setter.signature)));
+        let getter = Arc::clone(&getter.signature);
+        let setter = setter.map(|setter| Arc::clone(&setter.signature));
         ensure!(getter.arguments.is_empty(), Type, "{self}.{name}: a getter takes nothing but self");
         let one = setter.iter().all(|setter| setter.arguments.len() == 1);
         ensure!(one, Type, "{self}.{name}: a setter takes self and one value");

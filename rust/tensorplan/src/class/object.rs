@@ -116,7 +116,8 @@ impl Object {
         if let Some(value) = self.peek(slot) {
             return Ok(value);
         }
-        let (class, name) = (self.class(), self.class().attribute(slot)?.name);
+        let class = self.class();
+        let name = self.class().attribute(slot)?.name;
         let why = if self.is_frozen() { "that can be read without running the model's code" } else { "yet" };
         Err(err!(NotFound, "{class}.{name} has no value {why}"))
     }
@@ -148,7 +149,8 @@ impl Object {
     /// `roots` and all the objects inside them, once each, and each after those inside it.
     fn below(roots: Vec<Self>) -> Vec<Self> {
         let mut pending: Vec<_> = roots.into_iter().map(|root| (root, false)).collect();
-        let (mut done, mut seen) = (Vec::new(), HashSet::new());
+        let mut done = Vec::new();
+        let mut seen = HashSet::new();
         while let Some((object, opened)) = pending.pop() {
             if opened {
                 done.push(object);
@@ -193,7 +195,8 @@ impl Object {
 
     /// This object, with an empty path, and every submodule below it, by dotted path, parents first.
     pub fn modules(&self) -> Result<Vec<(String, Self)>> {
-        let (mut found, mut pending) = (Vec::new(), vec![(String::new(), self.clone())]);
+        let mut found = Vec::new();
+        let mut pending = vec![(String::new(), self.clone())];
         while let Some((path, module)) = pending.pop() {
             pending.extend(module.children()?.into_iter().rev().map(|(name, child)| (join(&path, &name), child)));
             found.push((path, module));

@@ -101,7 +101,9 @@ impl Object {
     /// Resolves a dotted path once, for repeated access. The empty path is the object itself.
     pub fn resolve(&self, path: &str) -> Result<SlotPath> {
         self.check_current()?;
-        let (mut steps, mut here, mut left) = (Vec::new(), Value::Object(self.clone()), path);
+        let mut steps = Vec::new();
+        let mut here = Value::Object(self.clone());
+        let mut left = path;
         let mut blocked = None;
         while let Some((name, rest)) = left.split_once('.') {
             match Step::to(&here, name).and_then(|step| Ok((step.take(&here)?, step))) {

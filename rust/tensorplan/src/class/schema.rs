@@ -85,7 +85,9 @@ pub struct Schema {
 impl Schema {
     /// Makes a schema. Arguments have names of their own, and a default is a constant of its argument's type.
     pub fn new(name: &str, arguments: &[Argument], returns: &Type) -> Result<Self> {
-        let (mut names, mut keywords, mut mentions) = (HashSet::new(), false, Mentions::default());
+        let mut names = HashSet::new();
+        let mut keywords = false;
+        let mut mentions = Mentions::default();
         let mut stored = Vec::with_capacity(arguments.len());
         for Argument { name: argument, ty, default, keyword_only } in arguments.iter().cloned() {
             ensure!(names.insert(argument.clone()), Type, "{name} has the argument {argument:?} twice");

@@ -267,7 +267,8 @@ impl<'a> Parser<'a> {
         self.eat("def ");
         let name = self.name()?;
         self.expect("(")?;
-        let (mut first, mut keyword_only) = (true, false);
+        let mut first = true;
+        let mut keyword_only = false;
         let arguments = self.items(")", |parser| {
             let is_first = std::mem::take(&mut first);
             if parser.eat("*") {
@@ -276,8 +277,10 @@ impl<'a> Parser<'a> {
             }
             let name = parser.name()?;
             let ty = if parser.eat(":") { Some(parser.annotation()?) } else { None };
-            let (has_default, start) = (parser.eat("="), parser.rest);
-            let (default, written) = (has_default.then(|| parser.literal()).transpose()?, parser.since(start));
+            let has_default = parser.eat("=");
+            let start = parser.rest;
+            let default = has_default.then(|| parser.literal()).transpose()?;
+            let written = parser.since(start);
             let evident = receiver == Receiver::IfEvident && (name == "self" || ty.is_none());
             if is_first && (evident || receiver == Receiver::Always) {
                 return Ok(None);

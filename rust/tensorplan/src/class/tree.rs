@@ -100,8 +100,8 @@ impl<'a> Classes<'a> {
         if let Some(class) = self.by_layout.get(&key) {
             return Ok(class.clone());
         }
-        let (variant, options) =
-            (self.variants.entry(base).or_default(), ClassOptions { is_module: true, ..Default::default() });
+        let variant = self.variants.entry(base).or_default();
+        let options = ClassOptions { is_module: true, ..Default::default() };
         // A name can also be taken by a built-in type, or by another class's variant.
         let class = loop {
             *variant += 1;
@@ -118,13 +118,16 @@ impl<'a> Classes<'a> {
 
 /// Makes each module after those inside it, and otherwise in order, so that the first layout has the plain name.
 fn build(mut drafts: Vec<Draft<'_>>) -> Result<Object> {
-    let (mut pending, mut order) = (vec![0], Vec::new());
+    let mut pending = vec![0];
+    let mut order = Vec::new();
     while let Some(at) = pending.pop() {
         order.push(at);
         let child = |member: &Member| if let Member::Module(child) = member { Some(*child) } else { None };
         pending.extend(drafts[at].members.values().filter_map(child));
     }
-    let (mut classes, mut assembler, tensor_type) = (Classes::default(), Assembler::new(), Type::tensor());
+    let mut classes = Classes::default();
+    let mut assembler = Assembler::new();
+    let tensor_type = Type::tensor();
     let mut objects: HashMap<usize, Object> = HashMap::new();
     for at in order.into_iter().rev() {
         let Draft { class, mut members } = std::mem::take(&mut drafts[at]);

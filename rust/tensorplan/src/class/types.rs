@@ -101,7 +101,9 @@ pub(super) struct Node {
 impl Node {
     fn new(kind: TypeKind, name: Arc<str>, parts: Vec<Arc<Node>>, detail: Detail) -> Self {
         let mut node = Self { kind, name, parts, detail, mentions: Mentions::default(), depth: 1, size: 1, digest: 0 };
-        let (mut mentions, mut depth, mut size) = (Mentions::default(), 0, 1u32);
+        let mut mentions = Mentions::default();
+        let mut depth = 0;
+        let mut size = 1u32;
         for inner in node.inner() {
             mentions.extend(&inner.mentions);
             (depth, size) = (depth.max(inner.depth), size.saturating_add(inner.size));

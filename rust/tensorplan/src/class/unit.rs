@@ -115,7 +115,8 @@ impl CompilationUnit {
     /// Adds a function under the name of its schema.
     pub fn define_function(&self, schema: &Schema) -> Result<()> {
         self.check_editable()?;
-        let (mut functions, name) = (write(&self.0.functions), schema.name());
+        let mut functions = write(&self.0.functions);
+        let name = schema.name();
         ensure!(!functions.contains_key(name), Type, "the compilation unit already has a function {name}");
         self.import(&schema.signature.mentions)?;
         functions.insert(name.into(), Arc::clone(&schema.signature));
@@ -194,7 +195,8 @@ impl CompilationUnit {
         let mut fresh = mentions.hold();
         fresh.retain(|unit| unit != self && !read(&self.0.imports).contains(unit));
         if self.0.is_imported.load(Ordering::Acquire) {
-            let (mut pending, mut seen) = (fresh.clone(), HashSet::new());
+            let mut pending = fresh.clone();
+            let mut seen = HashSet::new();
             while let Some(unit) = pending.pop() {
                 if unit == *self {
                     return Err(err!(Type, "classes that refer to each other must be in one compilation unit"));
@@ -236,7 +238,8 @@ mod tests {
         let [a, b] = ["A", "B"].map(|name| unit.define_class(name, ClassOptions::default()).unwrap());
         a.add_attribute("next", &unit.parse_type("Union[A, B, None]")?, Regular)?;
         b.add_method(&unit.parse_schema("f(self, a: List[A]) -> B")?)?;
-        let (weak, kept) = (Arc::downgrade(&unit.0), a.attribute(0)?.ty);
+        let weak = Arc::downgrade(&unit.0);
+        let kept = a.attribute(0)?.ty;
         drop((unit, a, b));
         assert_eq!(kept.arguments()[1].as_class().unwrap().methods().len(), 1);
         drop(kept);

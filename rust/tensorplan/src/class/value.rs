@@ -101,7 +101,9 @@ impl Value {
 
     /// The objects in this value and its containers, but not those inside other objects.
     pub(super) fn objects(&self) -> Vec<Object> {
-        let (mut found, mut pending, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+        let mut found = Vec::new();
+        let mut pending = Vec::new();
+        let mut seen = HashSet::new();
         let mut next = Some(self);
         while let Some(value) = next {
             match value {

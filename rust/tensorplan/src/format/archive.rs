@@ -149,7 +149,8 @@ impl Archive {
     fn locate(&self, entry: &Entry) -> Result<(Bytes, Option<u64>)> {
         // The start is in a header just before the data. Reading that through the map would make the pages
         // around every weight resident.
-        let (header, options) = (self.zip.by_index_data(entry.index).map_err(damaged)?, ZipReadOptions::new());
+        let header = self.zip.by_index_data(entry.index).map_err(damaged)?;
+        let options = ZipReadOptions::new();
         let start = match self.file.as_deref().zip(self.base) {
             Some((file, base)) => header.with_reader(&mut Shifted(file, base), options).map_err(damaged)?.data_start(),
             None => header.with_reader(&mut Cursor::new(&self.bytes[..]), options).map_err(damaged)?.data_start(),
@@ -205,7 +206,10 @@ impl Archive {
             let (bytes, offset) = self.locate(entry).map_err(|error| error.at(name))?;
             Storage::new(bytes, offset)
         } else {
-            let (zip, limits, index, size) = (self.zip.clone(), self.limits, entry.index, entry.size);
+            let zip = self.zip.clone();
+            let limits = self.limits;
+            let index = entry.index;
+            let size = entry.size;
             Storage::deferred(size, move || {
                 limits.check_inflated_bytes(size)?;
                 inflate(zip.clone(), index, size)
@@ -219,7 +223,8 @@ impl Archive {
         let entry = self.entry(name)?;
         let open = || {
             let (bytes, base) = if entry.stored { self.locate(entry)? } else { (self.expand(entry)?, None) };
-            let (file, inflated) = (self.file.clone(), self.inflated.clone());
+            let file = self.file.clone();
+            let inflated = self.inflated.clone();
             Ok(Self { file, base, inflated, ..Self::open(bytes, None, &self.limits)? })
         };
         open().map_err(|error: Error| error.at(name))

@@ -28,7 +28,8 @@ impl Tensor {
     pub fn strings(&self) -> Result<Vec<Vec<u8>>> {
         ensure!(self.dtype() == DType::String, Usage, "elements of {} are not strings", self.dtype());
         let stored = self.storage().bytes()?;
-        let (mut rest, mut strings) = (&stored[..], Vec::new());
+        let mut rest = &stored[..];
+        let mut strings = Vec::new();
         while let Some((length, after)) = rest.split_first_chunk() {
             let parts = usize::try_from(u64::from_le_bytes(*length)).ok().and_then(|at| after.split_at_checked(at));
             let (string, after) = parts.ok_or_else(|| err!(Format, "a string runs past the end of its tensor"))?;

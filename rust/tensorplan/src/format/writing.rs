@@ -140,12 +140,14 @@ impl Comparison<'_> {
     }
 
     fn same_value(&self, now: ValueId, before: ValueId) -> bool {
-        let (value, original) = (&self.graph[now], &self.original[before]);
+        let value = &self.graph[now];
+        let original = &self.original[before];
         value.name == original.name && value.weight == original.weight
     }
 
     fn same_block(&self, now: BlockId, before: BlockId) -> bool {
-        let (now, before) = (&self.graph[now], &self.original[before]);
+        let now = &self.graph[now];
+        let before = &self.original[before];
         self.same_args(&now.inputs, &before.inputs)
             && self.same_args(&now.outputs, &before.outputs)
             && pairwise(&now.constants, &before.constants, |now, before| self.same_value(*now, *before))

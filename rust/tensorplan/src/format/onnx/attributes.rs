@@ -99,7 +99,9 @@ impl Reader<'_> {
         for message in messages {
             let mut attribute: proto::Attribute = decode(message)?;
             let name = std::mem::take(&mut attribute.name);
-            let (name, mut written_in, in_place) = (text(&name)?, scope, attribute.ref_attr_name.is_empty());
+            let name = text(&name)?;
+            let mut written_in = scope;
+            let in_place = attribute.ref_attr_name.is_empty();
             ensure!(name != BODY, Format, "an attribute cannot be named {name:?}");
             if !in_place {
                 ensure!(scope.in_function(), Format, "attribute {name:?} is a reference, but is in no function");

@@ -36,7 +36,8 @@ pub(super) struct Functions {
 
 impl Functions {
     pub(super) fn new(messages: &[Bytes]) -> Result<Self> {
-        let (mut all, mut index) = (Vec::new(), FxHashMap::default());
+        let mut all = Vec::new();
+        let mut index = FxHashMap::default();
         for message in messages {
             let proto: proto::Function = decode(message)?;
             let key = [canonical(&proto.domain), proto.name.clone(), proto.overload.clone()];
@@ -125,7 +126,8 @@ impl Census<'_> {
     }
 
     fn sum(&self, a: Size, b: Size) -> Result<Size> {
-        let (nodes, copied_bytes) = (a.nodes.saturating_add(b.nodes), a.copied_bytes.saturating_add(b.copied_bytes));
+        let nodes = a.nodes.saturating_add(b.nodes);
+        let copied_bytes = a.copied_bytes.saturating_add(b.copied_bytes);
         self.limits.check_nodes(nodes).map_err(|error| error.at(TOO_FAR))?;
         Ok(Size { nodes, copied_bytes })
     }

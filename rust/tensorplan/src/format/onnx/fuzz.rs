@@ -46,7 +46,8 @@ fn check(bytes: &Bytes, loaded: &Loaded) {
     loaded.weights.iter().for_each(|(_, weight)| check_tensor(bytes, &weight.tensor));
     assert!(loaded.program.is_some());
     let Some(program) = &loaded.program else { return };
-    let (graph, root) = (&program.graph, program.graph.root());
+    let graph = &program.graph;
+    let root = program.graph.root();
     assert_eq!(program.signature.inputs().len(), root.inputs().len());
     assert_eq!(program.signature.outputs().len(), root.outputs().len());
     let names: std::collections::BTreeSet<_> = program.symbols.iter().map(|dim| dim.symbol.to_string()).collect();
@@ -185,7 +186,8 @@ impl Maker<'_> {
             node.reverse();
         }
         let mut info = |this: &mut Self| this.known(&scope).and_then(|name| this.value_info(name));
-        let (output, value_info) = (self.some(2, &mut info)?, self.some(2, &mut info)?);
+        let output = self.some(2, &mut info)?;
+        let value_info = self.some(2, &mut info)?;
         Ok(proto::Graph { node, initializer, input, output, value_info, ..Default::default() })
     }
 
@@ -193,7 +195,8 @@ impl Maker<'_> {
         let mut scope = Vec::new();
         let input = (0..3).map(|_| self.fresh(&mut scope)).collect::<Result<_>>()?;
         let node = self.some(3, |this| this.node(&mut scope, 1, true))?;
-        let (output, name) = (vec![self.known(&scope)?], format!("f{}", self.functions).into());
+        let output = vec![self.known(&scope)?];
+        let name = format!("f{}", self.functions).into();
         let attribute_proto = self.some(1, |this| this.attribute(&[], 2, false))?;
         self.functions += 1;
         let domain = "local".into();

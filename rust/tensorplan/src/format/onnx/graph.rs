@@ -61,12 +61,14 @@ pub(super) fn read(
     mut tensors: Tensors,
     limits: &Limits,
 ) -> Result<Loaded> {
-    let (opsets, functions) = (&Opsets::new(&model.opset_import), &Functions::new(&model.functions)?);
+    let opsets = &Opsets::new(&model.opset_import);
+    let functions = &Functions::new(&model.functions)?;
     functions.check_expansion(&graph.node, limits)?;
     let initializers = initializers(graph, &mut tensors)?;
     let (types, facts) = Types::of_inputs(&given_inputs(graph, &initializers), limits)?;
     let (operators, keywords, inner_weights, expanded) = Default::default();
-    let (builder, nameless) = (GraphBuilder::new(Dialect::Onnx, limits), "".into());
+    let builder = GraphBuilder::new(Dialect::Onnx, limits);
+    let nameless = "".into();
     let mut reader = Reader {
         builder,
         limits,
@@ -244,7 +246,8 @@ impl<'a> Reader<'a> {
     ) -> Result<()> {
         self.limits.check_nodes(self.builder.graph().nodes.len() + messages.len())?;
         let first = self.builder.graph().values.len();
-        let (mut results, mut names) = (Vec::with_capacity(messages.len()), proto::NodeOutputs::default());
+        let mut results = Vec::with_capacity(messages.len());
+        let mut names = proto::NodeOutputs::default();
         for (position, message) in messages.iter().enumerate() {
             let at = |error: crate::Error| error.at(format!("node {position}"));
             decode_into(&mut names, message).map_err(at)?;
@@ -260,7 +263,8 @@ impl<'a> Reader<'a> {
                 self.declare(value, info, scope)?;
             }
         }
-        let (mut results, mut node) = (results.into_iter(), proto::Node::default());
+        let mut results = results.into_iter();
+        let mut node = proto::Node::default();
         for (position, message) in messages.iter().enumerate() {
             decode_into(&mut node, message).map_err(|error| error.at(format!("node {position}")))?;
             let outputs = results.by_ref().take(node.output.len()).collect();

@@ -50,7 +50,8 @@ impl Opsets {
 
     /// The node's operator. A function that does not import a domain gets the version that the `model` has.
     pub(super) fn operator(&self, node: &proto::Node, model: &Self) -> Result<OpName> {
-        let (domain, name) = (canonical(&node.domain), text(&node.op_type)?);
+        let domain = canonical(&node.domain);
+        let name = text(&node.op_type)?;
         ensure!(!name.is_empty(), Format, "it names no operator");
         let version = match self.versions.get(&domain).or_else(|| model.versions.get(&domain)) {
             Some(version) => *version,

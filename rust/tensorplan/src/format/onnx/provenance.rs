@@ -9,7 +9,9 @@ use crate::ir::Provenance;
 pub(super) fn of_node(message: &[u8]) -> Provenance {
     let notes = proto::NodeNotes::decode(message).unwrap_or_default();
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    let (mut provenance, mut paths, mut classes) = (Provenance::default(), Vec::new(), Vec::new());
+    let mut provenance = Provenance::default();
+    let mut paths = Vec::new();
+    let mut classes = Vec::new();
     for entry in &notes.metadata_props {
         let value = text(&entry.value);
         match &*entry.key {
@@ -44,7 +46,9 @@ fn paths_in_name(name: &str) -> Vec<String> {
     /// Each path repeats the one before it, so their size is quadratic in their number.
     const DEEPEST: usize = 64;
     let Some(scoped) = name.strip_prefix('/') else { return Vec::new() };
-    let (mut paths, mut path, mut previous) = (vec![String::new()], String::new(), "");
+    let mut paths = vec![String::new()];
+    let mut path = String::new();
+    let mut previous = "";
     let scopes = scoped.rsplit_once('/').map_or("", |(scopes, _operator)| scopes);
     for scope in scopes.split('/').filter(|scope| !scope.is_empty()).take(DEEPEST) {
         // A numbered child repeats the name of its container: `/layer1/layer1.0/conv1`.

@@ -80,7 +80,8 @@ impl<'a> Tensors<'a> {
             ensure!(empty, Format, "it has fewer than the {entries} values that its shape needs");
             return Ok(Storage::absent("the file has its shape but none of its values"));
         }
-        let (message, limits) = (message.clone(), self.limits);
+        let message = message.clone();
+        let limits = self.limits;
         Ok(Storage::deferred(length, move || {
             limits.check_inflated_bytes(length)?;
             let data: proto::TypedData = decode(&message)?;
@@ -104,7 +105,9 @@ impl<'a> Tensors<'a> {
     }
 
     fn read_sparse(&mut self, sparse: &proto::SparseTensor, values: Arc<Tensor>) -> Result<Tensor> {
-        let (dtype, dims, limits) = (values.dtype(), sparse.dims.clone(), self.limits);
+        let dtype = values.dtype();
+        let dims = sparse.dims.clone();
+        let limits = self.limits;
         ensure!(dtype.bits() >= 8, Unsupported, "it is a sparse tensor of {dtype}");
         let (count, length) = self.measure(dtype, &dims)?;
         let &[stored] = values.shape() else { bail!(Format, "the values of a sparse tensor must have one dim") };
@@ -143,7 +146,8 @@ fn pack(entries: impl ExactSizeIterator<Item = u64>, expected: u64, width: u32) 
     ensure!(found > 0, NoData, "the file has the tensor's shape but none of its values");
     ensure!(found as u64 == expected, Format, "the tensor has {found} values, but its shape needs {expected}");
     let mut bytes = Vec::with_capacity((found * width as usize).div_ceil(8));
-    let (mut pending, mut bits) = (0_u64, 0);
+    let mut pending = 0_u64;
+    let mut bits = 0;
     for entry in entries {
         pending |= (entry & (u64::MAX >> (64 - width))) << bits;
         bits += width;
@@ -155,7 +159,8 @@ fn pack(entries: impl ExactSizeIterator<Item = u64>, expected: u64, width: u32) 
 }
 
 fn scatter(dense: &mut [u8], values: &Tensor, indices: &Tensor, sizes: &[i64]) -> Result<()> {
-    let (width, data) = (usize::from(values.dtype().bits() / 8), values.data()?);
+    let width = usize::from(values.dtype().bits() / 8);
+    let data = values.data()?;
     indices.data()?;
     let indices = indices.elements().ok_or_else(|| err!(Format, "a sparse tensor's indices cannot be read"))?;
     for (value, index) in data.chunks_exact(width).zip(indices.chunks_exact(sizes.len())) {

@@ -26,7 +26,9 @@ struct Declared {
 
 impl Declared {
     fn read(message: &Bytes, limits: &Limits) -> Result<Self> {
-        let (mut kind, mut declared, mut depth) = (ValueKind::Tensor, decode::<proto::Type>(message)?, 0_u64);
+        let mut kind = ValueKind::Tensor;
+        let mut declared = decode::<proto::Type>(message)?;
+        let mut depth = 0_u64;
         while let Some(inner) = declared.sequence.as_ref().or(declared.optional.as_ref()) {
             depth += 1;
             limits.check_nesting_depth(depth)?;

@@ -333,7 +333,8 @@ impl<'a> Machine<'a> {
             0x91 => Item::Set(self.pop_marked()?), // FROZENSET
             b'Q' => Item::Persistent(self.pop()?), // BINPERSID
             b'c' => {
-                let (module, name) = (text(self.line()?), text(self.line()?)); // GLOBAL
+                let module = text(self.line()?);
+                let name = text(self.line()?); // GLOBAL
                 self.count()?;
                 Item::Global(self.add(module)?, self.add(name)?)
             }
@@ -344,7 +345,8 @@ impl<'a> Machine<'a> {
             b'R' | 0x81 | 0x92 => {
                 // REDUCE, NEWOBJ and NEWOBJ_EX, whose keyword arguments are of no use without the call
                 self.pop_many(u8::from(opcode == 0x92))?;
-                let (arguments, callee) = (self.pop()?, self.pop()?);
+                let arguments = self.pop()?;
+                let callee = self.pop()?;
                 Item::Call(Box::new(Call { callee, arguments, state: None, items: Vec::new(), entries: Vec::new() }))
             }
             b'F' | b'P' | b'S' | b'V' | b'g' | b'i' | b'o' | b'p' | 0x82..=0x84 | 0x97 | 0x98 => {

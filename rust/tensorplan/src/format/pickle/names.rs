@@ -66,7 +66,9 @@ impl Names {
     pub fn gather(&mut self, tensors: &mut Tensors, root: Id, root_name: &str) -> Result<()> {
         let pickle = tensors.pickle;
         let mut tasks = vec![Task::Enter { id: root, label: Label::Silent, kind: WeightKind::Constant }];
-        let (mut name, mut depth, mut parents) = (String::from(root_name), 0, HashSet::new());
+        let mut name = String::from(root_name);
+        let mut depth = 0;
+        let mut parents = HashSet::new();
         let mut entered = HashSet::new();
         while let Some(task) = tasks.pop() {
             let (id, label, kind) = match task {

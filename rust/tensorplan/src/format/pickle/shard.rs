@@ -59,7 +59,8 @@ impl Index {
         let mut name_bytes = 0;
         for &[item, place] in pickle.entries(attribute(pickle.root, "storage_data").ok_or_else(malformed)?) {
             let text = |object, name| attribute(object, name).and_then(|id| pickle.str(id)).ok_or_else(malformed);
-            let (name, file) = (text(item, "fqn")?, text(place, "relative_path")?);
+            let name = text(item, "fqn")?;
+            let file = text(place, "relative_path")?;
             name_bytes += (name.len() + file.len()) as u64;
             limits.check_inflated_bytes(name_bytes)?;
             if shard.file_name().is_none_or(|own| own != file) {

@@ -162,7 +162,8 @@ impl<'a> Tensors<'a> {
                 Found { is_parameter: true, state: inner.state.or(arguments.get(3).copied()), ..inner }
             }
             "_rebuild_device_tensor_from_cpu_tensor" | "_rebuild_device_tensor_from_numpy" => {
-                let (found, dtype) = (self.inner(argument(0)?, depth)?, self.dtype(argument(1)?)?);
+                let found = self.inner(argument(0)?, depth)?;
+                let dtype = self.dtype(argument(1)?)?;
                 ensure!(found.tensor.dtype() == dtype, Unsupported, "it is converted to {dtype} when it is loaded");
                 found
             }
@@ -173,7 +174,8 @@ impl<'a> Tensors<'a> {
                 self.hollow(argument(1)?, argument(2)?, argument(3)?, IN_PARTS)?.into_wrapper().into()
             }
             "_rebuild_from_type" | "_rebuild_from_type_v2" => {
-                let (pickle, state) = (self.pickle, Some(argument(3)?));
+                let pickle = self.pickle;
+                let state = Some(argument(3)?);
                 let call = pickle.global(argument(0)?).zip(pickle.sequence(argument(2)?));
                 let (global, inner) = call.ok_or_else(|| malformed("constructor"))?;
                 let found = self.rebuild(global, inner, depth + 1)?;
@@ -233,13 +235,15 @@ impl<'a> Tensors<'a> {
             return Err(malformed("storage"));
         };
         self.look_at(key.len())?;
-        let (dtype, folder) = (storage_dtype(class)?, self.folder);
+        let dtype = storage_dtype(class)?;
+        let folder = self.folder;
         let storage = match self.storages.get(key) {
             Some(storage) => storage.clone(),
             None => self.entries.storage(&format!("{folder}/{key}"))?,
         };
         self.storages.insert(key, storage.clone());
-        let (claimed, there) = (count as u128 * u128::from(dtype.bits().div_ceil(8)), storage.len());
+        let claimed = count as u128 * u128::from(dtype.bits().div_ceil(8));
+        let there = storage.len();
         ensure!(claimed <= there.into(), Format, "{folder}/{key} should have {claimed} bytes, but has {there}");
         Ok((storage, dtype))
     }
@@ -264,7 +268,8 @@ impl<'a> Tensors<'a> {
         let &[storage, offset, shape, strides, ..] = arguments else { return Err(malformed("layout")) };
         let (mut storage, stored) = self.storage(storage)?;
         let dtype = dtype.unwrap_or(stored);
-        let (conjugate, negate) = (self.flag(metadata.copied(), "conj")?, self.flag(metadata.copied(), "neg")?);
+        let conjugate = self.flag(metadata.copied(), "conj")?;
+        let negate = self.flag(metadata.copied(), "neg")?;
         if conjugate || negate {
             storage = with_signs(storage, dtype, conjugate, negate)?;
         }
@@ -273,7 +278,8 @@ impl<'a> Tensors<'a> {
     }
 
     fn hollow(&self, dtype: Id, shape: Id, strides: Id, why: &str) -> Result<Tensor> {
-        let (shape, strides) = (self.dims(shape, "shape")?, self.dims(strides, "strides")?);
+        let shape = self.dims(shape, "shape")?;
+        let strides = self.dims(strides, "strides")?;
         Tensor::new(self.dtype(dtype)?, &shape, &strides, 0, Storage::absent(why))
     }
 
@@ -320,7 +326,8 @@ impl<'a> Tensors<'a> {
     fn sparse(&mut self, arguments: &'a [Id], depth: u32) -> Result<Found> {
         let fields =
             if let [_, data] = arguments { self.pickle.sequence(*data).unwrap_or_default() } else { arguments };
-        let (mut tensors, mut shape) = (Vec::new(), None);
+        let mut tensors = Vec::new();
+        let mut shape = None;
         for &field in fields.iter().take(8) {
             match self.wrapped(field, depth)? {
                 Some(found) => tensors.push(Arc::clone(&found.tensor)),

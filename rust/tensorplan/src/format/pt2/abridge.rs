@@ -29,7 +29,8 @@ fn object_length(text: &[u8]) -> Option<usize> {
     {
         return Some(brace + 1);
     }
-    let (mut at, mut depth) = (0, 0usize);
+    let mut at = 0;
+    let mut depth = 0usize;
     loop {
         match text.get(at)? {
             b'{' => depth += 1,
@@ -96,8 +97,10 @@ impl<'a> Abridged<'a> {
     /// `whole` is a part of `file`.
     pub(super) fn new(file: &'a Bytes, whole: &'a str) -> Self {
         let out = Self { file, text: String::with_capacity(whole.len() / 4), cuts: Vec::new(), first: whole.len() };
-        let (starts, ends) = (Finder::new(TENSOR), Finder::new(LAST_TENSOR_FIELD));
-        let (mut cutter, mut rest) = (Cutter { out, starts, ends, tensors: FxHashMap::default() }, whole);
+        let starts = Finder::new(TENSOR);
+        let ends = Finder::new(LAST_TENSOR_FIELD);
+        let mut cutter = Cutter { out, starts, ends, tensors: FxHashMap::default() };
+        let mut rest = whole;
         let metadata = Finder::new(METADATA);
         let next = |text: &'a str| {
             let (before, rest) = text.split_at_checked(metadata.find(text.as_bytes())? + METADATA.len() - 2)?;

@@ -67,13 +67,15 @@ pub(crate) fn generate(data: &[u8]) -> Vec<u8> {
         let mut next = || parts.next().unwrap_or(sample::NO_CONSTANTS);
         return sample::pack(next(), next(), next(), false);
     }
-    let (mut source, mut parts) = (Unstructured::new(data), json!([sample::program(), sample::weights_config()]));
+    let mut source = Unstructured::new(data);
+    let mut parts = json!([sample::program(), sample::weights_config()]);
     for _ in 0..source.int_in_range(0..=4).unwrap_or(0) {
         if damage(&mut parts, &mut source).is_err() {
             break;
         }
     }
-    let (graph, weights) = (sample::spaced(&parts[0]), parts[1].to_string());
+    let graph = sample::spaced(&parts[0]);
+    let weights = parts[1].to_string();
     sample::pack(graph.as_bytes(), weights.as_bytes(), sample::NO_CONSTANTS, source.arbitrary().unwrap_or(false))
 }
 
@@ -89,7 +91,8 @@ pub(crate) fn file(data: &[u8]) {
     let limits = Limits { inflated_bytes: 1 << 24, ..Limits::default() };
     let Ok(loaded) = read_bytes(data.to_vec().into(), None, &limits) else { return };
     for (_, weight) in loaded.weights.iter() {
-        let (tensor, span) = (&weight.tensor, weight.tensor.byte_range());
+        let tensor = &weight.tensor;
+        let span = weight.tensor.byte_range();
         let Ok(bytes) = tensor.data() else { continue };
         assert_eq!(bytes.len() as u64, span.end - span.start);
         if let Some(place) = tensor.file_range() {

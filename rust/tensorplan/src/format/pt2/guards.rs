@@ -57,7 +57,8 @@ impl Paths {
     fn new(signature: &Signature, tuples: &Pairs<'_, NamedTuple>) -> Option<Self> {
         let mut paths = Self::default();
         let call = paths.add(&Tree::parse(signature.in_spec()?)?, &tuples.iter().collect());
-        let (args, kwargs) = (paths.child(call, "0")?, paths.child(call, "1")?);
+        let args = paths.child(call, "0")?;
+        let kwargs = paths.child(call, "1")?;
         let flat = paths.push(paths.leaves.clone().into_iter().enumerate().map(|(at, leaf)| (at.to_string(), leaf)));
         // Names that tracers give the whole call. The real arguments, which follow, hide them.
         let mut locals: Vec<_> =

@@ -101,7 +101,8 @@ fn find_weights<'a>(archive: &'a Archive, name: &str, limits: &'a Limits) -> Res
 
 /// The root module's call, and the paths of the others.
 fn split_calls(calls: Vec<ModuleCall>) -> (Option<Call>, Vec<String>) {
-    let (mut root, mut paths) = (None, Vec::with_capacity(calls.len()));
+    let mut root = None;
+    let mut paths = Vec::with_capacity(calls.len());
     for ModuleCall { fqn, signature } in calls {
         if fqn.is_empty() {
             root = signature.map(|call| Call {

@@ -28,7 +28,8 @@ fn module(entry: &str) -> Option<(String, String)> {
     if class == "_empty_nn_module_stack_from_metadata_hook" {
         return None;
     }
-    let (mut depth, mut commas) = (0i64, smallvec::SmallVec::<[usize; 4]>::new());
+    let mut depth = 0i64;
+    let mut commas = smallvec::SmallVec::<[usize; 4]>::new();
     for (at, byte) in key_and_path.bytes().enumerate() {
         match byte {
             b'(' | b'[' => depth += 1,

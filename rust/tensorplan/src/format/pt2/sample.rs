@@ -45,14 +45,15 @@ pub(super) fn leaf() -> Value {
 /// Takes `x: float32[s0, 4]` and has the weight `w: float32[4, 4]`. It has a view, a write, a size and a subgraph.
 pub(super) fn program() -> Value {
     let batch = size("Symbol('s0', positive=True, integer=True)", 6);
-    let (rows, square) = (matrix(&batch), matrix(&json!({"as_int": 4})));
+    let rows = matrix(&batch);
+    let square = matrix(&json!({"as_int": 4}));
     let body = json!({
         "inputs": [tensor("x")], "outputs": [tensor("y")], "tensor_values": {"x": rows, "y": rows},
         "nodes": [node("torch.ops.aten.relu.default", &[("self", tensor("x"))], tensor("y"))],
     });
     let body = json!({"as_graph": {"name": "body", "graph": body}});
-    let (count, shape) =
-        (json!({"as_sym_int": {"as_name": "n"}}), json!({"as_sym_ints": [{"as_name": "n"}, {"as_int": 4}]}));
+    let count = json!({"as_sym_int": {"as_name": "n"}});
+    let shape = json!({"as_sym_ints": [{"as_name": "n"}, {"as_int": 4}]});
     let nodes = [
         node("torch.ops.aten.sym_size.int", &[("self", tensor("x")), ("dim", json!({"as_int": 0}))], count),
         node("torch.ops.aten.linear.default", &[("input", tensor("x")), ("weight", tensor("p_w"))], tensor("y")),

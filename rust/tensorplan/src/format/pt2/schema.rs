@@ -390,7 +390,9 @@ pub(super) fn quote_bare_floats(json: Bytes) -> Bytes {
     if ["Infinity", "NaN"].iter().all(|word| memchr::memmem::find(&json, word.as_bytes()).is_none()) {
         return json;
     }
-    let (mut quoted, mut rest, mut in_string) = (Vec::with_capacity(json.len()), &json[..], false);
+    let mut quoted = Vec::with_capacity(json.len());
+    let mut rest = &json[..];
+    let mut in_string = false;
     while let Some(&byte) = rest.first() {
         let words: &[&[u8]] = if in_string { &[] } else { &[b"Infinity", b"-Infinity", b"NaN"] };
         let word = words.iter().find(|word| rest.starts_with(word));

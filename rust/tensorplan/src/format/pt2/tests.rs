@@ -91,7 +91,8 @@ fn a_list_result_is_flattened_and_none_keeps_its_place() {
 fn a_subgraph_has_names_of_its_own_and_the_same_symbols() {
     let read = program(|_| {});
     let body = &read.graph[read.graph[read.graph.root().nodes()[4]].subgraphs()[0]];
-    let (inner, outer) = (body.find("y").unwrap(), read.graph.root().find("y").unwrap());
+    let inner = body.find("y").unwrap();
+    let outer = read.graph.root().find("y").unwrap();
     assert_ne!(inner, outer);
     assert_eq!(read.graph[inner].declared, read.graph[outer].declared);
     assert_eq!(read.graph[body.nodes()[0]].provenance().module_path(), "a");

@@ -186,7 +186,8 @@ impl<'a> Found<'a> {
 
     /// Ties each weight input to its tensor. Gives the signature's weights, then the others, and the warnings.
     pub(super) fn tie(mut self, builder: &mut GraphBuilder, signature: &Signature) -> Result<(Weights, Vec<String>)> {
-        let (mut weights, mut missing) = (IndexMap::<Arc<str>, Weight, FxBuildHasher>::default(), Vec::new());
+        let mut weights = IndexMap::<Arc<str>, Weight, FxBuildHasher>::default();
+        let mut missing = Vec::new();
         for (input, kind, name) in signature.weights() {
             // The signature's lint reports an input that the graph lacks.
             let Some(value) = builder.find(input) else { continue };

@@ -98,7 +98,8 @@ impl Definer<'_> {
     }
 
     fn define_all(&mut self, source: &Source) -> Result<()> {
-        let (mut classes, mut others) = (Vec::new(), Vec::new());
+        let mut classes = Vec::new();
+        let mut others = Vec::new();
         for declaration in source.declarations.iter().filter(|declaration| !declaration.name.starts_with(NATIVE)) {
             if matches!(declaration.form, Form::Module | Form::Class) {
                 let options = ClassOptions { is_module: declaration.form == Form::Module, ..ClassOptions::default() };
@@ -172,7 +173,9 @@ impl Definer<'_> {
     }
 
     fn fill(&mut self, class: &ClassType, declaration: &Declaration) -> Result<()> {
-        let (mut kinds, mut pre_hooks, mut hooks) = (HashMap::new(), Vec::new(), Vec::new());
+        let mut kinds = HashMap::new();
+        let mut pre_hooks = Vec::new();
+        let mut hooks = Vec::new();
         for text in declaration.statements.iter().filter(|&&text| text != "pass") {
             self.unknown.clear();
             match self.parse(text, statement)? {

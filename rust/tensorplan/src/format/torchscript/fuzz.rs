@@ -65,7 +65,8 @@ pub(super) fn read(code: &[u8], data: &[u8]) -> Result<(Loaded, Object)> {
 }
 
 pub(crate) fn torchscript(data: &[u8]) {
-    let (code, tree) = (CODE.as_bytes(), module(&module(b"N")));
+    let code = CODE.as_bytes();
+    let tree = module(&module(b"N"));
     for (code, tree) in [(data, &tree), (&mutated(code, &PIECES, data), &tree), (code, &mutated(&tree, &PIECES, data))]
     {
         let Ok((_, root)) = read(code, tree) else { continue };

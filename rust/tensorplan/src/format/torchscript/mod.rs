@@ -31,7 +31,8 @@ fn check_version(entries: &dyn Entries) -> Result<()> {
 
 /// The qualifier and the text of each file of code.
 fn read_code(entries: &dyn Entries, limits: &Limits) -> Result<Vec<(String, String)>> {
-    let (mut files, mut total) = (Vec::new(), 0);
+    let mut files = Vec::new();
+    let mut total = 0;
     for name in entries.names() {
         let Some(path) = name.strip_prefix("code/").and_then(|name| name.strip_suffix(".py")) else { continue };
         let bytes = entries.read(name)?;
@@ -46,15 +47,17 @@ fn read_code(entries: &dyn Entries, limits: &Limits) -> Result<Vec<(String, Stri
 
 pub(crate) fn read(entries: &dyn Entries, limits: &Limits) -> Result<Loaded> {
     check_version(entries)?;
-    let (in_data, in_constants) =
-        (|error| as_damage(error).at("data.pkl"), |error| as_damage(error).at("constants.pkl"));
-    let (data, constants) = (entries.read("data.pkl")?, entries.read("constants.pkl")?);
+    let in_data = |error| as_damage(error).at("data.pkl");
+    let in_constants = |error| as_damage(error).at("constants.pkl");
+    let data = entries.read("data.pkl")?;
+    let constants = entries.read("constants.pkl")?;
     let data = Pickle::read(&data, limits).map_err(in_data)?;
     let constants = Pickle::read(&constants, limits).map_err(in_constants)?;
     let constant_ids =
         constants.sequence(constants.root).ok_or_else(|| in_constants(err!(Format, "it is not a tuple")))?;
 
-    let (mut names, unit) = (Names::new(limits), CompilationUnit::new());
+    let mut names = Names::new(limits);
+    let unit = CompilationUnit::new();
     let mut in_tree = Tensors::new(&data, entries, "data", limits);
     let mut in_code = Tensors::new(&constants, entries, "constants", limits);
     names.gather(&mut in_tree, data.root, "").map_err(in_data)?;
@@ -62,7 +65,8 @@ pub(crate) fn read(entries: &dyn Entries, limits: &Limits) -> Result<Loaded> {
         names.gather(&mut in_code, id, &format!("CONSTANTS.c{index}")).map_err(in_constants)?;
     }
 
-    let (files, mut source) = (read_code(entries, limits)?, Source::default());
+    let files = read_code(entries, limits)?;
+    let mut source = Source::default();
     files.iter().try_for_each(|(qualifier, text)| source.add(qualifier, text))?;
     let mut constant_values = Values::new(in_code, &unit, None, limits);
     let mut constant = |index: usize| {

@@ -77,7 +77,8 @@ fn an_unknown_global_is_an_opaque_value() {
 #[test]
 fn names_are_used_before_their_definitions() {
     let (loaded, root) = read(CODE.as_bytes(), &module(&module(b"N"))).unwrap();
-    let (class, unit) = (root.class(), root.class().unit());
+    let class = root.class();
+    let unit = root.class().unit();
     assert_eq!(loaded.weights.get("0.w").unwrap().kind, WeightKind::Parameter);
     assert_eq!(root.lookup("0.mode").unwrap().to_string(), "__torch__.E.A");
     assert_eq!(class.find_constant("k").unwrap().to_string(), "(-1e-5, \"a\\né\")");

@@ -56,7 +56,9 @@ impl<'a> Values<'a> {
             }
             None => {}
         }
-        let (size, depth, deepest) = (self.size, self.depth, std::mem::take(&mut self.deepest));
+        let size = self.size;
+        let depth = self.depth;
+        let deepest = std::mem::take(&mut self.deepest);
         self.spend(1)?;
         self.reach(depth)?;
         self.made.insert(id, None);
@@ -109,7 +111,8 @@ impl<'a> Values<'a> {
     }
 
     fn call(&mut self, id: Id, callee: Id, state: Option<Id>) -> Result<Value> {
-        let (pickle, name) = (self.tensors.pickle, self.global_name(callee)?);
+        let pickle = self.tensors.pickle;
+        let name = self.global_name(callee)?;
         let arguments = pickle.call(id).map_or(&[][..], |call| call.2);
         let defined = self.unit.find_type(&name);
         if let Some(class) = defined.as_ref().and_then(Type::as_class).filter(|_| self.assembler.is_some()) {

@@ -24,7 +24,7 @@
 //! Each file format is a cargo feature, on by default: `pt2`, `onnx` and `torchscript`.
 #![warn(missing_docs)]
 #![cfg_attr(
-    not(all(feature = "onnx", feature = "pt2", feature = "torchscript")),
+    not(all(feature = "onnx", feature = "pt2", feature = "tflite", feature = "torchscript")),
     allow(dead_code, unused_imports, reason = "shared code serves the file formats that are left out too")
 )]
 

@@ -46,15 +46,6 @@ impl Storage {
         Self(Arc::new(Blob { source: Source::Absent(why.into()), len: 0, file_offset: None }))
     }
 
-    /// The same bytes, where what was taken for the file starts that far into it.
-    #[cfg(any(feature = "pt2", feature = "torchscript"))]
-    pub(crate) fn shifted(self, distance: u64) -> Self {
-        match (&self.0.source, self.0.file_offset) {
-            (Source::Ready(bytes), Some(offset)) => Self::new(bytes.clone(), Some(offset + distance)),
-            _ => self,
-        }
-    }
-
     pub(crate) fn len(&self) -> u64 {
         self.0.len
     }

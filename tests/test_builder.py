@@ -212,3 +212,13 @@ def test_another_object_is_refused(convert):
 def test_building_imports_no_framework():
     code = "import sys, tensorplan as tp; tp.GraphBuilder().build(); assert not {'torch', 'onnx'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_dtype_that_a_data_dependent_rank_decides_is_unknown():
+    builder = tp.GraphBuilder()
+    wide = builder.input("wide", "float64", [3])
+    picked = builder.call("aten.masked_select.default", wide, builder.input("mask", "bool", [3]))
+    # A float64 without dims leaves a float32 tensor as it is, and one with a dim widens it.
+    squeezed = builder.call("aten.squeeze.default", picked)
+    total = builder.call("aten.add.Tensor", builder.input("narrow", "float32", [3]), squeezed, name="total")
+    assert builder.build(total).graph.values["total"].dtype is None

@@ -1,5 +1,5 @@
 //! Tensors whose rank depends on data. Such a tensor has a few cases, each of a known rank, and a node that reads it is
-//! worked out once for each. Its results have cases too, until their ranks agree again.
+//! worked out once for each. Its results have cases too, until their ranks and dtypes agree again.
 
 use std::sync::Arc;
 
@@ -55,7 +55,9 @@ impl Engine<'_> {
     /// One fact for all the cases. Those of a shape tensor stay apart, since later nodes need its elements.
     fn merge(&mut self, cases: Vec<Fact>) -> Fact {
         let first = &cases[0];
-        let alike = |case: &Fact| (case.kind, case.rank()) == (first.kind, first.rank()) && case.cases.is_none();
+        let alike = |case: &Fact| {
+            (case.kind, case.dtype, case.rank()) == (first.kind, first.dtype, first.rank()) && case.cases.is_none()
+        };
         let keeps_elements = |case: &Fact| case.shape != first.shape && case.contents.is_some();
         if cases.iter().all(|case| case == first) || !cases.iter().all(alike) || cases.iter().any(keeps_elements) {
             return Fact::one_of(cases);

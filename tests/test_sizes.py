@@ -3,6 +3,8 @@
 import json
 import math
 
+import numpy as np
+import onnx
 import onnx_graphs
 import pytest
 from graph_text import fixture
@@ -111,6 +113,19 @@ def test_an_input_with_a_default_is_a_weight_until_it_is_given():
     assert model.fit(1024, {"x": (2, 2), "bank": ("N", 2)}).size == 126
     with pytest.raises(tp.BindingError, match="no input is called"):
         model.plan(shapes | {"one": (3,)})
+
+
+def test_an_edit_that_sizes_an_input_with_a_default_makes_it_a_plain_input(tmp_path):
+    nodes = "y = Concat<axis = 0>(x, bank) t = Transpose(y) s = MatMul(y, t) p = Softmax(s) z = MatMul(p, y)"
+    model = load("float[n, 2] x, float[m, 2] bank", nodes, "float[1, 2] bank = {1, 2}")
+    shapes = {"x": (24, 2), "bank": (1000, 2)}
+    feeds = {name: np.random.default_rng(0).random(shape, np.float32) for name, shape in shapes.items()}
+    model.save(tmp_path / "whole.onnx")
+    expected = onnx_graphs.run(onnx.load(tmp_path / "whole.onnx"), feeds)["z"]
+    for edited in (model.fix_sizes(shapes), model.shrink(shapes).model):
+        assert (edited.signature.user_inputs, "bank" in edited.weights) == (["x", "bank"], False)
+        edited.save(tmp_path / "edited.onnx")
+        np.testing.assert_allclose(onnx_graphs.run(onnx.load(tmp_path / "edited.onnx"), feeds)["z"], expected, 1e-4)
 
 
 def strided_then_counted() -> tp.Model:

@@ -51,7 +51,27 @@ macro_rules! ids {
     )*};
 }
 
-pub(crate) use ids;
+/// Lets an owner of tables be indexed by their ids. With `mut`, it can be changed that way too.
+macro_rules! index {
+    ($owner:ident { $($id:ty => $table:ident: $item:ty),* }) => {$(
+        impl std::ops::Index<$id> for $owner {
+            type Output = $item;
+            fn index(&self, id: $id) -> &$item {
+                &self.$table[id]
+            }
+        }
+    )*};
+    (mut $owner:ident { $($id:ty => $table:ident: $item:ty),* }) => {
+        $crate::table::index!($owner { $($id => $table: $item),* });
+        $(impl std::ops::IndexMut<$id> for $owner {
+            fn index_mut(&mut self, id: $id) -> &mut $item {
+                &mut self.$table[id]
+            }
+        })*
+    };
+}
+
+pub(crate) use {ids, index};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Table<K, V>(Vec<V>, PhantomData<K>);

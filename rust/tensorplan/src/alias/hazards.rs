@@ -6,7 +6,9 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Storages;
-use crate::ir::NodeId;
+use crate::ir::{BlockId, NodeId};
+use crate::ops::Registry;
+use crate::shapes::Analysis;
 
 pub(crate) fn hazards(storages: &Storages) -> Vec<(u32, u32)> {
     let mut edges = Vec::with_capacity(storages.block.nodes.len() * 2);
@@ -75,9 +77,22 @@ fn assertions(storages: &Storages, edges: &mut Vec<(u32, u32)>) {
     }
 }
 
+/// The first node of `order` that, at some size, would see other writes or draws than in the block's own valid order.
+pub(crate) fn first_disturbed(
+    analysis: &Analysis,
+    block: BlockId,
+    registry: &Registry,
+    order: &[NodeId],
+) -> Option<NodeId> {
+    let storages = Storages::at_any_size(analysis, block, registry);
+    let own = versions_seen(&storages, &storages.block.sorted);
+    let other = versions_seen(&storages, order);
+    order.iter().copied().find(|node| own.get(node) != other.get(node))
+}
+
 /// For each node in some order of the block, how many writes to each of its inputs come before it, and how many draws if
 /// it is random. Two orders compute the same if these agree.
-pub(crate) fn versions_seen(storages: &Storages, order: &[NodeId]) -> FxHashMap<NodeId, Vec<usize>> {
+fn versions_seen(storages: &Storages, order: &[NodeId]) -> FxHashMap<NodeId, Vec<usize>> {
     let mut writes = vec![0; storages.slots()];
     let mut draws = 0;
     let step = |&node: &NodeId| {

@@ -5,6 +5,6 @@ mod hazards;
 mod storages;
 mod uses;
 
-pub(crate) use hazards::{hazards, versions_seen};
+pub(crate) use hazards::{first_disturbed, hazards};
 pub(crate) use storages::Storages;
 pub(crate) use uses::Uses;

@@ -2,7 +2,8 @@
 
 use smallvec::SmallVec;
 
-use crate::ir::{Graph, NodeId, Table, ValueId};
+use crate::ir::{Graph, NodeId, ValueId};
+use crate::table::Table;
 
 pub(crate) struct Uses {
     readers: Table<ValueId, SmallVec<[NodeId; 2]>>,

@@ -6,10 +6,9 @@ use std::sync::Arc;
 use super::ShapeRule;
 use super::formula::{argument, fact_of, operand_of};
 use crate::error::{Result, ensure, err, listing};
-use crate::ir::{Arg, Fact};
+use crate::ir::{Arg, CallOperand, Fact};
 use crate::limits::Limits;
 use crate::ops::{Alias, Context};
-use crate::shapes::CallOperand;
 use crate::sym::{Expr, Origin, Range};
 
 /// The arguments of one call of a described operator.

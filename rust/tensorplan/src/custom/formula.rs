@@ -4,10 +4,9 @@
 use std::sync::Arc;
 
 use crate::error::{Result, bail, ensure, err, listing};
-use crate::ir::{Arg, DType, Fact, ValueId, layout};
+use crate::ir::{Arg, CallOperand, DType, Fact, ValueId, layout};
 use crate::limits::Limits;
 use crate::ops::literal_fact;
-use crate::shapes::CallOperand;
 use crate::sym::{self, Expr};
 
 /// What text is read against. Without a call, every argument is unknown.

@@ -2,14 +2,14 @@
 //! arguments and results. Nothing is checked until it is copied into a [`Graph`], which leaves behind what the top level
 //! does not reach. A draft of a graph keeps that graph's ids.
 
-use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::copy::map_leaves;
 use crate::error::Result;
-use crate::ir::{Arg, Argument, BlockId, Dialect, Graph, Metadata, NodeId, OpId, OpName, Table, Value, ValueId};
+use crate::ir::{Arg, Argument, BlockId, Dialect, Graph, Metadata, NodeId, OpId, OpName, Value, ValueId};
+use crate::table::{Table, index};
 
 #[derive(Clone)]
 pub(crate) struct DraftNode {
@@ -111,18 +111,7 @@ impl Draft {
 
     /// A new value, which must become an input or a constant of that block, or a result of one of its nodes.
     pub(crate) fn add_value(&mut self, block: BlockId, name: Arc<str>) -> Result<ValueId> {
-        let value = Value {
-            name,
-            block,
-            slot: 0,
-            producer: None,
-            declared: None,
-            weight: None,
-            constant: false,
-            input_type: None,
-            origin: None,
-        };
-        self.values.push(value)
+        self.values.push(Value::new(name, block))
     }
 
     /// Appends a node to a block.
@@ -135,21 +124,4 @@ impl Draft {
     }
 }
 
-macro_rules! index {
-    ($($id:ty => $table:ident: $item:ty),*) => {$(
-        impl Index<$id> for Draft {
-            type Output = $item;
-            fn index(&self, id: $id) -> &$item {
-                &self.$table[id]
-            }
-        }
-
-        impl IndexMut<$id> for Draft {
-            fn index_mut(&mut self, id: $id) -> &mut $item {
-                &mut self.$table[id]
-            }
-        }
-    )*};
-}
-
-index!(ValueId => values: Value, NodeId => nodes: DraftNode, BlockId => blocks: DraftBlock);
+index!(mut Draft { ValueId => values: Value, NodeId => nodes: DraftNode, BlockId => blocks: DraftBlock });

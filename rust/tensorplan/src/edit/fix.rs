@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use super::{Edited, Revision, Subject};
-use crate::error::{Result, bail, ensure};
+use crate::error::{Hint, Result, bail, ensure};
 use crate::ir::{Fact, ValueKind, layout};
 use crate::shapes::interface::Interface;
-use crate::shapes::solve::{Goal, Solution};
-use crate::shapes::{Analysis, SymbolValues};
-use crate::shapes::{Bindings, Size};
+use crate::shapes::solve::Solution;
+use crate::shapes::{Analysis, Bindings, Size, SymbolValues};
 use crate::sym::Expr;
 
 pub(crate) fn fix_sizes(subject: Subject, bindings: &Bindings) -> Result<Edited> {
@@ -18,8 +17,7 @@ pub(crate) fn fix_sizes(subject: Subject, bindings: &Bindings) -> Result<Edited>
     ensure!(bindings.bounds.is_empty(), Usage, "a bound on a data-dependent size is given when planning");
     let computation = subject.computation;
     let mut revision = Revision::of(subject);
-    let solution = computation.solve(bindings, Goal::Symbols)?;
-    let analysis = computation.analyse(&solution)?;
+    let (solution, analysis) = computation.symbolic_at(bindings)?;
 
     let mut fixed = SymbolValues::default();
     let mut guards = solution.conditions.clone();
@@ -68,7 +66,7 @@ pub(crate) fn fix_sizes(subject: Subject, bindings: &Bindings) -> Result<Edited>
 /// An expression of a solution, over the symbols with their whole ranges.
 fn widened(interface: &Interface, expr: &Expr) -> Result<Expr> {
     if let Some(free) = expr.symbols().into_iter().find(|symbol| !interface.symbols.0.contains_key(&symbol.name)) {
-        bail!(Binding, "the variable {0} is not bound: give {0} among the dims", free.name());
+        bail!(Binding => Hint::GiveDims { names: vec![free.name().into()] }, "the variable {} is not bound", free.name());
     }
     Ok(expr.substitute(&|symbol| Some(interface.symbols.0.get(&symbol.name)?.symbol.clone())))
 }

@@ -42,14 +42,8 @@ fn doubtful(analysis: &Analysis) -> FxHashSet<ValueId> {
     if symbols.is_empty() {
         return found;
     }
-    let has_one = |&input: &ValueId| {
-        let mut has = false;
-        analysis.facts[input].map(&mut |expr| {
-            has |= expr.symbols().iter().any(|symbol| symbols.contains(symbol.name()));
-            Expr::ZERO
-        });
-        has
-    };
+    let has_one =
+        |&input: &ValueId| analysis.facts[input].symbols().iter().any(|symbol| symbols.contains(symbol.name()));
     // A guard names only the first node that needed it. One that reads sizes or picks among them needs none.
     let graph = &*analysis.graph;
     let picks = |node: NodeId| {

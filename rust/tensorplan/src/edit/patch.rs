@@ -8,9 +8,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::copy::map_leaves;
 use super::revision::{find, spread};
 use super::{Builder, Draft, Edited, NodeSpec, Revision, Subject, at_every_size, disagree};
-use crate::alias::{Storages, versions_seen};
+use crate::alias::first_disturbed;
 use crate::error::{Result, bail, ensure};
-use crate::format::Format;
 use crate::ir::{Arg, BlockId, Fact, InputRole, NodeId, OutputRole, Signature, Spec, ValueId};
 use crate::shapes::{Analysis, Source};
 use crate::table::Table;
@@ -29,12 +28,12 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
-    pub(crate) fn new(subject: Subject, format: Format) -> Result<Self> {
+    pub(crate) fn new(subject: Subject) -> Result<Self> {
         let graph = &subject.computation.graph;
         let mut ranks = Table::filled(0, graph.nodes.len());
         graph.root().sorted.iter().enumerate().for_each(|(rank, &node)| ranks[node] = rank);
         Ok(Self {
-            builder: Builder::extending(subject, format)?,
+            builder: Builder::extending(subject)?,
             added: FxHashMap::default(),
             anchors: FxHashMap::default(),
             ranks,
@@ -229,9 +228,7 @@ fn in_valid_order(edited: Edited) -> Result<Edited> {
     }
     let analysis = at_every_size(computation)?;
     for (id, block) in moved {
-        let storages = Storages::at_any_size(&analysis, id, &computation.registry);
-        let (before, after) = (versions_seen(&storages, &block.nodes), versions_seen(&storages, &block.sorted));
-        if let Some(&node) = block.nodes.iter().find(|node| before.get(node) != after.get(node)) {
+        if let Some(node) = first_disturbed(&analysis, id, &computation.registry, &block.nodes) {
             let node = computation.graph.describe(node);
             bail!(Graph, "the edit would change the order of {node} and a write or random draw that it depends on");
         }

@@ -8,8 +8,9 @@ use serde_json::json;
 use super::{Edited, Revision, Subject, at_every_size, operand};
 use crate::alias::Storages;
 use crate::error::{Result, ensure, err};
-use crate::ir::{Arg, BlockId, DType, Graph, NodeId, OutputRole, Signature, Spec, Table, ValueId, ValueKind};
+use crate::ir::{Arg, BlockId, DType, Graph, NodeId, OutputRole, Signature, Spec, ValueId, ValueKind};
 use crate::shapes::Analysis;
+use crate::table::Table;
 
 pub(crate) fn prune(subject: Subject, outputs: &[impl AsRef<str>]) -> Result<Edited> {
     ensure!(!outputs.is_empty(), Usage, "name at least one output to keep");

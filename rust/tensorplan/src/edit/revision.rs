@@ -9,11 +9,10 @@ use super::Draft;
 use super::copy::{Assumed, copy};
 use crate::error::{Result, bail, listing};
 use crate::ir::{BlockId, Graph, InputRole, NodeId, Signature, Tensor, ValueId, Weights};
-use crate::shapes::Bindings;
 use crate::shapes::computation::Computation;
 use crate::shapes::interface::{Input, Interface};
 use crate::shapes::solve::Goal;
-use crate::shapes::{Analysis, Symbols};
+use crate::shapes::{Analysis, Bindings, Symbols};
 use crate::sym::{Expr, Origin, Range};
 
 /// The parts of a model that an edit reads.
@@ -134,7 +133,7 @@ pub(super) fn find(graph: &Graph, name: &str) -> Result<ValueId> {
     }
 }
 
-/// The analysis that holds at every size. That of [`Model::facts`] takes dims to be at least 1.
+/// The analysis that holds at every size. That of [`Model::facts`](crate::Model::facts) takes dims to be at least 1.
 pub(crate) fn at_every_size(computation: &Computation) -> Result<Analysis> {
     let mut solution = computation.solve(&Bindings::new(), Goal::Symbols)?;
     let from_zero = |symbol: &crate::Symbol| {
@@ -148,7 +147,7 @@ pub(crate) fn at_every_size(computation: &Computation) -> Result<Analysis> {
 
 /// The nodes of the whole graph, each after those whose results it reads. A node with subgraphs comes both before and
 /// after their nodes.
-pub(super) fn in_order(graph: &Graph) -> Vec<NodeId> {
+fn in_order(graph: &Graph) -> Vec<NodeId> {
     let mut order = Vec::with_capacity(graph.nodes.len());
     let mut waiting: Vec<_> = graph.root().sorted.iter().rev().map(|&node| (node, true)).collect();
     while let Some((node, enter)) = waiting.pop() {

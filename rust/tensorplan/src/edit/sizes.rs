@@ -23,15 +23,6 @@ pub(super) struct Sizes {
     pub guards: Vec<Expr>,
 }
 
-fn symbols_of(fact: &Fact) -> Vec<Symbol> {
-    let mut found = Vec::new();
-    fact.map(&mut |expr| {
-        found.extend(expr.symbols().into_iter().cloned());
-        Expr::ZERO
-    });
-    found
-}
-
 impl Sizes {
     pub(super) fn describe(&mut self, name: &str, range: RangeInclusive<i64>, example: Option<i64>) -> Result<()> {
         ensure!(is_identifier(name), Usage, "{name:?} cannot be the name of a symbol");
@@ -50,7 +41,7 @@ impl Sizes {
 
     /// An input's fact with the ranges of its symbols, new ones too. Nothing changes until [`Self::adopt`].
     pub(super) fn of_input(&self, fact: &Fact) -> Result<Fact> {
-        for Symbol { name, origin, .. } in symbols_of(fact) {
+        for Symbol { name, origin, .. } in fact.symbols() {
             ensure!(origin == Origin::Input, Usage, "an input cannot have the size {name}, which a node computes");
             let range = self.range(&name, fact.is_tensor());
             ensure!(range.min <= range.max, Usage, "{name} is negative, so it cannot be a size");
@@ -63,19 +54,17 @@ impl Sizes {
     }
 
     pub(super) fn adopt(&mut self, input: &Fact) {
-        for symbol in symbols_of(input) {
+        for symbol in input.symbols() {
             let Range { min, max } = symbol.range;
             let range = Range::new(if input.is_tensor() { min.max(1).min(max) } else { min }, max);
-            let narrowed =
-                if range.min == max { max.into() } else { Expr::ranged(symbol.name(), range, Origin::Input) };
-            self.narrowed.0.entry(symbol.name.clone()).or_insert(narrowed);
+            self.narrowed.0.entry(symbol.name.clone()).or_insert_with(|| symbol.within(range));
             self.whole.0.entry(symbol.name.clone()).or_insert_with(|| Expr::from(&symbol));
         }
     }
 
     /// A fact over the inputs' symbols, with their whole ranges.
     pub(super) fn of_result(&self, fact: &Fact) -> Result<Fact> {
-        for Symbol { name, origin, .. } in symbols_of(fact) {
+        for Symbol { name, origin, .. } in fact.symbols() {
             ensure!(
                 origin == Origin::Input && self.whole.0.contains_key(&name),
                 Usage,

@@ -66,3 +66,16 @@ fn a_call_that_fails_changes_nothing() {
     assert_eq!(patch.call(node("Neg", &[a], "b")).unwrap_err().kind(), ErrorKind::Graph);
     assert_eq!(text(&patch.apply().unwrap()), "a = Relu(x); shape = Shape(a); b = Neg(a); c = Add(a, b); c");
 }
+
+#[test]
+fn a_new_node_that_wraps_an_operator_finds_the_users_description() {
+    let mut builder = Builder::aten();
+    let x = builder.input("x", &Fact::tensor(DType::Float32, [4])).unwrap();
+    let rule = |_: &mut _| Ok(vec![Fact::tensor(DType::Int8, [7])]);
+    let described = crate::custom::Operator::new("my::seven", ["x"]).pure().rule(rule);
+    let mut patch = builder.build(&[x]).unwrap().with_operators([&described]).unwrap().patch().unwrap();
+    let x = Arg::Value(patch.find("x").unwrap());
+    let wrapper = NodeSpec::new("higher_order.auto_functionalized").arg(Arg::Operator("my.seven.default".into()));
+    let y = patch.call(wrapper.keyword("x", x)).unwrap()[0];
+    assert_eq!(patch.fact(y).unwrap().to_string(), "int8[7]");
+}

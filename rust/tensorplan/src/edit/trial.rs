@@ -8,11 +8,12 @@ use rustc_hash::FxHashMap;
 use super::copy::{Assumed, Copier};
 use super::{Draft, DraftNode};
 use crate::error::Result;
-use crate::ir::{Fact, OpName, Table, ValueId};
+use crate::ir::{Fact, OpName, ValueId};
 use crate::limits::Limits;
 use crate::ops::{Operator, Registry};
 use crate::shapes::{Recorded, Setup, SymbolValues, analyse};
 use crate::sym::{Expr, Origin};
+use crate::table::Table;
 
 /// Marks the symbols that earlier nodes made, since every trial names its own from 0.
 const EARLIER: char = '^';
@@ -22,6 +23,7 @@ pub(super) struct Trial<'a> {
     pub facts: &'a Table<ValueId, Arc<Fact>>,
     pub assumed: &'a Assumed,
     pub symbols: &'a SymbolValues,
+    pub registry: &'a Registry,
     pub limits: &'a Limits,
 }
 
@@ -55,13 +57,14 @@ impl Trial<'_> {
         let graph = Arc::new(copied.graph);
         let setup = Setup {
             graph: &graph,
-            registry: &Registry::default(),
+            registry: self.registry,
             operators: &graph.ops.iter().map(|(_, op)| resolve(op)).collect(),
             limits: self.limits,
             recorded: Recorded::Used,
             symbols: self.symbols,
             assumed: &copied.assumed,
             copies: &FxHashMap::default(),
+            part: None,
         };
         let analysis = analyse(&setup).map_err(|error| error.of_trial(position, EARLIER))?;
         let (own, place) = (format!("data{}", id.index()), self.draft.nodes.len());

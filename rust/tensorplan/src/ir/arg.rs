@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{BlockId, DType, Tensor, ValueId};
+use super::{BlockId, DType, Fact, Tensor, ValueId};
 
 /// Where PyTorch keeps a tensor.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -153,4 +153,17 @@ pub struct Argument {
     pub arg: Arg,
     /// Whether it is passed by keyword.
     pub keyword: bool,
+}
+
+/// One argument of a [`Call`](crate::Call).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+#[expect(clippy::large_enum_variant, reason = "callers build `Fact(fact)`, which a box would break")]
+pub enum CallOperand {
+    /// A tensor or a symbolic number. An ATen tensor without strides is taken to be contiguous.
+    Fact(Fact),
+    /// A literal.
+    Literal(Arg),
+    /// A list of either.
+    List(Vec<CallOperand>),
 }

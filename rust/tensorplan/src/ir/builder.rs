@@ -8,11 +8,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::{
-    Arg, Argument, Block, BlockId, Dialect, Fact, Graph, Metadata, Node, NodeId, OpId, OpName, Table, Tensor, Value,
-    ValueId,
+    Arg, Argument, Block, BlockId, Dialect, Fact, Graph, Metadata, Node, NodeId, OpId, OpName, Tensor, Value, ValueId,
 };
 use crate::error::{Result, bail, ensure, err};
 use crate::limits::Limits;
+use crate::table::Table;
 
 pub(crate) struct NewNode {
     pub op: OpId,
@@ -83,24 +83,17 @@ impl GraphBuilder {
 
     /// [`Self::define`], with a name that another graph has too.
     pub(crate) fn define_shared(&mut self, name: Arc<str>) -> Result<ValueId> {
-        ensure!(self.block().find(&name).is_none(), Graph, "{name:?} is defined twice");
-        let block = self.current();
-        let slot = u32::try_from(self.block().values.len()).unwrap_or(u32::MAX);
-        let origin = u32::try_from(self.graph.values.len()).ok().map(ValueId);
-        let value = Value {
-            name: name.clone(),
-            block,
-            slot,
-            producer: None,
-            declared: None,
-            weight: None,
-            constant: false,
-            input_type: None,
-            origin,
+        let current = self.current();
+        let Graph { values, blocks, .. } = &mut self.graph;
+        let block = &mut blocks[current];
+        let indexmap::map::Entry::Vacant(entry) = block.by_name.entry(name.clone()) else {
+            bail!(Graph, "{name:?} is defined twice")
         };
-        let id = self.graph.values.push(value)?;
-        self.block().by_name.insert(name, id);
-        self.block().values.push(id);
+        let slot = u32::try_from(block.values.len()).unwrap_or(u32::MAX);
+        let origin = u32::try_from(values.len()).ok().map(ValueId);
+        let id = values.push(Value { slot, origin, ..Value::new(name, current) })?;
+        entry.insert(id);
+        block.values.push(id);
         Ok(id)
     }
 

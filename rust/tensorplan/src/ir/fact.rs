@@ -6,7 +6,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{DType, Tensor, Traced, layout};
-use crate::sym::Expr;
+use crate::sym::{Expr, Symbol};
 
 pub(crate) type Dims = SmallVec<[Expr; 4]>;
 
@@ -243,7 +243,28 @@ impl Fact {
 
     /// The one number that it holds, or unknown.
     pub(crate) fn item(&self) -> Expr {
-        self.contents().filter(|all| all.len() == 1).and_then(|all| all.first().cloned()).unwrap_or_default()
+        match (&self.contents, self.listed()) {
+            (_, [only]) => only.clone(),
+            (Some(Contents::Stored(tensor)), _) if tensor.numel() == 1 => {
+                tensor.elements().and_then(|all| all.first().cloned()).unwrap_or_default()
+            }
+            _ => Expr::UNKNOWN,
+        }
+    }
+
+    /// The elements that rules worked out. Those of a constant of the file are not among them.
+    pub(crate) fn listed(&self) -> &[Expr] {
+        if let Some(Contents::Listed(elements)) = &self.contents { elements } else { &[] }
+    }
+
+    /// The symbols of every expression in it, with repeats.
+    pub(crate) fn symbols(&self) -> Vec<Symbol> {
+        let mut found = Vec::new();
+        self.map(&mut |expr| {
+            found.extend(expr.symbols().into_iter().cloned());
+            Expr::ZERO
+        });
+        found
     }
 
     /// Whether dtype and every dim are known; for a scalar, its value.

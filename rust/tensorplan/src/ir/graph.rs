@@ -2,13 +2,13 @@
 //! Every value is defined once, by a block's input or a node's output, and every block is free of cycles.
 
 use std::fmt;
-use std::ops::Index;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Arg, Argument, BlockId, Fact, Metadata, NodeId, OpId, Provenance, Table, Tensor, ValueId};
+use super::{Arg, Argument, BlockId, Fact, Metadata, NodeId, OpId, Provenance, Tensor, ValueId};
 use crate::error::Location;
+use crate::table::{Table, index};
 
 /// Items by name, in the order that they were added. The hash has a random seed, so that no file can choose names that collide.
 pub(crate) type NameMap<T> = indexmap::IndexMap<Arc<str>, T, foldhash::fast::RandomState>;
@@ -94,6 +94,12 @@ pub struct Value {
 }
 
 impl Value {
+    /// One that nothing gives yet, and that no file has.
+    pub(crate) fn new(name: Arc<str>, block: BlockId) -> Self {
+        let (producer, declared, weight, input_type, origin) = Default::default();
+        Self { name, block, slot: 0, producer, declared, weight, constant: false, input_type, origin }
+    }
+
     /// Its name, which is unique in its block.
     pub fn name(&self) -> &str {
         &self.name
@@ -274,15 +280,4 @@ impl Graph {
     }
 }
 
-macro_rules! index {
-    ($($id:ty => $table:ident: $item:ty),*) => {$(
-        impl Index<$id> for Graph {
-            type Output = $item;
-            fn index(&self, id: $id) -> &$item {
-                &self.$table[id]
-            }
-        }
-    )*};
-}
-
-index!(ValueId => values: Value, NodeId => nodes: Node, BlockId => blocks: Block);
+index!(Graph { ValueId => values: Value, NodeId => nodes: Node, BlockId => blocks: Block });

@@ -13,14 +13,13 @@ mod signature;
 mod tensor;
 mod weights;
 
-pub use arg::{Arg, Argument, Device, Layout, MemoryFormat};
+pub use arg::{Arg, Argument, CallOperand, Device, Layout, MemoryFormat};
 pub(crate) use builder::{GraphBuilder, NewNode};
 pub use dtype::DType;
 pub(crate) use fact::{Contents, Dims, Members, Run, show_dims};
 pub use fact::{Fact, ValueKind};
-pub(crate) use graph::Dialect;
-pub(crate) use graph::NameMap;
 pub use graph::{Block, Graph, Node, OpName, Value};
+pub(crate) use graph::{Dialect, NameMap};
 pub use ids::{BlockId, NodeId, ValueId};
 pub(crate) use ids::{OpId, Table};
 pub use provenance::Provenance;

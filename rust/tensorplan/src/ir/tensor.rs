@@ -6,8 +6,9 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use smallvec::SmallVec;
 
-use super::{DType, Fact, layout, show_dims};
+use super::{DType, layout, show_dims};
 use crate::error::{Result, ensure, err};
 use crate::sym::Expr;
 
@@ -93,19 +94,17 @@ impl Tensor {
             || format!("a tensor of shape {}, strides {} and offset {offset}", show_dims(shape), show_dims(strides));
         let valid = shape.len() == strides.len() && shape.iter().chain(strides).chain([&offset]).all(|&n| n >= 0);
         ensure!(valid, Format, "{} is impossible", shown());
-        let fact = Fact::tensor(dtype, shape.iter().copied())
-            .with_layout(strides.iter().copied().map(Expr::int).collect(), Expr::ZERO);
-        let bytes = |elements: Expr| match dtype {
+        let bytes = |elements: Option<i64>| match dtype {
             DType::String => Ok(0),
-            _ => layout::bytes_of(&elements, dtype)
-                .as_int()
+            _ => elements
+                .and_then(|elements| layout::bytes_of(&elements.into(), dtype).as_int())
                 .map(i64::unsigned_abs)
                 .ok_or_else(|| err!(Overflow, "{} overflows 64 bits", shown())),
         };
-        let span = match bytes(fact.numel())? {
-            0 => 0..0,
-            _ => bytes(offset.into())?..bytes(layout::extent(&fact) + offset)?,
-        };
+        let numel = shape.iter().try_fold(1_i64, |count, &size| count.checked_mul(size));
+        let reach = |last: i64, (size, stride): (&i64, &i64)| last.checked_add((size - 1).checked_mul(*stride)?);
+        let end = shape.iter().zip(strides).try_fold(offset, reach).and_then(|last| last.checked_add(1));
+        let span = if bytes(numel)? == 0 { 0..0 } else { bytes(Some(offset))?..bytes(end)? };
         let inside = storage.is_absent() || span.end <= storage.len();
         ensure!(inside, Format, "{} needs {} bytes, but its storage has {}", shown(), span.end, storage.len());
         Ok(Self { dtype, shape: shape.into(), strides: strides.into(), offset, span, storage, parts: Box::default() })
@@ -126,10 +125,8 @@ impl Tensor {
 
     /// A row-major tensor at the start of its storage.
     pub(crate) fn dense(dtype: DType, shape: &[i64], storage: Storage) -> Result<Self> {
-        let strides = layout::contiguous_strides(&shape.iter().copied().map(Expr::int).collect::<Vec<_>>());
-        let strides: Option<Vec<i64>> = strides.iter().map(Expr::as_int).collect();
-        let strides =
-            strides.ok_or_else(|| err!(Overflow, "a tensor of shape {} overflows 64 bits", show_dims(shape)))?;
+        let strides = row_major(shape)
+            .ok_or_else(|| err!(Overflow, "a tensor of shape {} overflows 64 bits", show_dims(shape)))?;
         Self::new(dtype, shape, &strides, 0, storage)
     }
 
@@ -207,12 +204,21 @@ impl Tensor {
     /// The elements of a row-major tensor of a plain dtype, as numbers.
     pub(crate) fn elements(&self) -> Option<Arc<[Expr]>> {
         let width = usize::from(self.dtype.bits() / 8);
-        let fact = Fact::of_tensor(self);
-        if width == 0 || !layout::same_strides(&fact, &fact.clone().contiguous()) {
+        let mut axes = self.shape.iter().zip(&self.strides).zip(row_major(&self.shape)?);
+        if width == 0 || axes.any(|((&size, &stride), dense)| size > 1 && stride != dense) {
             return None;
         }
         self.data().ok()?.chunks_exact(width).map(|bytes| decode(self.dtype, bytes)).collect()
     }
+}
+
+/// [`layout::contiguous_strides`] on plain numbers, unless they overflow.
+fn row_major(shape: &[i64]) -> Option<SmallVec<[i64; 4]>> {
+    let mut strides: SmallVec<[i64; 4]> = SmallVec::from_elem(1_i64, shape.len());
+    for axis in (1..shape.len()).rev() {
+        strides[axis - 1] = strides[axis].checked_mul(shape[axis].max(1))?;
+    }
+    Some(strides)
 }
 
 fn decode(dtype: DType, bytes: &[u8]) -> Option<Expr> {

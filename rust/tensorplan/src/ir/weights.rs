@@ -3,10 +3,7 @@
 
 use std::sync::Arc;
 
-use indexmap::IndexMap;
-use rustc_hash::FxBuildHasher;
-
-use super::Tensor;
+use super::{NameMap, Tensor};
 
 /// The part that a weight plays in its module.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -34,7 +31,7 @@ pub struct Weight {
 
 /// A model's weights by qualified name.
 #[derive(Clone, Debug, Default)]
-pub struct Weights(IndexMap<Arc<str>, Weight, FxBuildHasher>);
+pub struct Weights(NameMap<Weight>);
 
 impl Weights {
     /// The weight of that name.
@@ -71,7 +68,7 @@ impl Weights {
 /// Sorts by kind, and keeps the given order within each. Of two with one name, the later counts.
 impl FromIterator<(Arc<str>, Weight)> for Weights {
     fn from_iter<I: IntoIterator<Item = (Arc<str>, Weight)>>(weights: I) -> Self {
-        let mut all: IndexMap<_, Weight, _> = weights.into_iter().collect();
+        let mut all: NameMap<Weight> = weights.into_iter().collect();
         all.sort_by(|_, a, _, b| a.kind.cmp(&b.kind));
         Self(all)
     }

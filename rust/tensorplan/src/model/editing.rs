@@ -20,12 +20,12 @@ pub struct Pruned {
 
 impl Model {
     /// A model whose inputs have these sizes, and those that the guards then imply. All others stay symbolic, and a
-    /// relation between them, as from one variable in two shapes, becomes a guard.
+    /// relation between them, as from one variable in two shapes, becomes a guard. An input that is given a size loses its default.
     ///
     /// # Errors
     /// If the sizes are outside the model's ranges and guards, shapes cannot agree at them, or one is a range or a bound.
     pub fn fix_sizes(&self, bindings: &Bindings) -> Result<Self> {
-        Ok(self.edited(edit::fix_sizes(self.subject()?, bindings)?))
+        Ok(self.edited(edit::fix_sizes(self.passing(bindings.inputs()).subject()?, bindings)?))
     }
 
     /// A model without the size arithmetic that is constant, as after [`Self::fix_sizes`]. An ATen number becomes a literal
@@ -79,7 +79,7 @@ impl Model {
     /// # Errors
     /// If shapes cannot agree.
     pub fn patch(&self) -> Result<Patch> {
-        Ok(Patch { batch: Batch::new(self.subject()?, self.format())?, model: self.clone() })
+        Ok(Patch { batch: Batch::new(self.subject()?)?, model: self.clone() })
     }
 }
 

@@ -94,12 +94,12 @@ impl Model {
         Self { contents: Arc::new(Contents { loaded, path, original, module: OnceLock::new() }), computation, limits }
     }
 
-    pub(crate) fn subject(&self) -> Result<Subject<'_>> {
+    fn subject(&self) -> Result<Subject<'_>> {
         Ok(Subject { computation: self.computation()?, weights: self.weights() })
     }
 
     /// A model of the same file with another graph.
-    pub(crate) fn edited(&self, Edited { computation, weights }: Edited) -> Self {
+    fn edited(&self, Edited { computation, weights }: Edited) -> Self {
         let contents = Contents {
             loaded: Loaded { weights, ..self.contents.loaded.clone() },
             path: self.contents.path.clone(),

@@ -3,10 +3,9 @@
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::Model;
 use crate::plan::{self, BoundSizes, Job, Plan, PlanOptions};
-use crate::shapes::Bindings;
-use crate::shapes::Recorded;
 use crate::shapes::computation::Computation;
 use crate::shapes::solve::{Goal, Solution};
+use crate::shapes::{Bindings, Recorded};
 
 impl Model {
     /// An execution order and an arena for the model at these sizes.
@@ -18,7 +17,7 @@ impl Model {
         model.plan_solved(&model.computation()?.solve(bindings, Goal::Numbers)?, options, plan::plan)
     }
 
-    pub(crate) fn plan_solved(
+    pub(super) fn plan_solved(
         &self,
         solution: &Solution,
         options: &PlanOptions,
@@ -63,7 +62,7 @@ impl Model {
 }
 
 impl Computation {
-    pub(crate) fn verify(&self, plan: &Plan) -> Result<()> {
+    fn verify(&self, plan: &Plan) -> Result<()> {
         let (sizes, mut bindings) = (plan.sizes(), Bindings::new());
         for input in &self.interface.inputs {
             if let Some(placed) = plan.placement(&input.name) {

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Model;
-use crate::alias::{Storages, versions_seen};
+use crate::alias::first_disturbed;
 use crate::edit::at_every_size;
 use crate::error::{Result, bail, err};
 use crate::format::{self, Changes, Destination, Format, InputSymbol, Writing};
@@ -95,7 +95,7 @@ impl Model {
     }
 
     /// What a writer needs. A plan must be this model's.
-    pub(crate) fn writing(&self, plan: Option<&Plan>) -> Result<Writing<'_>> {
+    pub(super) fn writing(&self, plan: Option<&Plan>) -> Result<Writing<'_>> {
         let computation = self.computation()?;
         let original = self.contents.original.as_deref();
         let mut orders = FxHashMap::default();
@@ -148,10 +148,7 @@ fn check_at_every_size(computation: &Computation, orders: &FxHashMap<BlockId, Ve
     }
     let analysis = at_every_size(computation)?;
     for (id, order) in moved {
-        let storages = Storages::at_any_size(&analysis, id, &computation.registry);
-        let before = versions_seen(&storages, &graph[id].sorted);
-        let after = versions_seen(&storages, order);
-        if let Some(&node) = order.iter().find(|node| before.get(node) != after.get(node)) {
+        if let Some(node) = first_disturbed(&analysis, id, &computation.registry, order) {
             bail!(
                 Plan,
                 "the plan's order moves {} past a write that may reach it at other sizes: fix the model's sizes, or \

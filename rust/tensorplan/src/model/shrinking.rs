@@ -26,18 +26,20 @@ pub struct Shrunk {
 }
 
 impl Model {
-    /// Rewrites the model so that its peak is computed in pieces, for the least memory at these sizes.
+    /// Rewrites the model so that its peak is computed in pieces, for the least memory at these sizes. In a rewritten
+    /// model, an input that was given a size has lost its default.
     ///
     /// # Errors
     /// As [`Self::plan`], and of kind [`NoFit`](crate::ErrorKind::NoFit) if no rewrite is within the budget.
     pub fn shrink(&self, bindings: &Bindings, planning: &PlanOptions, options: &ShrinkOptions) -> Result<Shrunk> {
-        let solution = self.computation()?.solve(bindings, Goal::Numbers)?;
-        let before = self.plan(bindings, planning)?;
+        let model = self.passing(bindings.inputs());
+        let solution = model.computation()?.solve(bindings, Goal::Numbers)?;
+        let before = model.plan(bindings, planning)?;
         let realise = |edited| {
             let model = self.edited(edited);
             model.plan(bindings, planning).map(|plan| (model, plan))
         };
-        let subject = self.subject()?;
+        let subject = model.subject()?;
         let run = |judge: Option<&Judge<Self>>| {
             shrink(subject, &solution, &before, options, &planning.watch, &realise, judge)
         };

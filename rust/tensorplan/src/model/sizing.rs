@@ -1,18 +1,22 @@
 //! Questions about ranges of sizes: the shape program, dynamic plans and `fit`.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use super::Model;
+use crate::edit::Edited;
 use crate::error::Result;
 use crate::plan::{self, Counted, DynamicPlan, Fit, PlanOptions, SavedDynamicPlan};
 use crate::shapes::{Bindings, ShapeProgram};
 
 impl Model {
     /// The model in which the caller passes these inputs, whether or not they have a default.
-    pub(crate) fn passing<'a>(&self, inputs: impl Iterator<Item = &'a str>) -> Self {
-        let changed = self.computation.as_ref().and_then(|computation| computation.passing(inputs));
-        Self { computation: changed.map(Arc::new).or_else(|| self.computation.clone()), ..self.clone() }
+    pub(super) fn passing<'a>(&self, inputs: impl Iterator<Item = &'a str>) -> Self {
+        let Some(computation) = self.computation.as_ref().and_then(|computation| computation.passing(inputs)) else {
+            return self.clone();
+        };
+        let kept = self.weights().iter().filter(|(name, _)| computation.interface.input(name).is_none());
+        let weights = kept.map(|(name, weight)| (name.into(), weight.clone())).collect();
+        self.edited(Edited { computation, weights })
     }
 
     /// The shape program of the whole graph.

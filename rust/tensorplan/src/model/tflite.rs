@@ -37,7 +37,7 @@ impl Model {
         Ok(self.tflite_source()?.signatures())
     }
 
-    pub(crate) fn tflite_source(&self) -> Result<&Source> {
+    fn tflite_source(&self) -> Result<&Source> {
         self.contents.loaded.tflite.as_deref().ok_or_else(|| err!(Usage, "this is not a TFLite model"))
     }
 

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::{Job, PlanOptions};
 use crate::custom::formula::{Scope, operand_of};
 use crate::error::{Result, ensure};
-use crate::ir::{Arg, BlockId, Graph, NodeId, OpName};
+use crate::ir::{Arg, BlockId, CallOperand, Graph, NodeId, OpName};
 use crate::limits::Limits;
-use crate::shapes::{Analysis, CallOperand};
+use crate::shapes::Analysis;
 use crate::sym::Expr;
 
 impl PlanOptions {

@@ -8,9 +8,10 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use super::data_sizes::{DataSizes, LateCheck, data_dims};
 use super::disputes::Dispute;
 use super::{Conditions, Source};
-use crate::ir::{Fact, Graph, NodeId, Table, ValueId};
+use crate::ir::{Fact, Graph, NodeId, ValueId};
 use crate::ops::{Effects, Stake};
 use crate::sym::Expr;
+use crate::table::Table;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Analysis {

@@ -5,16 +5,16 @@ use std::sync::{Arc, OnceLock};
 use rustc_hash::FxHashMap;
 
 use super::Bindings;
-use super::engine::analyse_part;
 use super::interface::{Input, Interface};
-use super::solve::{Goal, Solution, symbol_in};
+use super::solve::{Goal, Solution};
 use crate::error::{Error, Result};
 use crate::format::Program;
-use crate::ir::{Dims, Fact, Graph, InputRole, OpId, Signature, Table, ValueId};
+use crate::ir::{Dims, Fact, Graph, InputRole, OpId, Signature, ValueId};
 use crate::limits::Limits;
 use crate::ops::{Operator, Registry};
-use crate::shapes::{Analysis, Condition, Described, Facts, Recorded, Setup, SymbolValues, Symbols};
+use crate::shapes::{Analysis, Condition, Described, Facts, Recorded, Setup, SymbolValues, Symbols, analyse};
 use crate::sym::{Range, Symbol};
+use crate::table::Table;
 
 pub(crate) struct Computation {
     pub graph: Arc<Graph>,
@@ -117,8 +117,9 @@ impl Computation {
             symbols: &solution.values,
             assumed: &assumed,
             copies,
+            part: self.part.clone(),
         };
-        let mut analysis = analyse_part(&setup, self.part.clone())?;
+        let mut analysis = analyse(&setup)?;
         analysis.apply_bounds(&solution.bounds);
         analysis.settle_disputes(&self.interface.symbols);
         Ok(analysis)
@@ -132,15 +133,18 @@ impl Computation {
 
     /// The analysis with every size a symbol.
     pub(crate) fn symbolic(&self) -> Result<&(Solution, Analysis)> {
-        let work = || {
-            self.solve(&Bindings::new(), Goal::Symbols)
-                .and_then(|solution| Ok((solution.clone(), self.analyse(&solution)?)))
-        };
-        // A user's rule may wait for a lock of its own, such as Python's, so none is held while it runs. Errors are not kept.
-        match self.symbolic.get() {
-            Some(found) => Ok(found),
-            None => work().map(|found| self.symbolic.get_or_init(|| found)),
+        if let Some(found) = self.symbolic.get() {
+            return Ok(found);
         }
+        // A user's rule may wait for a lock of its own, such as Python's, so none is held while it runs. Errors are not kept.
+        let found = self.symbolic_at(&Bindings::new())?;
+        Ok(self.symbolic.get_or_init(|| found))
+    }
+
+    /// The analysis with every size a symbol but those that `fixed` gives.
+    pub(crate) fn symbolic_at(&self, fixed: &Bindings) -> Result<(Solution, Analysis)> {
+        let solution = self.solve(fixed, Goal::Symbols)?;
+        self.analyse(&solution).map(|analysis| (solution, analysis))
     }
 
     pub(crate) fn facts(&self, recorded: Recorded) -> Result<Facts> {
@@ -160,7 +164,7 @@ impl Computation {
         let guards = ranges.flatten().chain(self.interface.guards.iter().chain(analysis.required()).cloned());
         let from_one = |symbol: &Symbol| {
             (symbol.range.min == 0 && self.interface.is_size(symbol.name()))
-                .then(|| symbol_in(&symbol.name, Range::new(1, i64::MAX)))
+                .then(|| symbol.within(Range::new(1, i64::MAX)))
         };
         let mut seen = rustc_hash::FxHashSet::default();
         let guards =

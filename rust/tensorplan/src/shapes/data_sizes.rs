@@ -48,6 +48,10 @@ pub(crate) struct DataSizes {
 
 /// The dims of a fact that depend on data, and likewise a number's value or a sequence's length.
 pub(super) fn data_dims(fact: &Fact) -> Vec<Expr> {
+    let is_plain = fact.is_tensor() && fact.cases.is_none() && fact.items.is_none();
+    if is_plain && !fact.shape().unwrap_or_default().iter().any(Expr::is_data_dependent) {
+        return Vec::new();
+    }
     let members = fact.items.iter().flat_map(|members| &members.runs).map(|run| &run.most);
     let dims = fact.cases().iter().chain(members).flat_map(|case| case.shape().unwrap_or_default());
     let item = (!fact.is_tensor()).then(|| fact.item());
@@ -176,7 +180,7 @@ impl DataSizes {
 
     /// Takes what bounds it can from a condition that the graph checks.
     pub(super) fn learn(&mut self, condition: &Expr) {
-        for part in condition.as_call(Func::And).unwrap_or(std::slice::from_ref(condition)) {
+        for part in condition.conjuncts() {
             let not_negative = match (part.as_call(Func::NotNegative), part.as_call(Func::IsZero)) {
                 (Some([x]), _) => vec![x.clone()],
                 (_, Some([x])) => vec![x.clone(), -x],

@@ -12,10 +12,11 @@ use super::narrowing::Narrowing;
 use super::record::{Drift, Record, Recorded};
 use super::{Analysis, Source, SymbolValues};
 use crate::error::{Result, ensure};
-use crate::ir::{Arg, BlockId, Contents, DType, Dims, Fact, Graph, NodeId, OpId, OpName, Table, ValueId, layout};
+use crate::ir::{Arg, BlockId, Contents, DType, Dims, Fact, Graph, NodeId, OpId, OpName, ValueId, layout};
 use crate::limits::Limits;
 use crate::ops::{Alias, Context, Effects, Host, Operand, Operator, Registry, Returned, Stake, WorkedOut};
 use crate::sym::{Counter, Expr, Func, Origin, Range};
+use crate::table::Table;
 
 /// What an analysis starts from.
 pub(crate) struct Setup<'a> {
@@ -30,14 +31,11 @@ pub(crate) struct Setup<'a> {
     pub assumed: &'a FxHashMap<ValueId, Fact>,
     /// Views that a plan makes copies of, with the strides of each copy.
     pub copies: &'a FxHashMap<ValueId, Dims>,
+    /// The positions of the top-level nodes that may require something of the sizes, if not all.
+    pub part: Option<std::ops::Range<usize>>,
 }
 
 pub(crate) fn analyse(setup: &Setup) -> Result<Analysis> {
-    analyse_part(setup, None)
-}
-
-/// With a `part`, only the top-level nodes at those positions require anything of the sizes.
-pub(super) fn analyse_part(setup: &Setup, part: Option<std::ops::Range<usize>>) -> Result<Analysis> {
     let graph = setup.graph;
     let mut engine = Engine {
         setup,
@@ -56,7 +54,6 @@ pub(super) fn analyse_part(setup: &Setup, part: Option<std::ops::Range<usize>>) 
         after_copies: FxHashSet::default(),
         stale: FxHashMap::default(),
         signed: FxHashSet::default(),
-        part,
         node: None,
         symbols_made: 0,
         always: true,
@@ -84,7 +81,6 @@ pub(super) struct Engine<'a> {
     pub stale: FxHashMap<ValueId, String>,
     /// The dims that may be negative, for which there is a condition already.
     signed: FxHashSet<Expr>,
-    part: Option<std::ops::Range<usize>>,
     pub node: Option<NodeId>,
     symbols_made: u32,
     /// Whether the current block runs on every call of the model.
@@ -101,21 +97,20 @@ impl Engine<'_> {
         let declared = self.record.of(id);
         let fact = match &value.weight {
             Some(tensor) => {
-                let small = value.constant && self.setup.limits.check_folded_elements(tensor.numel()).is_ok();
-                let mut fact = Fact::of_tensor(tensor);
-                fact.contents = small.then(|| Contents::Stored(tensor.clone()));
-                if !self.setup.graph.conventions().strided {
-                    (fact.strides, fact.offset) = (None, Expr::UNKNOWN);
-                }
+                let conventions = self.setup.graph.conventions();
+                let offset = if conventions.strided { tensor.offset().into() } else { Expr::UNKNOWN };
                 // A .pt2's graph was traced with the layout that it declares, whatever the stored one is.
-                match declared {
-                    Some(declared) if self.setup.graph.conventions().records_win && declared.offset == fact.offset => {
-                        declared
+                match declared.filter(|_| conventions.records_win) {
+                    Some(declared) if declared.offset == offset => declared,
+                    Some(declared) => Arc::new(Fact { offset, ..Fact::clone(&declared) }),
+                    None => {
+                        let small = value.constant && self.setup.limits.check_folded_elements(tensor.numel()).is_ok();
+                        let fact = match conventions.strided {
+                            true => Fact::of_tensor(tensor),
+                            false => Fact::tensor(tensor.dtype(), tensor.shape().iter().copied()),
+                        };
+                        Arc::new(Fact { contents: small.then(|| Contents::Stored(tensor.clone())), ..fact })
                     }
-                    Some(declared) if self.setup.graph.conventions().records_win => {
-                        Arc::new(Fact { offset: fact.offset, ..Fact::clone(&declared) })
-                    }
-                    _ => Arc::new(fact),
                 }
             }
             None => declared.unwrap_or_default(),
@@ -176,8 +171,7 @@ impl Engine<'_> {
     /// A rule's result under the ranges that the conditions so far leave. One that must match a record keeps its form.
     fn simplified(&mut self, value: ValueId, fact: Fact) -> Fact {
         let graph = self.setup.graph;
-        let elements = if let Some(Contents::Listed(all)) = &fact.contents { &all[..] } else { &[] };
-        let mut numbers = fact.shape().unwrap_or_default().iter().chain(elements);
+        let mut numbers = fact.shape().unwrap_or_default().iter().chain(fact.listed());
         let is_recorded =
             graph.conventions().records_win && self.setup.recorded == Recorded::Used && graph[value].declared.is_some();
         if is_recorded || !numbers.any(|number| self.narrowing.may_simplify(number)) {
@@ -191,9 +185,7 @@ impl Engine<'_> {
         let value = &self.setup.graph[id];
         self.from_data[id]
             || (value.producer.is_none() && !value.constant)
-            || self.found.facts[id].contents.as_ref().is_some_and(
-                |contents| matches!(contents, Contents::Listed(all) if all.iter().any(Expr::is_data_dependent)),
-            )
+            || self.found.facts[id].listed().iter().any(Expr::is_data_dependent)
     }
 
     /// Whether fixed sizes may have given some earlier node another result.
@@ -244,8 +236,7 @@ impl Engine<'_> {
         }
         let dims = fact.shape().unwrap_or_default();
         limits.check_rank(dims.len())?;
-        let elements = if let Some(Contents::Listed(all)) = &fact.contents { &all[..] } else { &[] };
-        dims.iter().chain(elements).for_each(|expr| self.allowance.charge(expr));
+        dims.iter().chain(fact.listed()).for_each(|expr| self.allowance.charge(expr));
         let mut nameless = false;
         for dim in dims {
             ensure!(dim.range().max >= 0, Shape, "its result would have the shape {}", crate::ir::show_dims(dims));
@@ -260,7 +251,7 @@ impl Engine<'_> {
         }) {
             Arc::make_mut(&mut fact).strides = None;
         }
-        if matches!(&fact.contents, Some(Contents::Listed(all)) if limits.check_folded_elements(all.len()).is_err()) {
+        if limits.check_folded_elements(fact.listed().len()).is_err() {
             Arc::make_mut(&mut fact).contents = None;
         }
         if nameless || !fact.is_complete() {
@@ -337,7 +328,7 @@ impl Host for Engine<'_> {
                 node.is_some_and(|node| node.block == BlockId::ROOT && part.contains(&node.position()))
             };
             match (self.always, condition.is_data_dependent()) {
-                _ if !self.part.as_ref().is_none_or(is_inside) => return,
+                _ if !self.setup.part.as_ref().is_none_or(is_inside) => return,
                 // At fixed sizes that break it, the subgraph is known not to run.
                 (false, false) => return self.exact_if(condition),
                 (always, true) => {
@@ -368,7 +359,7 @@ impl Host for Engine<'_> {
     }
 
     fn worked_out(&mut self) -> Option<&mut WorkedOut> {
-        (self.always && self.part.is_none()).then_some(&mut self.worked_out)
+        (self.always && self.setup.part.is_none()).then_some(&mut self.worked_out)
     }
 
     fn follows_copy(&self, value: ValueId) -> bool {

@@ -31,5 +31,7 @@ pub(crate) use engine::{Setup, analyse};
 pub use facts::{Entry, Facts, Source};
 pub use program::{ShapeProgram, Shapes};
 pub(crate) use record::Recorded;
-pub use single::{Call, CallEffects, Operand as CallOperand, supported_operators};
+pub use single::{Call, CallEffects, supported_operators};
 pub(crate) use symbols::{Described, SymbolValues, Symbols};
+
+pub use crate::ir::CallOperand;

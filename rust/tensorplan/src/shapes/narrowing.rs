@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::sym::{Expr, Func, Range, Symbol};
+use crate::sym::{Expr, Range, Symbol};
 
 #[derive(Default)]
 pub(super) struct Narrowing {
@@ -19,7 +19,7 @@ impl Narrowing {
     /// Takes a condition to hold from here on. A data-dependent size only gets a least value: the check of its greatest may
     /// not have run when a later node does.
     pub(super) fn learn(&mut self, condition: &Expr) {
-        for part in condition.as_call(Func::And).unwrap_or(std::slice::from_ref(condition)) {
+        for part in condition.conjuncts() {
             let [symbol] = part.symbols()[..] else { continue };
             let old = self.range(symbol);
             let mut new = old.without_false_ends(part);

@@ -9,12 +9,11 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::computation::Computation;
 use super::interface::{Input, Interface};
-use super::solve::{Goal, Solution};
+use super::solve::Goal;
 use crate::error::{Result, ensure};
 use crate::ir::{Fact, NodeId, ValueId};
 use crate::ops::Stake;
-use crate::shapes::Bindings;
-use crate::shapes::{Analysis, Checks, Described, SymbolValues, Verdict};
+use crate::shapes::{Bindings, Checks, Described, SymbolValues, Verdict};
 use crate::sym::{Expr, Register, Tape, TapeBuilder};
 
 /// Each tensor's dims, with `None` for one that depends on data or is unknown, or no dims if even the rank is.
@@ -105,14 +104,8 @@ impl ShapeProgram {
     }
 
     fn build(computation: Arc<Computation>, mut values: Vec<ValueId>, fixed: Bindings) -> Result<Self> {
-        let own: (Solution, Analysis);
-        let (solution, analysis) = if fixed == Bindings::new() {
-            computation.symbolic()?
-        } else {
-            let solution = computation.solve(&fixed, Goal::Symbols)?;
-            own = (solution.clone(), computation.analyse(&solution)?);
-            &own
-        };
+        let own = (fixed != Bindings::new()).then(|| computation.symbolic_at(&fixed)).transpose()?;
+        let (solution, analysis) = own.as_ref().map_or_else(|| computation.symbolic(), Ok)?;
         let mut tape = TapeBuilder::default();
         // The nodes outside a part are analysed with it, and what is not known of them does not matter.
         let counts = |stake: Stake| stake != Stake::Layout && (stake != Stake::Detail || computation.part.is_none());
@@ -154,7 +147,9 @@ impl ShapeProgram {
                     |dims: &Option<Vec<Register>>| dims.as_ref().map(|dims| dims.iter().map(dim).collect()).transpose();
                 names
                     .zip(&self.outputs)
-                    .map(|(name, dims)| Ok((name.clone(), shape(dims).map_err(|error: crate::Error| error.at(name))?)))
+                    .map(|(name, dims)| {
+                        shape(dims).map_err(|error: crate::Error| error.at(&name)).map(|dims| (name, dims))
+                    })
                     .collect()
             }
             _ => {

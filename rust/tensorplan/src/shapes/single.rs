@@ -4,27 +4,14 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::error::{Result, bail, ensure};
-use crate::ir::{Arg, Argument, Dialect, Fact, GraphBuilder, Metadata, NewNode, ValueId};
+use crate::error::{Result, bail, ensure, listing};
+use crate::ir::{Arg, Argument, CallOperand, Dialect, Fact, Graph, GraphBuilder, Metadata, NewNode, ValueId};
 use crate::limits::Limits;
 use crate::ops::{Alias, Registry};
-use crate::shapes::{Recorded, Setup, SymbolValues, analyse};
+use crate::shapes::{Analysis, Recorded, Setup, SymbolValues, analyse};
 use crate::sym::{Expr, Origin, Range};
 
-/// One argument of a [`Call`].
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-#[expect(clippy::large_enum_variant, reason = "callers build `Fact(fact)`, which a box would break")]
-pub enum Operand {
-    /// A tensor or a symbolic number. An ATen tensor without strides is taken to be contiguous.
-    Fact(Fact),
-    /// A literal.
-    Literal(Arg),
-    /// A list of either.
-    List(Vec<Operand>),
-}
-
-/// What a call does to memory. Operands are counted among its [`Operand::Fact`]s, in order.
+/// What a call does to memory. Operands are counted among its [`CallOperand::Fact`]s, in order.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct CallEffects {
@@ -61,7 +48,7 @@ pub struct Call {
     pub opset: Option<i64>,
     /// How many results it has.
     pub outputs: usize,
-    arguments: Vec<(String, Operand)>,
+    arguments: Vec<(String, CallOperand)>,
 }
 
 impl Call {
@@ -72,13 +59,13 @@ impl Call {
 
     /// The next positional argument.
     #[must_use]
-    pub fn arg(self, operand: Operand) -> Self {
+    pub fn arg(self, operand: CallOperand) -> Self {
         self.keyword("", operand)
     }
 
     /// An argument by name, or an ONNX attribute.
     #[must_use]
-    pub fn keyword(mut self, name: &str, operand: Operand) -> Self {
+    pub fn keyword(mut self, name: &str, operand: CallOperand) -> Self {
         self.arguments.push((name.into(), operand));
         self
     }
@@ -88,10 +75,9 @@ impl Call {
     /// # Errors
     /// If the operands' shapes cannot agree, or an argument is missing.
     pub fn infer(&self) -> Result<(Vec<Fact>, CallEffects)> {
-        let (limits, registry) = (Limits::default(), Registry::default());
         ensure!(self.outputs <= 1 << 16, Usage, "a call cannot have {} results", self.outputs);
         let (dialect, op) = Dialect::of_operator(&self.op, self.opset);
-        let mut builder = GraphBuilder::new(dialect, &limits);
+        let mut builder = GraphBuilder::new(dialect, &Limits::default());
         let mut arguments = Vec::new();
         for (name, operand) in &self.arguments {
             arguments.push(Argument {
@@ -104,20 +90,7 @@ impl Call {
             (0..self.outputs).map(|index| builder.define(&format!("result{index}"))).collect::<Result<Vec<_>>>()?;
         let (op, outputs) = (builder.operator(op)?, results.iter().copied().map(Some).collect());
         let node = builder.add_node(NewNode { op, name: None, arguments, outputs, metadata: Metadata::None })?;
-        let graph = Arc::new(builder.finish(Vec::new())?);
-        let operators = graph.ops.iter().map(|(_, op)| registry.resolve(dialect, op)).collect();
-        let (symbols, assumed, copies) = (&SymbolValues::default(), &FxHashMap::default(), &FxHashMap::default());
-        let setup = Setup {
-            graph: &graph,
-            registry: &registry,
-            operators: &operators,
-            limits: &limits,
-            recorded: Recorded::Ignored,
-            symbols,
-            assumed,
-            copies,
-        };
-        let analysis = analyse(&setup)?;
+        let analysis = analyse_alone(builder.finish(Vec::new())?)?;
         let places = |values: &[ValueId]| values.iter().map(|value| value.index()).collect();
         let effects = &analysis.effects[node];
         let kind = |alias: &Alias| match alias {
@@ -139,28 +112,47 @@ impl Call {
     }
 }
 
-/// The operators in the table of `aten` or of `onnx`, each with whether it has a shape rule as well as effects.
+/// The analysis of a graph with no model around it.
+pub(super) fn analyse_alone(graph: Graph) -> Result<Analysis> {
+    let graph = Arc::new(graph);
+    let registry = Registry::default();
+    analyse(&Setup {
+        graph: &graph,
+        registry: &registry,
+        operators: &graph.ops.iter().map(|(_, op)| registry.resolve(graph.dialect, op)).collect(),
+        limits: &Limits::default(),
+        recorded: Recorded::Ignored,
+        symbols: &SymbolValues::default(),
+        assumed: &FxHashMap::default(),
+        copies: &FxHashMap::default(),
+        part: None,
+    })
+}
+
+/// The operators in the table of `aten`, `onnx` or `tflite`, each with whether it has a shape rule as well as effects.
 ///
 /// # Errors
 /// For any other operator set.
 pub fn supported_operators(operator_set: &str) -> Result<Vec<(String, bool)>> {
     let known = Dialect::ALL.map(Dialect::conventions);
     let Some(found) = known.iter().find(|dialect| dialect.name == operator_set) else {
-        bail!(Usage, "the operator sets are {}, not {operator_set:?}", known.map(|dialect| dialect.name).join(" and "))
+        bail!(Usage, "the operator sets are {}, not {operator_set:?}", listing(known.map(|dialect| dialect.name)))
     };
     Ok((found.catalogue)())
 }
 
-fn add_operand(builder: &mut GraphBuilder, operand: &Operand) -> Result<Arg> {
+fn add_operand(builder: &mut GraphBuilder, operand: &CallOperand) -> Result<Arg> {
     Ok(match operand {
-        Operand::Literal(literal) => {
+        CallOperand::Literal(literal) => {
             let mut plain = true;
             literal.for_each_leaf(&mut |leaf| plain &= !matches!(leaf, Arg::Value(_) | Arg::Graph(_)));
             ensure!(plain, Usage, "a literal cannot be a value or a subgraph of some graph");
             literal.clone()
         }
-        Operand::List(items) => Arg::List(items.iter().map(|item| add_operand(builder, item)).collect::<Result<_>>()?),
-        Operand::Fact(fact) => {
+        CallOperand::List(items) => {
+            Arg::List(items.iter().map(|item| add_operand(builder, item)).collect::<Result<_>>()?)
+        }
+        CallOperand::Fact(fact) => {
             let from_one = |symbol: &crate::Symbol| {
                 Some(Expr::ranged(symbol.name.clone(), Range::new(1, i64::MAX).intersect(symbol.range), Origin::Input))
             };

@@ -8,10 +8,8 @@ use rustc_hash::FxBuildHasher;
 use crate::sym::{Expr, Origin, Symbol};
 
 /// What each input symbol stands for: a number, or an expression of other symbols.
-pub(crate) type SymbolMap = IndexMap<Arc<str>, Expr, FxBuildHasher>;
-
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct SymbolValues(pub SymbolMap);
+pub(crate) struct SymbolValues(pub IndexMap<Arc<str>, Expr, FxBuildHasher>);
 
 impl SymbolValues {
     pub(crate) fn apply(&self, expr: &Expr) -> Expr {

@@ -6,11 +6,9 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
-use super::{Analysis, Recorded, Setup, SymbolValues, analyse};
+use super::Analysis;
+use super::single::analyse_alone;
 use crate::ir::*;
-use crate::ops::Registry;
 use crate::sym::{Expr, Origin, Range, parse};
 use crate::{Limits, Result};
 
@@ -106,17 +104,7 @@ pub(crate) fn graph(text: &str) -> Graph {
 }
 
 pub(crate) fn analysis(text: &str) -> Result<Analysis> {
-    let (graph, registry) = (Arc::new(graph(text)), Registry::default());
-    analyse(&Setup {
-        graph: &graph,
-        registry: &registry,
-        operators: &graph.ops.iter().map(|(_, op)| registry.resolve(graph.dialect, op)).collect(),
-        limits: &Limits::default(),
-        recorded: Recorded::Used,
-        symbols: &SymbolValues::default(),
-        assumed: &FxHashMap::default(),
-        copies: &FxHashMap::default(),
-    })
+    analyse_alone(graph(text))
 }
 
 /// `expected` is `y: float32[2*b, 8]`, or several of those split by `;`.

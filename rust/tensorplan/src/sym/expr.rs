@@ -40,6 +40,11 @@ pub struct Symbol {
 }
 
 impl Symbol {
+    /// An input symbol that may be any integer.
+    pub(crate) fn input(name: &Arc<str>) -> Self {
+        Self { origin: Origin::Input, name: name.clone(), range: Range::ANY }
+    }
+
     /// Its name in expressions, a Python identifier.
     pub fn name(&self) -> &str {
         &self.name

@@ -176,9 +176,14 @@ impl Expr {
         Self::connect(Func::And, conditions)
     }
 
+    /// The conditions that must all hold for this one to.
+    pub(crate) fn conjuncts(&self) -> &[Self] {
+        self.operands_of(Func::And)
+    }
+
     /// The integer expressions that some conditions demand to be 0, outright or by two inequalities.
     pub(crate) fn equalities(conditions: &[Self]) -> Vec<Self> {
-        let parts = conditions.iter().flat_map(|all| all.as_call(Func::And).unwrap_or(std::slice::from_ref(all)));
+        let parts = conditions.iter().flat_map(Self::conjuncts);
         let not_negative: rustc_hash::FxHashSet<&Self> =
             parts.clone().filter_map(|part| part.as_call(Func::NotNegative)?.first()).collect();
         let gaps = parts.filter_map(|part| {
@@ -196,7 +201,7 @@ impl Expr {
             match condition.as_bool() {
                 Some(value) if value == deciding => return Self::bool(deciding),
                 Some(_) => {}
-                None => condition.truth().flatten_into(func, &mut open),
+                None => open.extend_from_slice(condition.truth().operands_of(func)),
             }
         }
         if open.iter().any(|condition| condition.as_bool() == Some(deciding)) {
@@ -206,8 +211,9 @@ impl Expr {
         Self::gather(func, open).unwrap_or(Self::bool(!deciding))
     }
 
-    fn flatten_into(&self, func: Func, operands: &mut Vec<Self>) {
-        operands.extend_from_slice(self.as_call(func).unwrap_or(std::slice::from_ref(self)));
+    /// Those of a call of `func`, or else itself as the only one.
+    fn operands_of(&self, func: Func) -> &[Self] {
+        self.as_call(func).unwrap_or(std::slice::from_ref(self))
     }
 
     /// A call of an operation for which neither order nor repeats matter.
@@ -271,10 +277,8 @@ impl Expr {
     fn extreme(&self, func: Func, other: &Self) -> Self {
         Self::fold(func, self, other).unwrap_or_else(|| {
             let beats = |a: &Self, b: &Self| (if func == Func::Max { a.ge(b) } else { a.le(b) }) == 1;
-            let (mut kept, mut new) = (Vec::new(), Vec::new());
-            self.flatten_into(func, &mut kept);
-            other.flatten_into(func, &mut new);
-            for candidate in new {
+            let mut kept = self.operands_of(func).to_vec();
+            for candidate in other.operands_of(func).iter().cloned() {
                 // Comparing every pair is quadratic, so a long list only loses its repeats.
                 if kept.len() > 16 {
                     kept.push(candidate);

@@ -179,14 +179,14 @@ impl<'a> Parser<'a> {
         if let Some([b'e' | b'E', b'+' | b'-', digits @ ..]) = self.rest.as_bytes().get(length - 1..) {
             length += 1 + digits.iter().take_while(|byte| byte.is_ascii_digit()).count();
         }
-        let fault = self.expected("a number");
-        match self.take(length) {
-            digits if digits.bytes().all(|byte| byte.is_ascii_digit()) => digits.parse().map(Expr::int).or_else(|_| {
-                self.huge.get_or_insert(digits);
-                digits.parse().map(Expr::float).map_err(|_| fault)
-            }),
-            digits => digits.parse().map(Expr::float).map_err(|_| fault),
+        let digits = &self.rest[..length];
+        let number = digits.parse().map(Expr::int).or_else(|_| digits.parse().map(Expr::float));
+        let number = number.map_err(|_| self.expected("a number"))?;
+        if number.is_float() && digits.bytes().all(|byte| byte.is_ascii_digit()) {
+            self.huge.get_or_insert(digits);
         }
+        self.take(length);
+        Ok(number)
     }
 
     /// The length of the reference that starts here: a name with any `[key]`, `.name` and `()` after it.

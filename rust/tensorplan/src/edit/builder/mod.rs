@@ -18,11 +18,12 @@ use crate::error::{Result, ensure, err};
 use crate::format::{Format, Loaded, Program};
 use crate::ir::{
     Arg, Argument, BlockId, Contents, DType, Dialect, Fact, Graph, GraphBuilder, InputRole, OpId, OpName, OutputRole,
-    Signature, Spec, Storage, Table, Tensor, Value, ValueId, Weight, WeightKind,
+    Signature, Spec, Storage, Tensor, Value, ValueId, Weight, WeightKind,
 };
 use crate::limits::Limits;
 use crate::ops::{Conventions, Operator, Registry};
 use crate::sym::{Expr, is_identifier};
+use crate::table::Table;
 
 /// A node for [`Builder::call`].
 #[derive(Clone, Debug)]
@@ -97,15 +98,12 @@ pub struct Builder {
     operators: FxHashMap<OpName, (OpId, Arc<Operator>)>,
     overloads: Overloads,
     registry: Registry,
-    /// The format that the model will have.
-    format: Format,
     limits: Limits,
 }
 
 impl Builder {
-    fn new(dialect: Dialect, format: Format) -> Self {
+    fn new(dialect: Dialect) -> Self {
         Self {
-            format,
             draft: Draft::new(dialect),
             facts: Table::default(),
             assumed: Assumed::default(),
@@ -127,7 +125,7 @@ impl Builder {
     }
 
     /// One that goes on from a model's graph, for a patch.
-    pub(super) fn extending(Subject { computation, .. }: Subject, format: Format) -> Result<Self> {
+    pub(super) fn extending(Subject { computation, .. }: Subject) -> Result<Self> {
         let graph = &*computation.graph;
         let (solution, analysis) = computation.symbolic()?;
         let inner = graph.values.values().iter().filter(|value| value.block != BlockId::ROOT);
@@ -140,7 +138,7 @@ impl Builder {
             opsets: graph.ops.iter().map(|(_, op)| (op.domain.to_string(), op.version)).collect(),
             registry: computation.registry.clone(),
             limits: computation.limits,
-            ..Self::new(graph.dialect, format)
+            ..Self::new(graph.dialect)
         };
         this.draft.sort_as(graph);
         this.sizes.narrowed = solution.values.clone();
@@ -150,12 +148,12 @@ impl Builder {
 
     /// A graph of PyTorch's operators.
     pub fn aten() -> Self {
-        Self::new(Dialect::Aten, Format::Pt2)
+        Self::new(Dialect::Aten)
     }
 
     /// A graph of ONNX operators of that opset. Other domains are at version 1 unless [`Self::import`] says otherwise.
     pub fn onnx(opset: i64) -> Self {
-        Self::new(Dialect::Onnx, Format::Onnx).import("", opset)
+        Self::new(Dialect::Onnx).import("", opset)
     }
 
     /// Sets the version of an ONNX domain.
@@ -378,7 +376,8 @@ impl Builder {
         )?;
         let (symbols, guards) = (self.sizes.symbols(), self.sizes.guards.clone());
         let program = Program { graph: copied.graph, signature, symbols, guards };
-        Ok((Loaded::new(self.format, Some(program), weights.collect()), copied.assumed, self.limits))
+        let format = if self.draft.dialect == Dialect::Aten { Format::Pt2 } else { Format::Onnx };
+        Ok((Loaded::new(format, Some(program), weights.collect()), copied.assumed, self.limits))
     }
 
     fn conventions(&self) -> &'static Conventions {

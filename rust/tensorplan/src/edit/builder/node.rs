@@ -38,9 +38,9 @@ impl Builder {
         let names = self.result_names(&op, &names, outputs)?;
         let mut node = DraftNode::new(op_id, arguments);
 
-        let (draft, assumed, symbols) = (&self.draft, &self.assumed, &self.sizes.narrowed);
+        let Self { draft, assumed, registry, limits, .. } = &*self;
         let resolve = |op: &OpName| self.operators.get(op).map_or(operator.clone(), |known| known.1.clone());
-        let trial = Trial { draft, facts: &self.facts, assumed, symbols, limits: &self.limits };
+        let trial = Trial { draft, facts: &self.facts, assumed, symbols: &self.sizes.narrowed, registry, limits };
         let inferred = trial.results(&node, &self.reads(&node), draft[self.current()].nodes.len(), &names, &resolve)?;
         let mut stated = Vec::new();
         for ((fact, inferred), name) in facts.iter().zip(&inferred).zip(&names) {

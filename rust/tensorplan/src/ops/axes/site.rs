@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::ir::{Arg, Fact, Node, Table, ValueId};
+use crate::ir::{Arg, Fact, Node, ValueId};
 use crate::ops::{Key, Operator};
 use crate::sym::Expr;
+use crate::table::Table;
 
 pub(crate) struct Site<'a> {
     pub node: &'a Node,

@@ -13,9 +13,9 @@ use super::PlanOptions;
 use super::ranged::{Ranged, Source};
 use crate::error::{ErrorKind, Result, listing};
 use crate::shapes::computation::Computation;
-use crate::shapes::solve::{Goal, Solution, symbol_in};
+use crate::shapes::solve::{Goal, Solution};
 use crate::shapes::{Bindings, Recorded, SymbolValues};
-use crate::sym::{Expr, Range};
+use crate::sym::{Expr, Range, Symbol};
 
 const MOST_SAMPLES: usize = 36;
 
@@ -45,7 +45,10 @@ pub struct DynamicPlan {
 
 fn within(whole: &Solution, extent: &Extent) -> Solution {
     let narrowed = SymbolValues(
-        extent.iter().map(|(name, (min, max))| (name.clone(), symbol_in(name, Range::new(*min, *max)))).collect(),
+        extent
+            .iter()
+            .map(|(name, (min, max))| (name.clone(), Symbol::input(name).within(Range::new(*min, *max))))
+            .collect(),
     );
     let mut solution = whole.clone();
     let exprs = solution

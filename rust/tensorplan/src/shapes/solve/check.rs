@@ -53,12 +53,16 @@ impl Solver<'_> {
                 );
             }
             let holds = values.apply(model).equals(&size);
-            ensure_that(holds != 0, || refuse(model, *given, size.to_string()))?;
+            if holds == 0 {
+                return Err(refuse(model, *given, size.to_string()));
+            }
             self.solution.conditions.extend(holds.term().map(|_| holds.clone()));
         }
         for (model, range, given) in &self.ranges {
             let holds = values.apply(model).ge(range.min).and(values.apply(model).le(range.max));
-            ensure_that(holds != 0, || refuse(model, *given, Size::Range(range.min, range.max).to_string()))?;
+            if holds == 0 {
+                return Err(refuse(model, *given, Size::Range(range.min, range.max).to_string()));
+            }
             self.solution.conditions.extend(holds.term().map(|_| holds.clone()));
         }
         let outside = interface.symbols.0.iter().filter(|(name, described)| {
@@ -67,7 +71,9 @@ impl Solver<'_> {
         for guard in outside.flat_map(|entry| Interface::range_guards(entry.1)).chain(interface.guards.iter().cloned())
         {
             let holds = values.apply(&guard);
-            ensure_that(holds != 0 && holds.fault().is_none(), || interface.refusal(&guard, values, "the model"))?;
+            if holds == 0 || holds.fault().is_some() {
+                return Err(interface.refusal(&guard, values, "the model"));
+            }
         }
         let open = |fact: &(ValueId, Fact)| {
             fact.1.shape().into_iter().flatten().chain([&fact.1.item()]).any(|dim| values.apply(dim).term().is_some())
@@ -79,8 +85,4 @@ impl Solver<'_> {
         );
         Ok(())
     }
-}
-
-fn ensure_that(holds: bool, error: impl FnOnce() -> crate::Error) -> Result<()> {
-    if holds { Ok(()) } else { Err(error()) }
 }

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Solver;
 use crate::error::{Hint, Result, bail, ensure};
 use crate::shapes::SymbolValues;
-use crate::sym::{Expr, Origin, Range, Symbol};
+use crate::sym::{Expr, Symbol};
 
 /// Enough for thousands of equalities, however low the limit on nodes is set. A step rewrites one of them.
 const LEAST_WORK: u64 = 1 << 20;
@@ -96,11 +96,8 @@ impl Solver<'_> {
         gaps.extend_from_slice(&self.interface.equalities);
         for (name, value) in self.earlier.iter().flat_map(|earlier| &earlier.0) {
             if value.as_symbol().is_none_or(|symbol| symbol.name != *name) {
-                let own =
-                    self.interface.symbols.0.get(name).map_or_else(
-                        || Expr::ranged(name.clone(), Range::ANY, Origin::Input),
-                        |own| own.symbol.clone(),
-                    );
+                let described = self.interface.symbols.0.get(name);
+                let own = described.map_or_else(|| Expr::from(&Symbol::input(name)), |own| own.symbol.clone());
                 let value =
                     value.substitute(&|symbol| Some(self.interface.symbols.0.get(&symbol.name)?.symbol.clone()));
                 gaps.push(own - value);

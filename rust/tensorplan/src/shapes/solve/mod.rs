@@ -17,7 +17,7 @@ use crate::error::Result;
 use crate::ir::{Fact, ValueId};
 use crate::limits::Limits;
 use crate::shapes::SymbolValues;
-use crate::sym::{Expr, Origin, Range};
+use crate::sym::{Expr, Range};
 
 /// What becomes of a symbol that nothing fixes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -107,9 +107,4 @@ impl<'a> Solver<'a> {
         solution.facts.iter_mut().for_each(|fact| fact.1 = fact.1.map(&mut |expr| solution.values.apply(expr)));
         Ok(solution)
     }
-}
-
-/// The symbol of that name with that range, or the one number in it.
-pub(crate) fn symbol_in(name: &Arc<str>, range: Range) -> Expr {
-    if range.min >= range.max { range.min.into() } else { Expr::ranged(name.clone(), range, Origin::Input) }
 }

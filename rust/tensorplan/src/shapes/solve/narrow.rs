@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Goal, Solver, symbol_in};
+use super::{Goal, Solver};
 use crate::shapes::SymbolValues;
 use crate::shapes::interface::Interface;
-use crate::sym::Expr;
+use crate::sym::{Expr, Symbol};
 
 impl Solver<'_> {
     /// Gives each symbol that stays the narrowest range that the conditions on it alone allow.
@@ -33,7 +33,7 @@ impl Solver<'_> {
                 range.min = range.min.max(1).min(range.max);
             }
             on_symbol.get(name).into_iter().flatten().for_each(|condition| range = range.without_false_ends(condition));
-            narrowed.0.insert(name.clone(), symbol_in(name, range));
+            narrowed.0.insert(name.clone(), Symbol::input(name).within(range));
         }
         // A variable that no input has, such as an open bound.
         for variable in self.variables.iter().filter_map(Expr::as_symbol).filter(|_| goal == Goal::Ranges) {

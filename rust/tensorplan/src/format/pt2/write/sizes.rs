@@ -41,10 +41,7 @@ fn recorded_symbols(graph: &Graph) -> FxHashSet<Arc<str>> {
     let mut names = FxHashSet::default();
     for declared in graph.values.iter().filter_map(|(_, value)| value.declared.as_ref()) {
         if seen.insert(Arc::as_ptr(declared)) {
-            declared.map(&mut |expr| {
-                names.extend(expr.symbols().into_iter().map(|symbol| symbol.name.clone()));
-                Expr::ZERO
-            });
+            names.extend(declared.symbols().into_iter().map(|symbol| symbol.name));
         }
     }
     names

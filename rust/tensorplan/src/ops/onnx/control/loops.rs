@@ -8,7 +8,7 @@ use crate::error::{Result, err};
 use crate::ir::{Arg, Fact};
 use crate::ops::onnx::support::{agree, check_length, inputs_from, optional};
 use crate::ops::{Alias, Context, Operand, Outcome, Stop, shared};
-use crate::sym::{Expr, Func};
+use crate::sym::Expr;
 
 /// Exporters write "no limit" on a loop as the largest integer of some width.
 const ENDLESS: i64 = i32::MAX as i64;
@@ -28,7 +28,7 @@ fn stacked(row: &Fact, axis: i64, trips: &Expr) -> Result<Fact> {
 /// The trips of a Loop, or unknown; and the most that it can make, or unknown. `limit` is absent if there is none.
 fn count(cx: &mut Context, body: &Body, limit: Option<&Expr>, starts: &Expr) -> (Expr, Expr) {
     let conditions = body.conditions(cx);
-    let parts = conditions.iter().flat_map(|all| all.as_call(Func::And).unwrap_or(std::slice::from_ref(all)));
+    let parts = conditions.iter().flat_map(Expr::conjuncts);
     let allowed = parts.filter_map(|part| body.trips.allowed_by(&body.by_counter(part)));
     let may_start = if starts.is_known() { starts } else { &Expr::ONE };
     // A loop whose first condition is the one that its body goes on with reads best without a choice.

@@ -80,7 +80,7 @@ impl Revision {
         };
         let kept: Vec<usize> = (0..root.inputs.len()).filter(|place| !is_dropped(place)).collect();
         let inputs = kept.iter().map(|&place| root.inputs[place].clone()).collect();
-        self.signature = self.signature.keep(&kept, &Vec::from_iter(0..self.signature.outputs().len()));
+        self.signature = self.signature.keep_inputs(&kept);
         self.graph[BlockId::ROOT].inputs = inputs;
     }
 

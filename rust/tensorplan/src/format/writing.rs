@@ -7,9 +7,10 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 use super::{InputSymbol, Loaded};
-use crate::ir::{Arg, BlockId, Fact, Graph, Node, NodeId, Signature, Table, Value, ValueId};
+use crate::ir::{Arg, BlockId, Fact, Graph, Node, NodeId, Signature, Value, ValueId};
 use crate::limits::Limits;
 use crate::sym::Expr;
+use crate::table::Table;
 
 /// The symbols of the inputs, by name.
 pub(crate) type Symbols = IndexMap<Arc<str>, InputSymbol>;

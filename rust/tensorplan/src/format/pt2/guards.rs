@@ -10,7 +10,7 @@ use super::symbols::{Symbols, enforced_for_size, range_of};
 use crate::error::{Result, ensure, err};
 use crate::ir::{Arg, Graph, Operand, Signature, Tree};
 use crate::limits::Limits;
-use crate::sym::{self, Expr, Func};
+use crate::sym::{self, Expr};
 
 /// A container of the call with its children by key, or the leaf at that place among the inputs.
 #[derive(Default)]
@@ -145,8 +145,7 @@ impl Guards {
             Unsupported,
             "it fails at the sizes that the model was exported with"
         );
-        let parts = condition.as_call(Func::And).unwrap_or(std::slice::from_ref(&condition));
-        self.conditions.extend(parts.iter().filter(|&part| *part != 1).cloned());
+        self.conditions.extend(condition.conjuncts().iter().filter(|&part| *part != 1).cloned());
         Ok(())
     }
 

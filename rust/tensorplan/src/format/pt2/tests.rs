@@ -214,8 +214,8 @@ fn bare_floats_are_quoted_outside_strings_only() {
 #[test]
 fn an_edited_signature_keeps_its_pytrees_only_while_they_are_true() {
     let signature = program(|_| {}).signature;
-    assert!(signature.keep(&[1], &[0]).in_spec().is_some());
-    assert!(signature.keep(&[0], &[0]).in_spec().is_none());
+    assert!(signature.keep_inputs(&[1]).in_spec().is_some());
+    assert!(signature.keep_inputs(&[0]).in_spec().is_none());
     let renamed = signature.rename_input("x", "pixels");
     assert_eq!(renamed.inputs()[1].operand, Operand::Tensor("pixels".into()));
 }

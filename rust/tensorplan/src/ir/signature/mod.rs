@@ -286,16 +286,12 @@ impl Signature {
         renamed
     }
 
-    /// The inputs and outputs at these places, in this order. The pytree specs are dropped unless the caller's
-    /// inputs and outputs stay as they were.
-    pub(crate) fn keep(&self, inputs: &[usize], outputs: &[usize]) -> Self {
-        let mut kept = Self {
-            inputs: inputs.iter().filter_map(|&place| self.inputs.get(place).cloned()).collect(),
-            outputs: outputs.iter().filter_map(|&place| self.outputs.get(place).cloned()).collect(),
-            call: None,
-            none_is_list: self.none_is_list,
-        };
-        if kept.passed().eq(self.passed()) && kept.user_outputs().eq(self.user_outputs()) {
+    /// With only the inputs at these places, in this order. The pytree specs are dropped unless the caller's inputs stay
+    /// as they were.
+    pub(crate) fn keep_inputs(&self, places: &[usize]) -> Self {
+        let inputs = places.iter().filter_map(|&place| self.inputs.get(place).cloned()).collect();
+        let mut kept = Self { inputs, outputs: self.outputs.clone(), call: None, none_is_list: self.none_is_list };
+        if kept.passed().eq(self.passed()) {
             kept.call.clone_from(&self.call);
         }
         kept

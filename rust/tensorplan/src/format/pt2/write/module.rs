@@ -22,7 +22,7 @@ pub(super) fn in_torch_order(model: &Writing) -> (Signature, Vec<usize>) {
             InputRole::User | InputRole::Constant(_) => (3, None),
         });
     }
-    (model.signature.keep(&places, &Vec::from_iter(0..model.signature.outputs().len())), places)
+    (model.signature.keep_inputs(&places), places)
 }
 
 /// The signature's object. A spec that the file has too keeps its text.

@@ -131,13 +131,8 @@ impl Described {
             None => like.shape().map(<[Expr]>::to_vec),
         };
         let fact = shape.map_or(Fact::unranked(dtype), |dims| Fact::tensor(dtype, dims));
-        // Where a view starts in its base is not said.
-        let offset = if self.memory.as_ref().is_some_and(|memory| memory.get_ref().trim() != "fresh") {
-            Expr::UNKNOWN
-        } else {
-            Expr::ZERO
-        };
-        Ok(if self.contiguous { Fact { offset, ..fact.contiguous() } } else { fact })
+        // Where a view starts in its base is not said. A fresh result gets its offset when the answer is applied.
+        Ok(if self.contiguous { Fact { offset: Expr::UNKNOWN, ..fact.contiguous() } } else { fact })
     }
 }
 
@@ -209,4 +204,18 @@ pub fn from_toml(text: &str) -> Result<Vec<Operator>> {
     })?;
     ensure!(!operators.is_empty(), Format, "it describes no operator: each starts with the line [[operator]]");
     Ok(operators)
+}
+
+#[test]
+fn a_contiguous_result_like_a_contiguous_argument_keeps_its_strides() {
+    use crate::edit::{Builder, NodeSpec};
+    let text =
+        "[[operator]]\nname = 'my::f'\nparams = ['x']\npure = true\nresult = [{ like = 'x', contiguous = true }]";
+    let mut builder = Builder::aten();
+    let fact = Fact::tensor(crate::DType::Float32, [2, 3]).contiguous();
+    let x = builder.input("x", &fact).unwrap();
+    let y = builder.call(NodeSpec::new("my.f").arg(Arg::Value(x))).unwrap()[0];
+    let model = builder.build(&[y]).unwrap().with_operators(&from_toml(text).unwrap()).unwrap();
+    let result = model.fact(model.graph().unwrap().root().output_values().next().unwrap()).unwrap();
+    assert_eq!((result.strides(), result.storage_offset()), (fact.strides(), Some(&Expr::ZERO)));
 }

@@ -11,13 +11,15 @@ OPENING = """\
 # Supported operators
 
 `scripts/make_operator_list.py` writes this page from the operator table.
-`tp.supported_operators("aten")` and `tp.supported_operators("onnx")` give the same table, with every overload.
+`tp.supported_operators(dialect)` gives the same table for `"aten"`, `"onnx"` or `"tflite"`, with every overload.
 
 | The table has | Aliases, writes and randomness | Shapes in a `.pt2` | Shapes in ONNX |
 |---|---|---|---|
 | A shape rule | Known | [The file's or the rule's](shapes.md#recorded-shapes-and-rules) | The rule |
 | Effects only | Known | The file's | Any annotations |
 | Nothing | [All are allowed for](memory-model.md#unknown-operators) | The file's | Any annotations |
+
+A `.tflite` file states every shape, so its operators need only effects.
 
 You can [describe an operator](custom-operators.md) for one model, or
 [add it to the table](custom-operators.md#adding-a-built-in-operator).
@@ -26,19 +28,21 @@ A name stands for all its overloads. `add[_]` is `add` and `add_`.
 A `*` marks a name with a rule for only some overloads.
 """
 FUNCTIONS = ("_operator", "operator", "math", "torch")
+# The heading of the operators without a namespace.
+UNNAMED = {"onnx": "ai.onnx", "tflite": "Builtin operators"}
 
 
 def grouped(dialect: str) -> dict[str, dict[str, list[bool]]]:
     """By namespace and name, whether each overload has a shape rule."""
     groups: dict[str, dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
     for full_name, has_rule in tp.supported_operators(dialect).items():
-        if dialect == "onnx":
+        if dialect != "aten":
             namespace, _, name = full_name.rpartition(".")
         else:
             namespace, name = full_name.split(".")[:2]
         if namespace in FUNCTIONS:
             namespace, name = "Python functions on sizes", full_name
-        groups[namespace or "ai.onnx"][name].append(has_rule)
+        groups[namespace or UNNAMED[dialect]][name].append(has_rule)
     return groups
 
 
@@ -60,7 +64,7 @@ def sections(title: str, dialect: str) -> Iterator[str]:
 
 
 def page() -> str:
-    return "\n".join([OPENING, *sections("PyTorch", "aten"), *sections("ONNX", "onnx")])
+    return "\n".join([OPENING, *sections("PyTorch", "aten"), *sections("ONNX", "onnx"), *sections("TFLite", "tflite")])
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ HERE = Path(__file__).resolve().parent
 LARGEST = 40_000
 # The bytes of settings and edits ahead of a file that is to be tampered with.
 TAMPERING = 48
-# The number of checks of each target that takes random bytes as choices.
+# How many random inputs each target starts with. Their first bytes count from 0, so that every check gets one.
 GENERATED = {
     "pt2": 4,
     "onnx": 3,
@@ -65,7 +65,8 @@ def seeds(models: list[Path]) -> Iterator[tuple[str, bytes]]:
             yield "torchscript" if b"constants.pkl" in contents else "pickle", b"\1" + contents
             continue
         yield path.suffix[1:], b"\0" + data
-        yield path.suffix[1:], b"\2" + chance.randbytes(TAMPERING) + data
+        if path.suffix != ".tflite":
+            yield path.suffix[1:], b"\2" + chance.randbytes(TAMPERING) + data
         yield "save", b"\0" + data
         if path.suffix == ".pt2":
             yield from ((target, b"\1" + b"\xfe".join(entries(path))) for target in ("pt2", "save"))

@@ -84,6 +84,8 @@ CASES = [
     case("aten.constant_pad_nd.default", "0123", IMAGE, [0, 3, 2, 1], 7.0),
     case("aten.pad.default", "0123", IMAGE, [1, 0, 1, 2], "replicate"),
     case("aten.pad.default", "0123", T("n,2,h+2,w+2"), [0, 2, 2, 1], "reflect"),
+    case("aten.pad.default", "012", T("n,h+2,w+2"), [1, 1, 1, 2], "reflect"),
+    case("aten.pad.default", "0123", T("n,w,h,4"), [1, 1, 0, 0], "replicate"),
     case("aten.pad.default", "01", IMAGE, [1, 1, 1, 1], "circular"),
     *(case(f"aten.{op}.default", "0", IMAGE, [2, 2]) for op in ("adaptive_avg_pool2d", "_adaptive_avg_pool2d")),
     case("aten.upsample_nearest2d.vec", "023", IMAGE, None, [2.0, 4.0]),
@@ -114,6 +116,18 @@ CASES = [
     case("aten.scaled_dot_product_attention.default", "012", HEADS, T("n,2,w,4"), T("n,2,w,4"), enable_gqa=True),
     case("aten.scaled_dot_product_attention.default", "01", HEADS, HEADS, HEADS, is_causal=True),
     case("aten.flip.default", "", X, [1]),
+    # These are elementwise, but only the file gives the shapes of their results.
+    case("aten.ldexp.Tensor", "", X, X, facts=tp.Fact("float32", X.shape())),
+    case(
+        "aten._batch_norm_no_update.default",
+        "",
+        IMAGE,
+        *STATISTICS,
+        0.1,
+        1e-5,
+        results=4,
+        facts=[tp.Fact("float32", IMAGE.shape()), *[tp.Fact("float32", [0])] * 2, tp.Fact("uint8", [0])],
+    ),
 ]
 
 

@@ -7,15 +7,19 @@ use super::draft::{Choices, limits, tensor};
 use super::exercise::{SETTINGS, exercise};
 use crate::format::read_bytes;
 use crate::ir::{Arg, DType, Graph};
-use crate::{Expr, Model};
+use crate::{Expr, LoadOptions, Model};
 
 /// How many bytes say how to tamper with a graph.
 const EDITS: usize = 24;
 
+pub(super) fn open(bytes: impl AsRef<[u8]> + Send + 'static) -> crate::Result<Model> {
+    Model::from_bytes(bytes, &LoadOptions { limits: limits(), ..LoadOptions::default() })
+}
+
 /// Any bytes as a file. Its checksum chooses the options and sizes, so that a real file is a valid input as it is.
 pub(super) fn file(data: &[u8]) {
-    let Ok(loaded) = read_bytes(data.to_vec().into(), None, &limits()) else { return };
-    exercise(&Model::new(loaded, None, limits()), &settings_of(data));
+    let Ok(model) = open(data.to_vec()) else { return };
+    exercise(&model, &settings_of(data));
 }
 
 pub(super) fn settings_of(file: &[u8]) -> Vec<u8> {

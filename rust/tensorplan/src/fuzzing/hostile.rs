@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use super::draft::{Choices, Draft, keyword, positional, tensor};
 use crate::ir::*;
+use crate::ops::index::Index;
 use crate::{Expr, Model};
 
 const INTS: &str = "dim dim0 dim1 dim2 dimension start_dim end_dim start end step steps index k n m groups offset diagonal \
@@ -15,6 +16,7 @@ const LISTS: &str = "size sizes shape dims stride strides padding pad dilation k
     dilations kernel_shape starts ends split output_shape pooled_shape block_shape scales qkv_hidden_sizes";
 const TENSOR_LISTS: &str = "tensors indices params hx";
 const TEXTS: &str = "equation mode auto_pad direction reduce indexing rounding_mode keep_aspect_ratio_policy";
+const OPTIONS: &str = "dtype layout device pin_memory memory_format generator";
 const WORDS: &str = "same valid constant reflect floor ij xy reduced complete r sum SAME_UPPER SAME_LOWER VALID NOTSET \
     bidirectional not_larger not_smaller ij,jk->ik ...i,...i ii->i i...j->... ,-> é->é";
 /// Of ONNX, whose tables do not list them.
@@ -23,6 +25,20 @@ const ATTRIBUTES: &str = "axis axis axes keepdims kernel_shape strides pads dila
     gather_axis hidden_size inverse k K N keep_aspect_ratio_policy kv_num_heads layout mode n_targets new_axis \
     num_heads num_outputs onesided output_padding output_shape pooled_shape q_num_heads qkv_hidden_sizes sample_size \
     scales shape split start starts transA transB transBatchA value_int";
+
+/// What the name of an argument suggests.
+enum Kind {
+    Int,
+    List,
+    Tensors,
+    Text,
+    Option,
+}
+
+static KINDS: LazyLock<Index<Kind>> = LazyLock::new(|| {
+    use Kind::*;
+    Index::new(&[("", &[(INTS, Int), (LISTS, List), (TENSOR_LISTS, Tensors), (TEXTS, Text), (OPTIONS, Option)])])
+});
 
 fn with_rules(dialect: Dialect) -> Vec<String> {
     (dialect.conventions().catalogue)().into_iter().filter_map(|(name, has_rule)| has_rule.then_some(name)).collect()
@@ -114,18 +130,16 @@ impl Maker<'_, '_> {
     }
 
     fn suited(&mut self, name: &str, default: &Arg) -> Arg {
-        let among = |names: &str| names.split_ascii_whitespace().any(|listed| listed == name);
-        match default {
+        match (default, KINDS.get("", name)) {
             _ if self.choices.one_in(8) => self.anything(),
-            Arg::Bool(_) => Arg::Bool(self.choices.one_in(2)),
-            Arg::List(_) => self.list(Self::int),
-            Arg::Int(_) => self.int(),
-            _ if among(INTS) => self.int(),
-            _ if among(LISTS) => self.list(Self::int),
-            _ if among(TENSOR_LISTS) => self.list(Self::tensor),
-            _ if among(TEXTS) => Arg::Str(self.choices.word(WORDS).into()),
+            (Arg::Bool(_), _) => Arg::Bool(self.choices.one_in(2)),
+            (Arg::List(_), _) => self.list(Self::int),
+            (Arg::Int(_), _) | (_, Some(Kind::Int)) => self.int(),
+            (_, Some(Kind::List)) => self.list(Self::int),
+            (_, Some(Kind::Tensors)) => self.list(Self::tensor),
+            (_, Some(Kind::Text)) => Arg::Str(self.choices.word(WORDS).into()),
             _ if self.draft.onnx => self.int(),
-            Arg::None if !among("dtype layout device pin_memory memory_format generator") => self.tensor(),
+            (Arg::None, None) => self.tensor(),
             _ => default.clone(),
         }
     }

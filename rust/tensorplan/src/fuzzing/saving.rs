@@ -1,17 +1,13 @@
 //! Saving may be refused, but a file that is written opens again as the same model.
 
-use super::draft::{Choices, limits};
+use super::draft::Choices;
 use super::exercise::{SETTINGS, options, sizes};
-use super::files::settings_of;
-use crate::{LoadOptions, Model, PlanOptions};
-
-fn load(bytes: Vec<u8>) -> crate::Result<Model> {
-    Model::from_bytes(bytes, &LoadOptions { limits: limits(), ..LoadOptions::default() })
-}
+use super::files::{open, settings_of};
+use crate::{Model, PlanOptions};
 
 /// Any bytes as a file.
 pub(super) fn file(data: &[u8]) {
-    if let Ok(model) = load(data.to_vec()) {
+    if let Ok(model) = open(data.to_vec()) {
         round_trip(&model, &settings_of(data));
     }
 }
@@ -54,7 +50,7 @@ fn round_trip(opened: &Model, settings: &[u8]) -> bool {
         return false;
     }
     let bytes = std::fs::read(&path).unwrap();
-    let again = load(bytes.clone()).unwrap_or_else(|error| panic!("the saved file does not open: {error}"));
+    let again = open(bytes.clone()).unwrap_or_else(|error| panic!("the saved file does not open: {error}"));
     let copy = again.graph().unwrap();
     let counts = |model: &Model| model.signature().map(|all| (all.inputs().len(), all.outputs().len()));
     assert_eq!(counts(&again), counts(model));
@@ -102,7 +98,7 @@ fn most_models_are_saved_and_all_of_those_open_again() {
     let saved = std::cell::Cell::new(0);
     crate::seeded::run(60, 300, |data| {
         let (settings, choices) = data.split_at(SETTINGS);
-        let opened = [onnx::fuzz::generate(choices), pt2::fuzz::generate(choices)].map(|file| load(file).ok());
+        let opened = [onnx::fuzz::generate(choices), pt2::fuzz::generate(choices)].map(|file| open(file).ok());
         let models = opened.into_iter().flatten().chain([super::graphs::model(&mut Choices::new(choices))]);
         saved.set(saved.get() + models.filter(|model| round_trip(model, settings)).count());
     });

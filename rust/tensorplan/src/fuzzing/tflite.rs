@@ -1,14 +1,11 @@
 //! TFLite files through the reader and the writer. Whatever is written opens again, and never needs more.
 
-use super::draft::{Choices, limits};
+use super::draft::Choices;
 use super::exercise::{SETTINGS, exercise, options};
+use super::files::{open, settings_of};
 use crate::format::tflite::{Stored, fuzz::generate};
 use crate::shrink::ShrinkOptions;
-use crate::{Bindings, ErrorKind, LoadOptions, Model, PlanOptions};
-
-fn open(bytes: impl AsRef<[u8]> + Send + 'static) -> crate::Result<Model> {
-    Model::from_bytes(bytes, &LoadOptions { limits: limits(), ..LoadOptions::default() })
-}
+use crate::{Bindings, ErrorKind, Model, PlanOptions};
 
 /// Saves the model with a plan, and says what that stored.
 fn save(model: &Model, options: &PlanOptions, is_edited: bool) -> Option<Stored> {
@@ -73,7 +70,7 @@ fn check(bytes: Vec<u8>, settings: &[u8]) -> Option<Stored> {
 
 /// Any bytes as a file. Its checksum chooses the options.
 pub(super) fn file(data: &[u8]) {
-    check(data.into(), &crc32fast::hash(data).to_le_bytes().repeat(SETTINGS / 4));
+    check(data.into(), &settings_of(data));
 }
 
 fn generated(data: &[u8]) -> Option<Stored> {

@@ -167,11 +167,7 @@ impl<'a> Context<'a> {
 
     /// Runs the operator's rule. Only a fault is an error.
     pub(crate) fn apply_rule(&mut self) -> Result<()> {
-        let outcome = match &self.operator.rule {
-            Some(super::Rule::Table(rule)) => rule(self),
-            Some(super::Rule::Closure(rule)) => rule(self),
-            None => Ok(()),
-        };
+        let outcome = self.operator.rule.as_ref().map_or(Ok(()), |rule| rule.apply(self));
         // A rule that has set its shapes stops only at contents.
         let named = || self.results.iter().zip(&self.node.outputs).filter(|pair| pair.1.is_some()).map(|pair| pair.0);
         let stopped_early = matches!(outcome, Err(Stop::Unknown)) && !named().any(Fact::is_tensor);

@@ -55,7 +55,7 @@ const ATEN: Conventions = Conventions {
     weights_are_initializers: false,
     runtime: ANY_RUNTIME,
     lookup: aten::lookup,
-    axes: axes::of_aten,
+    axes: axes::aten::find,
     catalogue: aten::catalogue,
 };
 
@@ -69,7 +69,7 @@ const ONNX: Conventions = Conventions {
     weights_are_initializers: true,
     runtime: ANY_RUNTIME,
     lookup: onnx::lookup,
-    axes: axes::of_onnx,
+    axes: axes::onnx::find,
     catalogue: onnx::catalogue,
 };
 

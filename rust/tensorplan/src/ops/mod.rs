@@ -5,6 +5,7 @@ pub(crate) mod axes;
 mod context;
 mod dialect;
 mod effects;
+pub(crate) mod index;
 pub(crate) mod onnx;
 mod operator;
 mod registry;

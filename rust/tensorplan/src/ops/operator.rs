@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::axes::Axes;
 use super::{Context, Outcome};
 use crate::ir::Arg;
 
@@ -33,6 +32,15 @@ pub(crate) enum Rule {
     Closure(Arc<dyn Fn(&mut Context) -> Outcome + Send + Sync>),
 }
 
+impl Rule {
+    pub(crate) fn apply(&self, cx: &mut Context) -> Outcome {
+        match self {
+            Self::Table(rule) => rule(cx),
+            Self::Closure(rule) => rule(cx),
+        }
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Operator {
     /// In the schema's order. Where this is empty, as in ONNX, a position counts the node's positional arguments.
@@ -57,8 +65,6 @@ pub(crate) struct Operator {
     /// False for [`Self::unknown`], which may also write every input.
     pub known: bool,
     pub rule: Option<Rule>,
-    /// How it runs in pieces. Only the table's operators can.
-    pub axes: Option<Axes>,
 }
 
 impl Operator {
@@ -76,7 +82,6 @@ impl Operator {
             metadata_only: false,
             known: true,
             rule,
-            axes: None,
         }
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::Operator;
+use super::axes::Axes;
 use crate::ir::{Dialect, OpName};
 
 #[derive(Clone, Default)]
@@ -16,11 +17,18 @@ impl Registry {
         self.0.insert(OpName::plain(name), Arc::new(operator));
     }
 
+    fn described(&self, op: &OpName) -> Option<&Arc<Operator>> {
+        if self.0.is_empty() { None } else { op.spellings().find_map(|name| self.0.get(&name)) }
+    }
+
     pub(crate) fn resolve(&self, dialect: Dialect, op: &OpName) -> Arc<Operator> {
-        let described = || op.spellings().find_map(|name| self.0.get(&name)).cloned();
-        let own = if self.0.is_empty() { None } else { described() };
+        let listed = || Arc::new((dialect.conventions().lookup)(op).unwrap_or_else(Operator::unknown));
+        self.described(op).cloned().unwrap_or_else(listed)
+    }
+
+    /// How an operator runs in pieces. Only the table's can.
+    pub(crate) fn axes(&self, dialect: Dialect, op: &OpName) -> Option<Axes> {
         let conventions = dialect.conventions();
-        let with_axes = |operator: Operator| Operator { axes: (conventions.axes)(op, &operator), ..operator };
-        own.unwrap_or_else(|| Arc::new((conventions.lookup)(op).map_or_else(Operator::unknown, with_axes)))
+        (conventions.axes)(op, &(conventions.lookup)(op)?).filter(|_| self.described(op).is_none())
     }
 }

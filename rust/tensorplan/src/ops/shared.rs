@@ -1,7 +1,10 @@
 //! Pieces of shape rules that ATen and ONNX have in common. They work on dims alone and know no operator's arguments.
 
-use super::{Context, Outcome};
-use crate::error::{Result, ensure, err};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Context, Outcome, Stop};
+use crate::error::{Error, ErrorKind, Result, ensure, err};
 use crate::ir::{Dims, Fact, ValueKind, show_dims};
 use crate::sym::{Expr, Func};
 
@@ -66,6 +69,61 @@ pub(super) fn matmul(cx: &mut Context, a: &[Expr], b: &[Expr]) -> Outcome<Dims> 
     dims.extend(a.iter().rev().nth(1).cloned());
     dims.extend(b.last().filter(|_| b.len() > 1).cloned());
     Ok(dims)
+}
+
+/// The letters of a term before its ellipsis, and those after it if it has one.
+fn subscripts(term: &str, malformed: ErrorKind) -> Result<(&[u8], Option<&[u8]>)> {
+    let (before, after) = term.split_once("...").map_or((term, None), |(before, after)| (before, Some(after)));
+    match before.bytes().chain(after.unwrap_or_default().bytes()).all(|letter| letter.is_ascii_alphabetic()) {
+        true => Ok((before.as_bytes(), after.map(str::as_bytes))),
+        false => Err(Error::new(malformed, format!("{term:?} is not a term of an equation"))),
+    }
+}
+
+/// The shape of an Einstein sum, and whether any axis is summed. `malformed` is the kind of error for a bad equation.
+pub(super) fn einsum(
+    cx: &mut Context,
+    equation: &str,
+    inputs: &[Arc<Fact>],
+    malformed: ErrorKind,
+) -> Outcome<(Dims, bool)> {
+    let equation = equation.replace(' ', "");
+    let (terms, output) = equation.split_once("->").map_or((&*equation, None), |(terms, output)| (terms, Some(output)));
+    if terms.split(',').count() != inputs.len() {
+        return Err(
+            Error::new(malformed, format!("equation {equation:?} does not have {} operands", inputs.len())).into()
+        );
+    }
+    // For each letter its size and how often it occurs.
+    let mut letters = BTreeMap::<u8, (Expr, usize)>::new();
+    let mut batch = Dims::new();
+    for (term, input) in terms.split(',').zip(inputs) {
+        let (before, after) = subscripts(term, malformed)?;
+        let shape = input.shape().ok_or(Stop::Unknown)?;
+        let spare = shape.len().checked_sub(before.len() + after.map_or(0, <[u8]>::len));
+        let spare = spare.filter(|&spare| spare == 0 || after.is_some());
+        let spare = spare.ok_or_else(|| err!(Shape, "term {term:?} does not fit shape {}", show_dims(shape)))?;
+        let (unnamed, last) = shape[before.len()..].split_at(spare);
+        batch = broadcast(cx, &batch, unnamed)?;
+        for (&letter, dim) in before.iter().zip(shape).chain(after.unwrap_or_default().iter().zip(last)) {
+            let (size, uses) = letters.entry(letter).or_insert((Expr::ONE, 0));
+            let fits = size.equals(dim).or(size.equals(1)).or(dim.equals(1));
+            cx.require(fits, || format!("{} is {size}, but {dim} in shape {}", char::from(letter), show_dims(shape)))?;
+            *size = size.broadcast(dim);
+            *uses += 1;
+        }
+    }
+    let once: Vec<u8> = letters.iter().filter(|(_, (_, uses))| *uses == 1).map(|(letter, _)| *letter).collect();
+    let (before, after) = output.map_or(Ok((&[][..], Some(&once[..]))), |term| subscripts(term, malformed))?;
+    let mut sized = |wanted: &[u8]| {
+        let sizes: Option<Dims> = wanted.iter().map(|letter| Some(letters.remove(letter)?.0)).collect();
+        let fault = || format!("the result of {equation:?} has a letter twice, or one that no operand has");
+        sizes.ok_or_else(|| Error::new(malformed, fault()))
+    };
+    let mut shape = sized(before)?;
+    shape.extend(after.map(|_| std::mem::take(&mut batch)).unwrap_or_default());
+    shape.extend(sized(after.unwrap_or_default())?);
+    Ok((shape, !letters.is_empty() || !batch.is_empty()))
 }
 
 pub(super) fn concat(cx: &mut Context, shapes: &[Dims], along: i64) -> Outcome<Dims> {
@@ -161,9 +219,14 @@ impl Window {
         (&self.kernel - 1) * &self.dilation + 1
     }
 
+    /// What is left of the padded size once the window is in it.
+    pub(super) fn slack(&self, size: &Expr) -> Expr {
+        size + &self.before + &self.after - self.span()
+    }
+
     /// How many places it has. With `ceil`, a last one that hangs over counts unless it starts in the right padding.
     pub(super) fn count(&self, size: &Expr, ceil: bool) -> Expr {
-        let room = size + &self.before + &self.after - self.span();
+        let room = self.slack(size);
         match ceil {
             true => (room.ceil_div(&self.stride) + 1).min((size + &self.before).ceil_div(&self.stride)),
             false => room.floor_div(&self.stride) + 1,
@@ -176,16 +239,21 @@ impl Window {
     }
 }
 
-/// What holds of a value that is `a` if `condition` and else `b`. A dim that differs is conditional where the condition
-/// is known, and otherwise a new data-dependent size between the two.
+/// A size that is `a` if `condition` and else `b`. Where the condition is unknown, it is a new data-dependent size between
+/// the two.
+pub(super) fn either_size(cx: &mut Context, condition: &Expr, a: &Expr, b: &Expr) -> Expr {
+    match condition.select(a, b) {
+        chosen if chosen.is_known() || !a.is_known() || !b.is_known() => chosen,
+        _ => cx.data_dependent(a.min(b), a.max(b)),
+    }
+}
+
+/// What holds of a value that is `a` if `condition` and else `b`.
 pub(super) fn either(cx: &mut Context, condition: &Expr, a: &Fact, b: &Fact) -> Fact {
     if a == b {
         return a.clone();
     }
-    let mut choose = |a: &Expr, b: &Expr| match condition.select(a, b) {
-        chosen if chosen.is_known() || a == b || !a.is_known() || !b.is_known() => chosen,
-        _ => cx.data_dependent(a.min(b), a.max(b)),
-    };
+    let mut choose = |a: &Expr, b: &Expr| either_size(cx, condition, a, b);
     let mut fact = Fact::of_kind(if a.kind == b.kind { a.kind } else { ValueKind::Opaque });
     fact.dtype = a.dtype.filter(|_| a.dtype == b.dtype);
     if let (Some(x), Some(y), true) = (a.shape(), b.shape(), a.rank() == b.rank()) {

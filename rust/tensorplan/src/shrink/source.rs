@@ -26,6 +26,7 @@ pub(crate) struct Source<'a> {
     /// With every size a symbol.
     pub facts: &'a Analysis,
     pub operators: Table<OpId, Arc<Operator>>,
+    axes: Table<OpId, Option<Axes>>,
     pub inputs: Inputs,
     pub uses: Uses,
     /// The values whose facts do not hold where an input is empty.
@@ -52,6 +53,7 @@ impl<'a> Source<'a> {
             graph,
             facts,
             operators: graph.ops.iter().map(|(_, op)| computation.registry.resolve(graph.dialect, op)).collect(),
+            axes: graph.ops.iter().map(|(_, op)| computation.registry.axes(graph.dialect, op)).collect(),
             inputs: Inputs::new(&computation.interface, facts),
             uses: Uses::new(graph),
             // What the framework recorded holds throughout the ranges that it exported for.
@@ -65,7 +67,7 @@ impl<'a> Source<'a> {
     }
 
     pub(crate) fn axes(&self, node: NodeId) -> Option<Axes> {
-        self.operator(node).axes
+        self.axes[self.graph[node].op]
     }
 
     pub(crate) fn operator(&self, node: NodeId) -> &Operator {

@@ -1,13 +1,11 @@
 //! Products of matrices and vectors, distances between their rows, and Einstein sums.
 
-use std::collections::BTreeMap;
-
 use super::args::*;
 use super::dtypes::{accumulated, result_type};
 use super::strides::is_row_major;
+use crate::error::ErrorKind;
 use crate::ir::{DType, Dims, Fact, show_dims};
 use crate::ops::{Alias, Context, Outcome, Stop, shared};
-use crate::sym::Expr;
 
 rules! {
     matmul linalg_matmul => matmul;
@@ -129,50 +127,11 @@ fn own_distances(cx: &mut Context) -> Outcome {
     give(cx, [fresh(input.dtype, owned(&[(rows * (rows - 1)).floor_div(2)]))])
 }
 
-/// The letters before an ellipsis, and those after it if there is one.
-fn subscripts(term: &str) -> Outcome<(&[u8], Option<&[u8]>)> {
-    let (before, after) = term.split_once("...").map_or((term, None), |(before, after)| (before, Some(after)));
-    if !before.bytes().chain(after.unwrap_or_default().bytes()).all(|letter| letter.is_ascii_alphabetic()) {
-        fault!("{term:?} is not a list of subscripts");
-    }
-    Ok((before.as_bytes(), after.map(str::as_bytes)))
-}
-
 fn einsum(cx: &mut Context) -> Outcome {
-    let (equation, inputs) = (cx.text(0).ok_or(Stop::Unknown)?.replace(' ', ""), tensors(cx, 1)?);
-    let (terms, output) = equation.split_once("->").map_or((&*equation, None), |(terms, output)| (terms, Some(output)));
-    if terms.split(',').count() != inputs.len() {
-        fault!("{equation:?} does not have {} operands", inputs.len());
-    }
-    let (mut letters, mut batch) = (BTreeMap::<u8, (Expr, usize)>::new(), Dims::new());
-    for (term, input) in terms.split(',').zip(&inputs) {
-        let ((before, after), shape) = (subscripts(term)?, dims(input)?);
-        let spare = shape.len().checked_sub(before.len() + after.map_or(0, <[u8]>::len));
-        let Some(spare) = spare.filter(|&spare| spare == 0 || after.is_some()) else {
-            fault!("shape {} does not fit the subscripts {term:?}", show_dims(shape));
-        };
-        let (unnamed, last) = shape[before.len()..].split_at(spare);
-        batch = shared::broadcast(cx, &batch, unnamed)?;
-        for (letter, size) in before.iter().zip(shape).chain(after.unwrap_or_default().iter().zip(last)) {
-            let (known, uses) = letters.entry(*letter).or_insert((Expr::ONE, 0));
-            let fits = known.equals(size).or(known.equals(1)).or(size.equals(1));
-            cx.require(fits, || format!("subscript {} is both {known} and {size}", char::from(*letter)))?;
-            (*known, *uses) = (known.broadcast(size), *uses + 1);
-        }
-    }
-    let once: Vec<u8> = letters.iter().filter(|(_, (_, uses))| *uses == 1).map(|(letter, _)| *letter).collect();
-    let (before, after) = output.map_or(Ok((&[][..], Some(&once[..]))), subscripts)?;
-    let mut sized = |wanted: &[u8]| -> Outcome<Dims> {
-        let size = |letter: &u8| match letters.remove(letter) {
-            Some((size, _)) => Ok(size),
-            None => fault!("the result of {equation:?} has a subscript twice, or one that no operand has"),
-        };
-        wanted.iter().map(size).collect()
-    };
-    let mut shape = sized(before)?;
-    shape.extend(after.map(|_| std::mem::take(&mut batch)).unwrap_or_default());
-    shape.extend(sized(after.unwrap_or_default())?);
-    let (dtype, sums) = (result_type(&inputs), !letters.is_empty() || !batch.is_empty());
+    let equation = cx.text(0).ok_or(Stop::Unknown)?;
+    let inputs = tensors(cx, 1)?;
+    let (shape, sums) = shared::einsum(cx, equation, &inputs, ErrorKind::Shape)?;
+    let dtype = result_type(&inputs);
     if let ([base], false) = (&cx.arg(1).values()[..], sums || inputs.len() > 1) {
         cx.set_alias(0, Alias::View(*base));
         return give(cx, [Fact::tensor(dtype, shape)]);

@@ -13,17 +13,16 @@ pub(super) fn rule(schema: Schema, operator: &Operator, find: impl Fn(&str) -> O
     let name = schema.name();
     let fills = matches!(operator.results.first(), Some(Aliasing::View(target)) if operator.writes.contains(target));
     let viewed = name.strip_suffix("_copy").filter(|_| find(name).is_none()).and_then(&find);
-    let closure = |rule: Box<dyn Fn(&mut Context) -> Outcome + Send + Sync>| Some(Rule::Closure(Arc::from(rule)));
     if schema.has_tag("inplace_view") {
         find(name).or_else(|| find(schema.twin?)).map(Rule::Table)
     } else if fills && name.ends_with('_') && !one_of!(name; __lshift__ __rshift__) {
         let twin = schema.twin.and_then(find);
-        closure(Box::new(move |cx| in_place(cx, twin)))
+        Some(Rule::Closure(Arc::new(move |cx| in_place(cx, twin))))
     } else if fills {
         let twin = viewed.or_else(|| find(schema.twin?))?;
-        closure(Box::new(move |cx| into_out(cx, twin)))
+        Some(Rule::Closure(Arc::new(move |cx| into_out(cx, twin))))
     } else if let Some(view) = viewed {
-        closure(Box::new(move |cx| view_copy(cx, view)))
+        Some(Rule::Closure(Arc::new(move |cx| view_copy(cx, view))))
     } else {
         Some(autocast::around(schema, find(name)?))
     }
@@ -92,11 +91,7 @@ pub(super) fn guessed(schema: Schema, mut operator: Operator) -> Operator {
             )
             .into());
         }
-        match &inner {
-            Some(Rule::Table(rule)) => rule(cx),
-            Some(Rule::Closure(rule)) => rule(cx),
-            None => Ok(()),
-        }
+        inner.as_ref().map_or(Ok(()), |rule| rule.apply(cx))
     })));
     operator
 }

@@ -1,9 +1,12 @@
 //! The axis rules of PyTorch's operators. An in-place variant shares its operator's rule.
 
+use std::sync::LazyLock;
+
 use super::shared::*;
-use super::{Axes, AxisRow, Change, Effort, Need, Site, Split, Window, heavy, light};
+use super::{Axes, AxisRow, Change, ELEMENTWISE, Effort, Site, Split, Window, heavy, light};
 use crate::ir::OpName;
 use crate::ops::Operator;
+use crate::ops::index::Index;
 use crate::sym::Expr;
 
 const ROWS: &[AxisRow] = &[
@@ -20,8 +23,10 @@ const ROWS: &[AxisRow] = &[
         Some(same_axis(site, axis).filter(|_| axis + normalised < site.result.len())?.for_all_results())
     }),
     light("group_norm", |site, axis| batch_only(site, axis).filter(|_| site.result.len() > 2)),
-    light("softmax _softmax _safe_softmax log_softmax _log_softmax cumsum glu slice narrow", other_axis),
-    light("split split_with_sizes chunk", |site, axis| Some(other_axis(site, axis)?.for_all_results())),
+    light("softmax _softmax _safe_softmax log_softmax _log_softmax cumsum glu slice narrow", |site, axis| {
+        other_axis(site, axis, "dim", 0)
+    }),
+    light("split split_with_sizes chunk", |site, axis| Some(other_axis(site, axis, "dim", 0)?.for_all_results())),
     light("sum mean amax amin var logsumexp linalg_vector_norm any argmax select", |site, axis| {
         reduced(site, axis, &site.axes("dim", site.rank(0)?)?)
     }),
@@ -48,11 +53,7 @@ const ROWS: &[AxisRow] = &[
         same_axis(site, axis).filter(|_| !rolled.is_empty() && !rolled.contains(&axis))
     }),
     light("embedding", |site, axis| gathered(site, axis, 0, 1, 0).filter(|_| axis + 1 < site.result.len())),
-    light("pad constant_pad_nd", |site, axis| {
-        let (pads, place) = (site.numbers("pad")?, 2 * (site.result.len() - 1 - axis));
-        let end = |place: usize| pads.get(place).map_or(Some(0), Expr::as_int);
-        padded(site, axis, [end(place)?, end(place + 1)?], site.text("mode").unwrap_or("constant"))
-    }),
+    light("pad constant_pad_nd", pad),
     light("adaptive_avg_pool2d _adaptive_avg_pool2d", |site, axis| {
         batch_only(site, axis).filter(|_| site.result.len() == 4)
     }),
@@ -83,35 +84,41 @@ const ROWS: &[AxisRow] = &[
     ),
 ];
 
+const QUANTIZED: &[AxisRow] = &[light("quantize_per_tensor dequantize_per_tensor", same_axis)];
+
+static INDEX: LazyLock<Index<Axes>> =
+    LazyLock::new(|| Index::new(&[("aten", ROWS), ("quantized_decomposed", QUANTIZED)]));
+
 pub(crate) fn find(op: &OpName, operator: &Operator) -> Option<Axes> {
     let name = op.name.split('.').next()?;
     let functional = name.strip_suffix('_').filter(|_| !name.ends_with("__")).unwrap_or(name);
-    match &*op.domain {
-        "aten" => super::find(ROWS, functional).or(operator.elementwise.then_some(light("", broadcast).1)),
-        "quantized_decomposed" if matches!(name, "quantize_per_tensor" | "dequantize_per_tensor") => {
-            Some(light("", same_axis).1)
-        }
-        _ => None,
-    }
+    // No file records the shapes of pieces, so a rule must give them. Only batch norms are elementwise with more results.
+    let broadcasts =
+        &*op.domain == "aten" && operator.elementwise && operator.rule.is_some() && operator.results.len() == 1;
+    INDEX.get(&op.domain, functional).copied().or(broadcasts.then_some(ELEMENTWISE))
 }
 
-fn other_axis(site: &Site, axis: usize) -> Option<Split> {
-    let along = site.axis_or("dim", 0, site.result.len())?;
-    same_axis(site, axis).filter(|_| axis != along)
+fn pad(site: &Site, axis: usize) -> Option<Split> {
+    let pads = site.numbers("pad")?;
+    let place = 2 * (site.result.len() - 1 - axis);
+    let end = |place: usize| pads.get(place).map_or(Some(0), Expr::as_int);
+    let is_batch = place > pads.len();
+    match ([end(place)?, end(place + 1)?], site.text("mode").unwrap_or("constant")) {
+        // These kernels take no empty axis but the batch.
+        ([0, 0], "reflect" | "replicate") if !is_batch => enlarged(site, axis, 0),
+        (ends, mode) => padded(site, axis, ends, mode),
+    }
 }
 
 fn added_product(site: &Site, axis: usize) -> Option<Split> {
     Some(product(site, axis, 1, 2)?.and(broadcast_of(site, axis, &[0])?.needs))
 }
 
-fn extent(site: &Site, place: usize, kernel: i64) -> Option<i64> {
-    (kernel - 1).checked_mul(site.along("dilation", place, 1)?)?.checked_add(1)
-}
-
 fn convolution(site: &Site, axis: usize, is_transposed: bool) -> Option<Split> {
     let weight = site.shape(1).filter(|weight| weight.len() == site.result.len())?;
     let Some(place) = axis.checked_sub(2) else { return batch_only(site, axis) };
-    let (extent, stride) = (extent(site, place, weight[axis].as_int()?)?, site.along("stride", place, 1)?);
+    let extent = extent(weight[axis].as_int()?, site.along("dilation", place, 1)?)?;
+    let stride = site.along("stride", place, 1)?;
     let [before, after] = match site.text("padding") {
         Some("same") => [(extent - 1) / 2, extent / 2],
         Some(_) => [0, 0],
@@ -120,9 +127,8 @@ fn convolution(site: &Site, axis: usize, is_transposed: bool) -> Option<Split> {
     if !is_transposed && site.int_or("transposed", 0)? == 0 {
         return slid(site, axis, extent, stride, before, after);
     }
-    let window =
-        Window::transposed(extent, stride, before, after.checked_sub(site.along("output_padding", place, 0)?)?)?;
-    Some(Split::of([(site.operand(0)?, Need::Window(axis, window))]))
+    let after = after.checked_sub(site.along("output_padding", place, 0)?)?;
+    windowed(site, axis, Window::transposed(extent, stride, before, after)?)
 }
 
 fn pool(site: &Site, axis: usize) -> Option<Split> {
@@ -130,9 +136,10 @@ fn pool(site: &Site, axis: usize) -> Option<Split> {
         return batch_only(site, axis).filter(|_| site.result.len() == 4);
     };
     let kernel = site.along("kernel_size", place, 0)?;
-    let (stride, padding) = (site.along("stride", place, kernel)?, site.along("padding", place, 0)?);
-    let rounded_up = if site.int_or("ceil_mode", 0)? == 0 { 0 } else { stride - 1 };
-    slid(site, axis, extent(site, place, kernel)?, stride, padding, padding.checked_add(rounded_up)?)
+    let extent = extent(kernel, site.along("dilation", place, 1)?)?;
+    let stride = site.along("stride", place, kernel)?;
+    let padding = site.along("padding", place, 0)?;
+    slid(site, axis, extent, stride, padding, overhang(site, stride, padding)?)
 }
 
 fn upsample(site: &Site, axis: usize, reach: i64) -> Option<Split> {
@@ -140,7 +147,7 @@ fn upsample(site: &Site, axis: usize, reach: i64) -> Option<Split> {
         return batch_only(site, axis);
     }
     // Other factors have no exact float reciprocal, so a row's source would depend on where its piece starts.
-    let factor = site.result[axis].exact_div(site.shape(0)?.get(axis)?)?.as_int()?;
+    let factor = growth(site, axis)?;
     let has_own_scale = site.arg("scales_h").or(site.arg("scales_w")).is_some()
         || (site.arg("scale_factors").is_some() && site.along("scale_factors", axis - 2, 0) != Some(factor));
     if factor.count_ones() != 1 || has_own_scale || site.int_or("align_corners", 0)? != 0 {

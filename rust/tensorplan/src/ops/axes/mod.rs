@@ -1,17 +1,16 @@
 //! Axis rules: which rows of its operands an operator needs for some rows of its result. A rule holds at every size that
 //! the node runs at, and an operator without one is only ever run whole.
 
-mod aten;
-mod onnx;
-pub(crate) mod shared;
+pub(super) mod aten;
+pub(super) mod onnx;
+mod shared;
 mod site;
 pub(crate) mod tflite;
 
 use smallvec::SmallVec;
 
-pub(crate) use self::aten::find as of_aten;
-pub(crate) use self::onnx::find as of_onnx;
 pub(crate) use self::site::Site;
+use super::index::Listed;
 use crate::sym::Expr;
 
 /// A map from rows of an operand to rows of the result that is the same all along the axis: dropping `stride` rows at
@@ -88,23 +87,21 @@ pub(crate) struct Axes {
     pub effort: fn(&Site) -> Option<Effort>,
 }
 
-/// Operator names, separated by spaces, and the rule that they share.
-pub(crate) type AxisRow = (&'static str, Axes);
+type AxisRow = Listed<Axes>;
 
-pub(crate) const fn light(names: &'static str, split: fn(&Site, usize) -> Option<Split>) -> AxisRow {
+/// The rule of an elementwise operator that no row lists.
+const ELEMENTWISE: Axes = light("", shared::broadcast).1;
+
+const fn light(names: &'static str, split: fn(&Site, usize) -> Option<Split>) -> AxisRow {
     (names, Axes { split, effort: |_| None })
 }
 
-pub(crate) const fn heavy(
+const fn heavy(
     names: &'static str,
     split: fn(&Site, usize) -> Option<Split>,
     effort: fn(&Site) -> Option<Effort>,
 ) -> AxisRow {
     (names, Axes { split, effort })
-}
-
-pub(crate) fn find(rows: &[AxisRow], name: &str) -> Option<Axes> {
-    rows.iter().find(|row| row.0.split_ascii_whitespace().any(|listed| listed == name)).map(|row| row.1)
 }
 
 impl Split {

@@ -1,16 +1,18 @@
 //! The axis rules of ONNX's operators, and of ONNX Runtime's own. Those that quantise by the range of a whole tensor have
 //! none.
 
+use std::sync::LazyLock;
+
 use super::shared::*;
-use super::{Axes, AxisRow, Change, Effort, Need, Site, Split, Window, heavy, light};
+use super::{Axes, AxisRow, Change, ELEMENTWISE, Effort, Site, Split, Window, heavy, light};
 use crate::ir::OpName;
 use crate::ops::Operator;
+use crate::ops::index::Index;
 use crate::sym::Expr;
 
 const STANDARD: &[AxisRow] = &[
     light("Identity Dropout", |site, axis| Some(same_axis(site, axis)?.for_all_results())),
     light("CastLike Clip", same_axis),
-    light("PRelu", broadcast),
     light("BatchNormalization", |site, axis| same_axis(site, axis).filter(|_| axis != 1 && is_inference(site))),
     light("LayerNormalization RMSNormalization SimplifiedLayerNormalization", |site, axis| {
         let first = site.axis_or("axis", -1, site.result.len())?;
@@ -23,14 +25,14 @@ const STANDARD: &[AxisRow] = &[
         let along = site.axis_or("axis", if site.version < 13 { 1 } else { -1 }, site.result.len())?;
         same_axis(site, axis).filter(|_| axis < along || (axis > along && site.version >= 13))
     }),
-    light("LpNormalization", |site, axis| other_axis(site, axis, -1)),
-    light("Split", |site, axis| Some(other_axis(site, axis, 0)?.for_all_results())),
+    light("LpNormalization", |site, axis| other_axis(site, axis, "axis", -1)),
+    light("Split", |site, axis| Some(other_axis(site, axis, "axis", 0)?.for_all_results())),
     light(
         "ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd ReduceL1 ReduceL2 ReduceLogSumExp ReduceSumSquare",
         |site, axis| reduced(site, axis, &site.axes("axes", site.rank(0)?).or_else(|| site.axes(1, site.rank(0)?))?),
     ),
     light("ArgMax ArgMin", |site, axis| reduced(site, axis, &[site.axis_or("axis", 0, site.rank(0)?)?])),
-    light("GlobalAveragePool GlobalMaxPool", |site, axis| same_axis(site, axis).filter(|_| axis < 2)),
+    light("GlobalAveragePool GlobalMaxPool", unpooled),
     light("Reshape Squeeze", reshaped),
     light("Flatten Unsqueeze", regrouped),
     light("Expand", expanded),
@@ -82,7 +84,7 @@ const STANDARD: &[AxisRow] = &[
 const MICROSOFT: &[AxisRow] = &[
     light("Gelu QuickGelu BiasGelu FastGelu", broadcast),
     light("SkipLayerNormalization SkipSimplifiedLayerNormalization", |site, axis| {
-        Some(leading(site, axis)?.and([rows(site, axis, site.operand(1)?, axis)?]).for_all_results())
+        Some(leading(site, axis)?.and(broadcast_of(site, axis, &[1])?.needs).for_all_results())
     }),
     light("EmbedLayerNormalization", |site, axis| {
         let given = [0, 1, 7, 8].into_iter().filter_map(|position| site.operand(position));
@@ -113,21 +115,14 @@ const MICROSOFT: &[AxisRow] = &[
     }),
 ];
 
+static INDEX: LazyLock<Index<Axes>> = LazyLock::new(|| Index::new(&[("", STANDARD), ("com.microsoft", MICROSOFT)]));
+
 pub(crate) fn find(op: &OpName, operator: &Operator) -> Option<Axes> {
-    match &*op.domain {
-        "" => super::find(STANDARD, &op.name).or(operator.elementwise.then_some(light("", broadcast).1)),
-        "com.microsoft" => super::find(MICROSOFT, &op.name),
-        _ => None,
-    }
+    INDEX.get(&op.domain, &op.name).copied().or(operator.elementwise.then_some(ELEMENTWISE))
 }
 
 fn is_inference(site: &Site) -> bool {
     site.node.outputs.len() == 1 && site.int_or("training_mode", 0) == Some(0) && site.int_or("spatial", 1) == Some(1)
-}
-
-fn other_axis(site: &Site, axis: usize, default: i64) -> Option<Split> {
-    let along = site.axis_or("axis", default, site.result.len())?;
-    same_axis(site, axis).filter(|_| axis != along)
 }
 
 fn is_single(site: &Site, position: usize) -> bool {
@@ -135,7 +130,7 @@ fn is_single(site: &Site, position: usize) -> bool {
 }
 
 fn quantized(site: &Site, axis: usize) -> Option<Split> {
-    let split = if is_single(site, 1) { same_axis(site, axis) } else { other_axis(site, axis, 1) };
+    let split = if is_single(site, 1) { same_axis(site, axis) } else { other_axis(site, axis, "axis", 1) };
     split.filter(|_| site.int_or("block_size", 0) == Some(0))
 }
 
@@ -153,11 +148,11 @@ fn fused_product(site: &Site, axis: usize) -> Option<Split> {
 
 fn gemm(site: &Site, axis: usize) -> Option<Split> {
     let of = usize::from(site.int_or("transA", 0)? != 0);
-    Some(from_axis(site, axis, of).filter(|_| axis == 0)?.and(broadcast_of(site, axis, &[2])?.needs))
-}
-
-fn extent(site: &Site, place: usize, kernel: i64) -> Option<i64> {
-    (kernel - 1).checked_mul(site.along("dilations", place, 1)?)?.checked_add(1)
+    Some(
+        from_axis(site, axis, of)
+            .filter(|_| axis == 0 && site.result.len() == 2)?
+            .and(broadcast_of(site, axis, &[2])?.needs),
+    )
 }
 
 fn pads(site: &Site, place: usize) -> Option<[i64; 2]> {
@@ -166,22 +161,19 @@ fn pads(site: &Site, place: usize) -> Option<[i64; 2]> {
 
 fn spatial(site: &Site, axis: usize, kernel: i64) -> Option<Split> {
     let place = axis - 2;
-    let (extent, stride) = (extent(site, place, kernel)?, site.along("strides", place, 1)?);
+    let extent = extent(kernel, site.along("dilations", place, 1)?)?;
+    let stride = site.along("strides", place, 1)?;
     let [before, after] = match site.text("auto_pad").unwrap_or("NOTSET") {
         "NOTSET" | "" => pads(site, place)?,
         "VALID" => [0, 0],
         // The padding depends on the length only modulo the stride, which every piece keeps. These are its greatest.
         _ if extent >= stride => {
             let window = Window::sliding(extent, stride, extent / 2, extent / 2)?;
-            return Some(Split::of([(
-                site.operand(0)?,
-                Need::Window(axis, Window { shortfall: stride - 1, ..window }),
-            )]));
+            return windowed(site, axis, Window { shortfall: stride - 1, ..window });
         }
         _ => return None,
     };
-    let rounded_up = if site.int_or("ceil_mode", 0)? == 0 { 0 } else { stride - 1 };
-    slid(site, axis, extent, stride, before, after.checked_add(rounded_up)?)
+    slid(site, axis, extent, stride, before, overhang(site, stride, after)?)
 }
 
 fn convolution(site: &Site, axis: usize, weight: usize) -> Option<Split> {
@@ -194,9 +186,19 @@ fn fused_convolution(site: &Site, axis: usize) -> Option<Split> {
     Some(convolution(site, axis, 1)?.and(added))
 }
 
+/// The batch and the channels of a pool, whose kernel takes an empty batch but not empty channels.
+fn unpooled(site: &Site, axis: usize) -> Option<Split> {
+    same_axis(site, axis).filter(|_| axis < 2).map(|split| Split { refuses_empty: axis == 1, ..split })
+}
+
+/// The indices that MaxPool can give count through the whole tensor, so this is for the first result alone.
 fn pool(site: &Site, axis: usize) -> Option<Split> {
-    // The indices that MaxPool can give count through the whole tensor.
-    if axis < 2 { same_axis(site, axis) } else { spatial(site, axis, *site.ints("kernel_shape")?.get(axis - 2)?) }
+    // ONNX Runtime pads for the kernel as it is before dilation, and so gives other rows than the specification.
+    let is_dilated = site.ints("dilations").is_some_and(|all| all.iter().any(|&dilation| dilation != 1));
+    if is_dilated && site.text("auto_pad").is_some_and(|pad| pad.starts_with("SAME")) {
+        return None;
+    }
+    if axis < 2 { unpooled(site, axis) } else { spatial(site, axis, *site.ints("kernel_shape")?.get(axis - 2)?) }
 }
 
 fn transposed(site: &Site, axis: usize) -> Option<Split> {
@@ -204,11 +206,10 @@ fn transposed(site: &Site, axis: usize) -> Option<Split> {
         return batch_only(site, axis);
     }
     let place = axis - 2;
-    let extent = extent(site, place, site.shape(1)?.get(axis)?.as_int()?)?;
+    let extent = extent(site.shape(1)?.get(axis)?.as_int()?, site.along("dilations", place, 1)?)?;
     let [before, after] = pads(site, place)?;
     let after = after.checked_sub(site.along("output_padding", place, 0)?)?;
-    let window = Window::transposed(extent, site.along("strides", place, 1)?, before, after)?;
-    Some(Split::of([(site.operand(0)?, Need::Window(axis, window))]))
+    windowed(site, axis, Window::transposed(extent, site.along("strides", place, 1)?, before, after)?)
 }
 
 fn resize(site: &Site, axis: usize) -> Option<Split> {
@@ -222,7 +223,7 @@ fn resize(site: &Site, axis: usize) -> Option<Split> {
     }
     let by_sizes = site.arg(3).is_some();
     let factor = match by_sizes {
-        true => site.result[axis].exact_div(site.shape(0)?.get(axis)?)?.as_int()?,
+        true => growth(site, axis)?,
         false => site.numbers(2)?.get(axis)?.as_int()?,
     };
     // Other factors have no exact float reciprocal, so a row's source would depend on where its piece starts.
@@ -238,7 +239,7 @@ fn resize(site: &Site, axis: usize) -> Option<Split> {
         _ => Window::spreading(factor, reach).filter(|_| is_shift_free),
     };
     let change = if by_sizes { Change::Sizes { position: 3, from: 0 } } else { Change::None };
-    Some(Split::of([(site.operand(0)?, Need::Window(axis, window?))]).with(change))
+    Some(windowed(site, axis, window?)?.with(change))
 }
 
 /// ONNX Runtime's kernels hold every score, in float32.

@@ -1,18 +1,19 @@
 //! The axis rules of TFLite's operators. Images are NHWC. The file states every shape, so each rule checks that those of
 //! its node agree.
 
-use super::shared::{
-    broadcast, concatenated, from_axis, last_dim, leading, padded, reduced, reshaped, rows, same_axis, slid,
-};
-use super::{Axes, AxisRow, Effort, Site, Split, heavy, light};
+use std::sync::LazyLock;
+
+use super::shared::*;
+use super::{Axes, AxisRow, ELEMENTWISE, Effort, Site, Split, heavy, light};
 use crate::ir::{DType, OpName};
 use crate::ops::Operator;
+use crate::ops::index::Index;
 use crate::sym::Expr;
 
 const CHANNELS: usize = 3;
 
 const ROWS: &[AxisRow] = &[
-    heavy("CONV_2D", convolution, |site| super::shared::filter_size(site, 1)),
+    heavy("CONV_2D", convolution, |site| filter_size(site, 1)),
     heavy("DEPTHWISE_CONV_2D", depthwise, |site| Some(Effort::of_depth(site.shape(1)?.get(1..3)?.iter().product()))),
     heavy("FULLY_CONNECTED", dense, |site| last_dim(site, 1)),
     heavy("BATCH_MATMUL", |_, _| None, product_depth),
@@ -26,12 +27,10 @@ const ROWS: &[AxisRow] = &[
     light("SOFTMAX", leading),
 ];
 
+static INDEX: LazyLock<Index<Axes>> = LazyLock::new(|| Index::new(&[("", ROWS)]));
+
 pub(crate) fn find(op: &OpName, operator: &Operator) -> Option<Axes> {
-    if operator.elementwise {
-        Some(light("", broadcast).1)
-    } else {
-        super::find(ROWS, &op.name).filter(|_| op.domain.is_empty())
-    }
+    INDEX.get(&op.domain, &op.name).copied().or(operator.elementwise.then_some(ELEMENTWISE))
 }
 
 /// How a convolution or pooling moves along one spatial axis.
@@ -51,7 +50,7 @@ impl Sliding {
             _ => return None,
         };
         let size = if site.arg(size).is_some() { site.int_or(size, 0) } else { site.shape(1)?.get(axis)?.as_int() };
-        let extent = (size.filter(|&size| size > 0)? - 1).checked_mul(site.int_or(dilation, 1)?)? + 1;
+        let extent = extent(size.filter(|&size| size > 0)?, site.int_or(dilation, 1)?)?;
         let stride = site.int_or(stride, 0).filter(|&stride| stride > 0 && extent > 0)?;
         let input = site.shape(0).filter(|shape| shape.len() == 4 && site.result.len() == 4)?[axis].as_int()?;
         let (result, before) = match site.text("padding")? {
@@ -129,6 +128,6 @@ fn transposed_effort(site: &Site) -> Option<Effort> {
         DType::Int16 => 8,
         _ => 0,
     };
-    let depth = super::shared::filter_size(site, 1)?.depth.ceil_div(steps);
+    let depth = filter_size(site, 1)?.depth.ceil_div(steps);
     Some(Effort { depth, workspace: site.result.iter().product::<Expr>() * width })
 }

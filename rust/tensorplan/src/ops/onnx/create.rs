@@ -1,7 +1,7 @@
 //! Operators that make a tensor from attributes and a few numbers.
 
 use super::contents::{count, fill, followed, room, stored_as};
-use super::support::{check_sizes, dims, give, give_from_data, positive};
+use super::support::{check_sizes, dims, give, give_from_data, positive, shaped};
 use crate::error::err;
 use crate::ir::{Arg, Contents, DType, Fact};
 use crate::ops::{Context, Outcome, Stop};
@@ -53,9 +53,7 @@ pub(super) fn constant_of_shape(cx: &mut Context) -> Outcome {
 
 /// The result's shape is the attribute `shape`.
 pub(super) fn of_stated_shape(cx: &mut Context) -> Outcome {
-    let dims = cx.exprs("shape")?;
-    check_sizes(cx, &dims)?;
-    give(cx, 0, dims)
+    shaped(cx, 0, cx.exprs("shape")?)
 }
 
 pub(super) fn multinomial(cx: &mut Context) -> Outcome {

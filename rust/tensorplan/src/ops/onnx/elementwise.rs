@@ -14,8 +14,13 @@ const MOST_OPERANDS: usize = 64;
 
 /// The result has the shape that all inputs broadcast to.
 pub(super) fn broadcast(cx: &mut Context) -> Outcome {
+    broadcast_with(cx, 1..cx.positional().count())
+}
+
+/// The result has the shape that the first input and these others broadcast to.
+pub(super) fn broadcast_with(cx: &mut Context, others: impl IntoIterator<Item = usize>) -> Outcome {
     let mut dims = cx.shape(0)?;
-    for input in 1..cx.positional().count() {
+    for input in others {
         dims = shared::broadcast(cx, &dims, cx.fact(input)?.shape().ok_or(Stop::Unknown)?)?;
     }
     give(cx, 0, dims)

@@ -1,10 +1,8 @@
 //! Matrix products and recurrent layers.
 
-use std::collections::BTreeMap;
-
 use super::support::{agree, at_least, check_sizes, dims, give, inputs_from, of_rank};
-use crate::error::{Error, err};
-use crate::ir::{Dims, show_dims};
+use crate::error::{ErrorKind, err};
+use crate::ir::show_dims;
 use crate::ops::{Context, Outcome, Stop, shared};
 use crate::sym::Expr;
 
@@ -16,7 +14,7 @@ pub(super) fn matmul(cx: &mut Context, right: usize) -> Outcome {
 }
 
 /// Two dims, swapped if the attribute says so.
-fn transposed(cx: &Context, attribute: &str, [a, b]: [Expr; 2]) -> Outcome<[Expr; 2]> {
+pub(super) fn transposed(cx: &Context, attribute: &str, [a, b]: [Expr; 2]) -> Outcome<[Expr; 2]> {
     Ok(if cx.flag(attribute)? { [b, a] } else { [a, b] })
 }
 
@@ -44,50 +42,10 @@ pub(super) fn grouped_matmul(cx: &mut Context) -> Outcome {
     give(cx, 0, [rows, selections, columns])
 }
 
-/// The letters of an Einsum term before and after its `...`, and whether it has one.
-fn letters(term: &str) -> Result<(&[u8], bool, &[u8]), Error> {
-    let (head, tail) = term.split_once("...").unwrap_or((term, ""));
-    match head.bytes().chain(tail.bytes()).all(|letter| letter.is_ascii_alphabetic()) {
-        true => Ok((head.as_bytes(), head.len() < term.len(), tail.as_bytes())),
-        false => Err(err!(Graph, "{term:?} is not a term of an equation")),
-    }
-}
-
 pub(super) fn einsum(cx: &mut Context) -> Outcome {
-    let equation = cx.text("equation").ok_or_else(|| err!(Graph, "the equation is missing"))?.replace(' ', "");
-    let (terms, output) = equation.split_once("->").map_or((&*equation, None), |(terms, output)| (terms, Some(output)));
-    let inputs = inputs_from(cx, 0)?;
-    if terms.split(',').count() != inputs.len() {
-        return Err(err!(Graph, "equation {equation:?} does not have {} operands", inputs.len()).into());
-    }
-    // For each letter its size and how often it occurs.
-    let (mut found, mut batch) = (BTreeMap::<u8, (Expr, usize)>::new(), Dims::new());
-    for (term, input) in terms.split(',').zip(&inputs) {
-        let ((head, dots, tail), dims) = (letters(term)?, input.shape().ok_or(Stop::Unknown)?);
-        let spare = dims.len().checked_sub(head.len() + tail.len()).filter(|&spare| dots || spare == 0);
-        let end =
-            head.len() + spare.ok_or_else(|| err!(Shape, "term {term:?} does not fit shape {}", show_dims(dims)))?;
-        batch = shared::broadcast(cx, &batch, &dims[head.len()..end])?;
-        for (&letter, dim) in head.iter().zip(dims).chain(tail.iter().zip(&dims[end..])) {
-            let (size, uses) = found.entry(letter).or_insert((Expr::ONE, 0));
-            let fits = size.equals(dim).or(size.equals(1)).or(dim.equals(1));
-            cx.require(fits, || format!("{} is {size}, but {dim} in shape {}", char::from(letter), show_dims(dims)))?;
-            (*size, *uses) = (size.broadcast(dim), *uses + 1);
-        }
-    }
-    let Some(output) = output else {
-        return give(
-            cx,
-            0,
-            batch.into_iter().chain(found.into_values().filter(|entry| entry.1 == 1).map(|entry| entry.0)),
-        );
-    };
-    let (head, dots, tail) = letters(output)?;
-    let sizes = |letters: &[u8]| {
-        let sizes: Option<Dims> = letters.iter().map(|letter| Some(found.get(letter)?.0.clone())).collect();
-        sizes.ok_or_else(|| err!(Graph, "the result of {equation:?} has a letter that no operand has"))
-    };
-    give(cx, 0, sizes(head)?.into_iter().chain(batch.into_iter().filter(|_| dots)).chain(sizes(tail)?))
+    let equation = cx.text("equation").ok_or_else(|| err!(Graph, "the equation is missing"))?;
+    let (shape, _) = shared::einsum(cx, equation, &inputs_from(cx, 0)?, ErrorKind::Graph)?;
+    give(cx, 0, shape)
 }
 
 /// RNN, GRU and LSTM: every step's output, then the last states.
@@ -118,4 +76,9 @@ pub(super) fn det(cx: &mut Context) -> Outcome {
     let (batch, matrix) = dims.split_at(dims.len() - 2);
     cx.require(matrix[0].equals(&matrix[1]), || format!("shape {} is not square", show_dims(&dims)))?;
     give(cx, 0, batch.iter().cloned())
+}
+
+#[test]
+fn an_equation_whose_result_has_a_letter_twice_is_refused() {
+    crate::shapes::testing::check_fault("x: float32[2, 3]; y = Einsum(x, equation='ij->iij')", "has a letter twice");
 }

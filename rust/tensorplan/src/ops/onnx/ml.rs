@@ -3,7 +3,7 @@
 use super::row::Class::Plain;
 use super::row::Type::{Is, Like, Open};
 use super::row::{Row, Type, row};
-use super::support::{at_least, check_sizes, give, positive, same_shape};
+use super::support::{at_least, give, positive, same_shape, shaped};
 use crate::ir::{Arg, DType, Fact, ValueKind};
 use crate::ops::{Context, Outcome};
 use crate::sym::Expr;
@@ -55,9 +55,7 @@ fn rows(cx: &Context) -> Outcome<Expr> {
 }
 
 fn per_row(cx: &mut Context, result: usize, width: Expr) -> Outcome {
-    let dims = [rows(cx)?, width];
-    check_sizes(cx, &dims)?;
-    give(cx, result, dims)
+    shaped(cx, result, [rows(cx)?, width])
 }
 
 /// Sets a classifier's first result, and gives the number of classes.

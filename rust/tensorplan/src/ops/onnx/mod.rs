@@ -24,26 +24,27 @@ mod support;
 mod table;
 mod window;
 
+use std::sync::LazyLock;
+
 pub(crate) use dtypes::{code_of, dtype_of};
 
 use super::Operator;
+use super::index::Index;
 use crate::ir::OpName;
 
-/// The domains of the standard beside `ai.onnx` itself.
-const DOMAINS: [(&str, &[row::Row]); 3] =
-    [("ai.onnx.ml", ml::ROWS), ("ai.onnx.preview", preview::ROWS), ("ai.onnx.preview.training", preview::TRAINING)];
+const STANDARD: [(&str, &[row::Row]); 4] = [
+    ("", table::ROWS),
+    ("ai.onnx.ml", ml::ROWS),
+    ("ai.onnx.preview", preview::ROWS),
+    ("ai.onnx.preview.training", preview::TRAINING),
+];
+
+static INDEX: LazyLock<Index<row::Entry>> = LazyLock::new(|| Index::new(&[&STANDARD[..], &microsoft::TABLES].concat()));
 
 pub(super) fn lookup(op: &OpName) -> Option<Operator> {
-    match DOMAINS.iter().find(|domain| *domain.0 == *op.domain) {
-        Some((_, rows)) => row::find(rows, &op.name),
-        // ONNX Runtime registers a few operators of its own in the standard domain.
-        None if op.domain.is_empty() => row::find(table::ROWS, &op.name).or_else(|| microsoft::lookup(op)),
-        None => microsoft::lookup(op),
-    }
+    INDEX.get(&op.domain, &op.name).map(row::operator)
 }
 
 pub(super) fn catalogue() -> Vec<(String, bool)> {
-    let standard = row::names(table::ROWS).map(String::from);
-    let others = DOMAINS.iter().flat_map(|(domain, rows)| row::names(rows).map(move |name| format!("{domain}.{name}")));
-    standard.chain(others).map(|name| (name, true)).chain(microsoft::catalogue()).collect()
+    INDEX.names().map(|name| (name, true)).collect()
 }

@@ -1,6 +1,6 @@
 //! Quantising and packing, where the shape is other than the input's.
 
-use super::support::{axis, check_sizes, give, positive, same_shape};
+use super::support::{axis, give, positive, same_shape, shaped};
 use crate::error::err;
 use crate::ops::{Context, Outcome, Stop};
 
@@ -30,6 +30,5 @@ pub(super) fn unpack(cx: &mut Context) -> Outcome {
     let mut dims = cx.shape(0)?;
     let along = axis(cx, -1, dims.len())?;
     dims[along] = cx.expr(1)?;
-    check_sizes(cx, &dims)?;
-    give(cx, 0, dims)
+    shaped(cx, 0, dims)
 }

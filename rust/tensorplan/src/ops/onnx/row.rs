@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::dtype_of;
 use crate::error::err;
 use crate::ir::DType;
+use crate::ops::index::Listed;
 use crate::ops::{Aliasing, Context, Operator, Outcome, Rule};
 
 /// Where the dtype of a result comes from.
@@ -55,9 +56,9 @@ pub(super) enum Class {
     Container,
 }
 
-pub(super) struct Row {
-    /// Separated by spaces.
-    names: &'static str,
+pub(super) type Row = Listed<Entry>;
+
+pub(super) struct Entry {
     class: Class,
     /// One for each result; the last stands for all after it.
     types: &'static [Type],
@@ -70,23 +71,17 @@ pub(super) const fn row(
     types: &'static [Type],
     rule: fn(&mut Context) -> Outcome,
 ) -> Row {
-    Row { names, class, types, rule }
+    (names, Entry { class, types, rule })
 }
 
-pub(super) fn names(rows: &[Row]) -> impl Iterator<Item = &'static str> {
-    rows.iter().flat_map(|row| row.names.split_ascii_whitespace())
-}
-
-pub(super) fn find(rows: &[Row], name: &str) -> Option<Operator> {
-    let &Row { class, types, rule, .. } =
-        rows.iter().find(|row| row.names.split_ascii_whitespace().any(|listed| listed == name))?;
+pub(super) fn operator(&Entry { class, types, rule }: &Entry) -> Operator {
     let typed_rule = move |cx: &mut Context| {
         for index in 0..cx.results.len() {
             cx.results[index].dtype = types.get(index).or(types.last()).map_or(Ok(None), |from| from.resolve(cx))?;
         }
         rule(cx)
     };
-    Some(Operator {
+    Operator {
         results: vec![match class {
             Class::View => Aliasing::View(0),
             Class::Constant => Aliasing::Constant,
@@ -99,5 +94,5 @@ pub(super) fn find(rows: &[Row], name: &str) -> Option<Operator> {
         copies: matches!(class, Class::Cast | Class::Copy | Class::Update),
         metadata_only: class == Class::Metadata,
         ..Operator::pure(Some(Rule::Closure(Arc::new(typed_rule))))
-    })
+    }
 }

@@ -1,15 +1,10 @@
 //! Fourier transforms and windows, and the operators on text.
 
-use super::support::{at_least, check_sizes, dims, give, up_to};
+use super::support::{at_least, check_sizes, dims, give, shaped, up_to};
 use crate::error::err;
 use crate::ir::Arg;
 use crate::ops::{Context, Outcome, shared};
 use crate::sym::Expr;
-
-fn give_checked(cx: &mut Context, dims: &[Expr]) -> Outcome {
-    check_sizes(cx, dims)?;
-    give(cx, 0, dims.iter().cloned())
-}
 
 /// The bins of a real signal's spectrum that do not mirror others.
 fn one_sided(length: &Expr) -> Expr {
@@ -17,13 +12,13 @@ fn one_sided(length: &Expr) -> Expr {
 }
 
 pub(super) fn window(cx: &mut Context) -> Outcome {
-    give_checked(cx, &[cx.expr(0)?])
+    shaped(cx, 0, [cx.expr(0)?])
 }
 
 pub(super) fn mel_weight_matrix(cx: &mut Context) -> Outcome {
     let length = cx.expr(1)?;
     check_sizes(cx, std::slice::from_ref(&length))?;
-    give_checked(cx, &[one_sided(&length), cx.expr(0)?])
+    shaped(cx, 0, [one_sided(&length), cx.expr(0)?])
 }
 
 pub(super) fn dft(cx: &mut Context) -> Outcome {
@@ -41,7 +36,7 @@ pub(super) fn dft(cx: &mut Context) -> Outcome {
     };
     dims[along] = if half && !inverse { one_sided(&length) } else { length };
     dims[last] = Expr::int(if half && inverse { 1 } else { 2 });
-    give_checked(cx, &dims)
+    shaped(cx, 0, dims)
 }
 
 pub(super) fn stft(cx: &mut Context) -> Outcome {
@@ -55,7 +50,7 @@ pub(super) fn stft(cx: &mut Context) -> Outcome {
     cx.require(frame.le(&signal[1]), || format!("a frame of {frame} is longer than the signal of {}", signal[1]))?;
     let frames = (&signal[1] - &frame).floor_div(step) + 1;
     let bins = if cx.int_or("onesided", 1)? != 0 { one_sided(&frame) } else { frame };
-    give_checked(cx, &[signal[0].clone(), frames, bins, Expr::int(2)])
+    shaped(cx, 0, [signal[0].clone(), frames, bins, Expr::int(2)])
 }
 
 pub(super) fn string_normalizer(cx: &mut Context) -> Outcome {
@@ -80,5 +75,5 @@ pub(super) fn tf_idf_vectorizer(cx: &mut Context) -> Outcome {
     let mut dims = at_least(cx, 0, 1)?;
     dims.pop();
     dims.push(Expr::int(cx.ints("ngram_indexes")?.into_iter().max().unwrap_or(-1)) + 1);
-    give_checked(cx, &dims)
+    shaped(cx, 0, dims)
 }

@@ -17,6 +17,15 @@ pub(super) fn give(cx: &mut Context, index: usize, dims: impl IntoIterator<Item 
     Ok(())
 }
 
+/// [`give`], for dims that are worked out from the graph's numbers. Those of a result that the node has must be sizes.
+pub(super) fn shaped<D: Into<Expr>>(cx: &mut Context, index: usize, dims: impl IntoIterator<Item = D>) -> Outcome {
+    let dims: Dims = dims.into_iter().map(Into::into).collect();
+    if cx.node.outputs.get(index).is_some_and(Option::is_some) {
+        check_sizes(cx, &dims)?;
+    }
+    give(cx, index, dims)
+}
+
 /// The first result has the shape of the first input.
 pub(super) fn same_shape(cx: &mut Context) -> Outcome {
     give(cx, 0, cx.shape(0)?)

@@ -1,7 +1,8 @@
 //! Convolutions and pools: a window that slides over the axes after batch and channels.
 
 use super::support::{
-    agree, assume, at_least, check_length, check_sizes, dims, divided, give, of_rank, optional, positive, unknown_dims,
+    agree, assume, at_least, check_length, check_sizes, dims, divided, give, of_rank, optional, positive, shaped,
+    unknown_dims,
 };
 use crate::error::err;
 use crate::ir::{Dims, show_dims};
@@ -10,13 +11,13 @@ use crate::ops::{Context, Outcome, Stop};
 use crate::sym::Expr;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Padding {
+pub(super) enum Padding {
     Stated,
     Valid,
     Same,
 }
 
-fn padding(cx: &Context) -> Outcome<Padding> {
+pub(super) fn padding(cx: &Context) -> Outcome<Padding> {
     match cx.text("auto_pad") {
         None | Some("" | "NOTSET") => Ok(Padding::Stated),
         Some("VALID") => Ok(Padding::Valid),
@@ -26,14 +27,14 @@ fn padding(cx: &Context) -> Outcome<Padding> {
 }
 
 /// An attribute with `length` entries, each `default` if it is absent.
-fn per_axis(cx: &Context, attribute: &str, length: usize, default: i64) -> Outcome<Dims> {
+pub(super) fn per_axis(cx: &Context, attribute: &str, length: usize, default: i64) -> Outcome<Dims> {
     match optional(cx, attribute)?.filter(|given| !given.is_empty()) {
         Some(given) => Ok(check_length(attribute, &given, length).map(|()| given)?),
         None => Ok(smallvec::smallvec![Expr::int(default); length]),
     }
 }
 
-fn windows(cx: &mut Context, kernel: &[Expr]) -> Outcome<Vec<Window>> {
+pub(super) fn windows(cx: &mut Context, kernel: &[Expr]) -> Outcome<Vec<Window>> {
     let rank = kernel.len();
     let (strides, dilations) = (per_axis(cx, "strides", rank, 1)?, per_axis(cx, "dilations", rank, 1)?);
     for (what, list) in [("kernel", kernel), ("strides", &strides), ("dilations", &dilations)] {
@@ -50,11 +51,6 @@ fn windows(cx: &mut Context, kernel: &[Expr]) -> Outcome<Vec<Window>> {
         after: pads[rank + axis].clone(),
     };
     Ok((0..rank).map(window).collect())
-}
-
-/// What is left of the padded size once the window is in it.
-fn slack(window: &Window, size: &Expr) -> Expr {
-    size + &window.before + &window.after - window.span()
 }
 
 /// The shapes of the input and the weights, which have one rank, and the windows.
@@ -83,7 +79,7 @@ pub(super) fn conv(cx: &mut Context, weights: usize) -> Outcome {
     for (size, window) in dims[2..].iter_mut().zip(&windows) {
         if !same {
             let fault = || format!("shape {} is too small for weights {}", show_dims(&input), show_dims(&filter));
-            cx.require(slack(window, size).ge(0), fault)?;
+            cx.require(window.slack(size).ge(0), fault)?;
         }
         *size = if same { size.ceil_div(&window.stride) } else { window.count(size, false) };
     }
@@ -118,8 +114,7 @@ pub(super) fn conv_transpose(cx: &mut Context, pads: Option<Dims>) -> Outcome {
             };
         }
     }
-    check_sizes(cx, &dims)?;
-    give(cx, 0, dims)
+    shaped(cx, 0, dims)
 }
 
 /// The shape of the input, and the windows of `kernel_shape`.
@@ -134,15 +129,16 @@ pub(super) fn pool(cx: &mut Context) -> Outcome {
     for (size, window) in dims[2..].iter_mut().zip(&windows) {
         if padding == Padding::Same {
             // ONNX Runtime pads for the kernel as it is before dilation.
-            let (count, unpadded) = (size.ceil_div(&window.stride), window.span() - &window.kernel);
-
+            let count = size.ceil_div(&window.stride);
+            let unpadded = window.span() - &window.kernel;
             let slack = (&count - 1) * &window.stride - &unpadded;
             let runtime = if ceil { slack.ceil_div(&window.stride) } else { slack.trunc_div(&window.stride) } + 1;
             *size =
                 if unpadded == 0 { count } else { cx.disputed("a dilated pool with SAME padding", &count, &runtime) };
             continue;
         }
-        let (slack, count) = (slack(window, size), window.count(size, ceil));
+        let slack = window.slack(size);
+        let count = window.count(size, ceil);
         *size = if ceil && padding == Padding::Valid {
             cx.disputed("a pool with VALID padding and ceil_mode", &window.count(size, false), &count)
         } else if ceil || window.stride == 1 || assume(cx, slack.ge(0)) {
@@ -171,8 +167,7 @@ pub(super) fn max_unpool(cx: &mut Context) -> Outcome {
     } else {
         dims[2..].iter_mut().zip(&windows).for_each(|(size, window)| *size = window.transposed(size, &Expr::ZERO));
     }
-    check_sizes(cx, &dims)?;
-    give(cx, 0, dims)
+    shaped(cx, 0, dims)
 }
 
 pub(super) fn col2im(cx: &mut Context) -> Outcome {

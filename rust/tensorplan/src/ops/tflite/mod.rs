@@ -3,6 +3,9 @@
 
 mod state;
 
+use std::sync::LazyLock;
+
+use super::index::{Index, Listed};
 use super::{Alias, Aliasing, Context, Operator, Outcome, Rule};
 use crate::ir::OpName;
 
@@ -24,7 +27,7 @@ enum Class {
     Ruled(fn(&mut Context) -> Outcome),
 }
 
-const ROWS: &[(&str, Class)] = &[
+const ROWS: &[Listed<Class>] = &[
     (
         "ABS ADD ATAN2 BITWISE_XOR CAST CEIL COS DEQUANTIZE DIV ELU EQUAL EXP FLOOR FLOOR_DIV FLOOR_MOD GELU GREATER \
          GREATER_EQUAL HARD_SWISH LEAKY_RELU LESS LESS_EQUAL LOG LOGICAL_AND LOGICAL_NOT LOGICAL_OR LOGISTIC MAXIMUM \
@@ -66,10 +69,11 @@ const ROWS: &[(&str, Class)] = &[
     ),
 ];
 
+static INDEX: LazyLock<Index<Class>> = LazyLock::new(|| Index::new(&[("", ROWS)]));
+
 pub(crate) fn lookup(op: &OpName) -> Option<Operator> {
-    let lists = |row: &&(&str, Class)| row.0.split_ascii_whitespace().any(|name| *name == *op.name);
     let plain = Operator::pure(None);
-    Some(match ROWS.iter().find(lists).filter(|_| op.domain.is_empty())?.1 {
+    Some(match *INDEX.get(&op.domain, &op.name)? {
         Class::Plain => plain,
         Class::Elementwise => Operator { elementwise: true, ..plain },
         Class::Copy => Operator { copies: true, ..plain },
@@ -81,7 +85,7 @@ pub(crate) fn lookup(op: &OpName) -> Option<Operator> {
 }
 
 pub(super) fn catalogue() -> Vec<(String, bool)> {
-    ROWS.iter().flat_map(|row| row.0.split_ascii_whitespace()).map(|name| (name.into(), false)).collect()
+    INDEX.names().map(|name| (name, false)).collect()
 }
 
 /// The kernel copies unless both tensors lie at one address. Sharing is the same as copying only if neither is ever

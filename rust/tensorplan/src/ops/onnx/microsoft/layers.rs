@@ -44,7 +44,9 @@ pub(super) const ROWS: &[Row] = &[
         let half = divided(cx, &width, 2)?;
         shaped(cx, 0, rows.into_iter().chain([half]))
     }),
-    row("SkipGroupNorm", Plain, SAME, |cx| mirror(cx, 0, 0).and_then(|()| mirror(cx, 1, 0))),
+    row("SkipGroupNorm EngramGate LinearAttentionGate", Plain, SAME, |cx| {
+        mirror(cx, 0, 0).and_then(|()| mirror(cx, 1, 0))
+    }),
     row("GemmaRotaryEmbedding", Plain, &[Like(1)], |cx| mirror(cx, 0, 1).and_then(|()| mirror(cx, 1, 3))),
     row("NGramRepeatBlock", Plain, &[Like(1)], |cx| mirror(cx, 0, 1)),
     row("SkipLayerNormalization SkipSimplifiedLayerNormalization", Plain, &[Like(0), FLOAT, FLOAT, Like(0)], skip_norm),
@@ -56,14 +58,13 @@ pub(super) const ROWS: &[Row] = &[
     }),
     row("BranchwiseRMSNorm HyperConnectionPostMix SampleOp", Plain, SAME, same_shape),
     row("HyperConnectionPreMix", Plain, SAME, mix_streams),
-    row("EngramGate", Plain, SAME, |cx| mirror(cx, 0, 0).and_then(|()| mirror(cx, 1, 0))),
     row("MoEGroupRouter", Plain, &[Like(0), FLOAT], route),
     row("GatherND", Plain, SAME, index::gather_nd),
     row("GridSample", Plain, SAME, resize::grid_sample),
     row("QuantizeLinear", Plain, &[LikeOr(2, &Is(DType::UInt8))], same_shape),
     row("DequantizeLinear", Plain, &[Like(1)], same_shape),
-    row("QLinearAdd QLinearMul", Plain, SAME, |cx| broadcast(cx, &[3])),
-    row("QLinearWhere", Plain, &[Like(1)], |cx| broadcast(cx, &[1, 4])),
+    row("QLinearAdd QLinearMul", Plain, SAME, |cx| elementwise::broadcast_with(cx, [3])),
+    row("QLinearWhere", Plain, &[Like(1)], |cx| elementwise::broadcast_with(cx, [1, 4])),
     row("QLinearConcat", Plain, &[Like(1)], |cx| {
         // Each tensor comes with its scale and zero point.
         let parts = (2..cx.positional().count()).step_by(3).map(|input| cx.shape(input));
@@ -77,15 +78,6 @@ pub(super) const ROWS: &[Row] = &[
 fn as_wide(cx: &mut Context, input: usize) -> Outcome {
     let ((_, width), (_, other)) = (split_last(cx, 0)?, split_last(cx, input)?);
     agree(cx, "hidden size", &width, &other)
-}
-
-/// The first input broadcast with the others.
-fn broadcast(cx: &mut Context, others: &[usize]) -> Outcome {
-    let mut shape = cx.shape(0)?;
-    for &other in others {
-        shape = shared::broadcast(cx, &shape, &cx.shape(other)?)?;
-    }
-    shaped(cx, 0, shape)
 }
 
 fn skip_norm(cx: &mut Context) -> Outcome {

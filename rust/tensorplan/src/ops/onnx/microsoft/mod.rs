@@ -11,15 +11,15 @@ mod tensors;
 mod text;
 mod windows;
 
-use super::row::{self, Row, Type};
-use super::support::{dims, give, positive};
+use super::row::{Row, Type};
+use super::support::{dims, give, positive, shaped};
 use crate::error::err;
-use crate::ir::{DType, Dims, OpName};
-use crate::ops::{Context, Operator, Outcome};
+use crate::ir::{DType, Dims};
+use crate::ops::{Context, Outcome};
 use crate::sym::Expr;
 
 const DOMAIN: &str = "com.microsoft";
-const TABLES: [(&str, &[Row]); 10] = [
+pub(super) const TABLES: [(&str, &[Row]); 10] = [
     ("", layers::IN_STANDARD_DOMAIN),
     (DOMAIN, attention::ROWS),
     (DOMAIN, generation::ROWS),
@@ -33,26 +33,6 @@ const TABLES: [(&str, &[Row]); 10] = [
 ];
 const SAME: &[Type] = &[Type::Like(0)];
 const FLOAT: Type = Type::Is(DType::Float32);
-
-pub(super) fn lookup(op: &OpName) -> Option<Operator> {
-    TABLES.iter().filter(|(domain, _)| **domain == *op.domain).find_map(|(_, rows)| row::find(rows, &op.name))
-}
-
-pub(super) fn catalogue() -> Vec<(String, bool)> {
-    let named = |(domain, rows): (&'static str, &'static [Row])| {
-        row::names(rows).map(move |name| if domain.is_empty() { name.into() } else { format!("{domain}.{name}") })
-    };
-    TABLES.into_iter().flat_map(named).map(|name| (name, true)).collect()
-}
-
-/// Sets the shape of a result, if the node has it.
-fn shaped<D: Into<Expr>>(cx: &mut Context, result: usize, dims: impl IntoIterator<Item = D>) -> Outcome {
-    let dims: Dims = dims.into_iter().map(Into::into).collect();
-    if cx.node.outputs().get(result).is_some_and(Option::is_some) {
-        super::support::check_sizes(cx, &dims)?;
-    }
-    give(cx, result, dims)
-}
 
 /// A result of the shape of that input, if that is known.
 fn mirror(cx: &mut Context, result: usize, input: usize) -> Outcome {

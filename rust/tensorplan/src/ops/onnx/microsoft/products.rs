@@ -72,9 +72,7 @@ fn blocked(cx: &mut Context, inner: &str, outer: &str) -> Outcome {
 
 /// The rows and columns of a matrix as it is multiplied.
 fn matrix(cx: &Context, input: usize, transposed: &str) -> Outcome<[Expr; 2]> {
-    let mut shape = dims::<2>(cx, input)?;
-    shape.rotate_left(cx.flag(transposed)?.into());
-    Ok(shape)
+    linear::transposed(cx, transposed, dims(cx, input)?)
 }
 
 fn quantized_gemm(cx: &mut Context) -> Outcome {

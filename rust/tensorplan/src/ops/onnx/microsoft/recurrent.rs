@@ -11,7 +11,6 @@ use crate::ops::{Context, Outcome};
 pub(super) const ROWS: &[Row] = &[
     row("AttnLSTM", Plain, SAME, |cx| recurrent_results(cx, dims(cx, 2).map(|[_, _, hidden]| hidden)?)),
     row("DynamicQuantizeLSTM", Plain, SAME, quantized_lstm),
-    row("LinearAttentionGate", Plain, SAME, |cx| mirror(cx, 0, 0).and_then(|()| mirror(cx, 1, 0))),
     row("GatedDeltaNet", Plain, &[Like(0), FLOAT], delta_net),
     row("VarlenCausalConvWithState", Plain, SAME, |cx| {
         mirror(cx, 0, 0)?;

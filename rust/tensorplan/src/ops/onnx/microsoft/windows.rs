@@ -7,7 +7,7 @@ use crate::ops::onnx::row::Class::Plain;
 use crate::ops::onnx::row::Type::Like;
 use crate::ops::onnx::row::{Row, row};
 use crate::ops::onnx::support::{assume, optional, same_shape};
-use crate::ops::onnx::window;
+use crate::ops::onnx::window::{self, Padding};
 use crate::ops::shared::Window;
 use crate::ops::{Context, Outcome, Stop};
 use crate::sym::Expr;
@@ -54,36 +54,22 @@ impl Image {
     }
 }
 
-/// An attribute of `count` numbers, none below `least`, which is also their default.
-fn per_axis(cx: &Context, name: &str, count: usize, least: i64) -> Outcome<Dims> {
-    let given = if cx.has(name) { cx.ints(name)? } else { <_>::default() };
-    if given.is_empty() {
-        return Ok(smallvec::smallvec![least.into(); count]);
-    }
-    if given.len() != count || given.iter().any(|&number| number < least) {
-        return Err(err!(Shape, "{name} is {}, but must be {count} numbers from {least} up", show_dims(&given)).into());
-    }
-    Ok(given.into_iter().map(Expr::int).collect())
-}
-
 /// Replaces each size by the number of places that the kernel has in it.
 fn slide(cx: &mut Context, sizes: &mut [Expr], kernel: &[Expr]) -> Outcome {
-    let (rank, padding) = (sizes.len(), cx.text("auto_pad").unwrap_or("NOTSET"));
-    agree(cx, "number of spatial dims", &Expr::count(rank), &Expr::count(kernel.len()))?;
-    let (strides, dilations) = (per_axis(cx, "strides", rank, 1)?, per_axis(cx, "dilations", rank, 1)?);
-    let (pads, ceil) = (per_axis(cx, "pads", 2 * rank, 0)?, cx.flag("ceil_mode")?);
-    for (axis, (size, kernel)) in sizes.iter_mut().zip(kernel).enumerate() {
-        let pad = |side: usize| if padding == "VALID" { Expr::ZERO } else { pads[side * rank + axis].clone() };
-        let (kernel, stride, dilation) = (kernel.clone(), strides[axis].clone(), dilations[axis].clone());
-        let window = Window { kernel, stride, dilation, before: pad(0), after: pad(1) };
-        let room = &*size + &window.before + &window.after - window.span();
-        *size = match padding {
-            "SAME_UPPER" | "SAME_LOWER" if window.dilation == 1 => size.ceil_div(&window.stride),
+    agree(cx, "number of spatial dims", &Expr::count(sizes.len()), &Expr::count(kernel.len()))?;
+    let is_same = window::padding(cx)? == Padding::Same;
+    let ceil = cx.flag("ceil_mode")?;
+    for (size, window) in sizes.iter_mut().zip(window::windows(cx, kernel)?) {
+        let Window { before, after, stride, dilation, .. } = &window;
+        cx.require(before.ge(0).and(after.ge(0)), || format!("pads of {before} and {after} must not be negative"))?;
+        let slack = window.slack(size);
+        *size = match is_same {
+            true if *dilation == 1 => size.ceil_div(stride),
             // With a dilation, the kernels pad in another way than the standard says.
-            "SAME_UPPER" | "SAME_LOWER" => Expr::UNKNOWN,
-            _ if ceil || assume(cx, room.ge(0)) => window.count(size, ceil),
+            true => Expr::UNKNOWN,
+            false if ceil || assume(cx, slack.ge(0)) => window.count(size, ceil),
             // The division is C's, so a kernel that hangs over by less than a stride still has one place.
-            _ => room.trunc_div(&window.stride) + 1,
+            false => slack.trunc_div(stride) + 1,
         };
     }
     Ok(())
@@ -95,7 +81,7 @@ pub(super) fn convolution(cx: &mut Context, weight: usize, all_last: bool) -> Ou
     // NhwcFusedConv has its filters in either order, by execution provider; `kernel_shape` holds for both.
     let mut filters = Image::of(cx, weight, all_last)?;
     if cx.has("kernel_shape") {
-        filters.sizes = per_axis(cx, "kernel_shape", image.sizes.len(), 1)?;
+        filters.sizes = window::per_axis(cx, "kernel_shape", image.sizes.len(), 1)?;
     } else if &*cx.op().name == "NhwcFusedConv" {
         return Err(Stop::Unknown);
     }

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use crate::ir::{DType, Dims, Fact, Members, Run, ValueKind};
-use crate::ops::Context;
+use crate::ops::{Context, shared};
 use crate::sym::{Counter, Expr, Origin, Range, Symbol};
 
 /// The most runs that a new sequence lists.
@@ -209,11 +209,7 @@ impl Members {
 
     /// These if `condition` holds, and else the others.
     pub(crate) fn or_else(&self, cx: &mut Context, condition: &Expr, other: &Self) -> Self {
-        let [length, other_length] = [self, other].map(Self::length);
-        let count = match condition.select(&length, &other_length) {
-            count if count.is_known() || !length.is_known() || !other_length.is_known() => count,
-            _ => cx.data_dependent(length.min(&other_length), length.max(&other_length)),
-        };
+        let count = shared::either_size(cx, condition, &self.length(), &other.length());
         let bytes = Some(condition.select(&self.bytes, &other.bytes)).filter(Expr::is_known);
         Self {
             runs: Vec::from_iter(Run::covering(self.runs.iter().chain(&other.runs), count)),

@@ -5,6 +5,7 @@ The nodes are called one by one, since loading a program for each case would tak
 
 import pytest
 from in_pieces import T, build, case, check, forced, names_in_table
+from torch_exports import exported
 
 import tensorplan as tp
 
@@ -167,3 +168,12 @@ def test_draws_writes_to_an_input_and_unknown_operators_stay_whole(op, args):
     b = tp.GraphBuilder()
     model = b.build(b.call(op, b.input("x", "float32", ["n"]), *args, name="y", facts=tp.Fact("float32", ["n"])))
     assert forced(model, {"x": (6,)}, ("y", 0, 3, False)) is None
+
+
+def test_a_norm_stays_whole_if_only_the_file_knows_the_dtype_of_its_statistics():
+    def normalised(x):
+        return torch.ops.aten.native_layer_norm(x.sin(), [8], None, None, 1e-5)[0].cos().tanh()
+
+    for dtype, nodes in [(torch.float32, 4), (torch.float16, 2)]:
+        model = exported(normalised, torch.ones(6, 8, dtype=dtype))
+        assert forced(model, {}, ("tanh", 0, 3, False)).regions[0].nodes == nodes

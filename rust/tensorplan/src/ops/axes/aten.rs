@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use super::shared::*;
 use super::{Axes, AxisRow, Change, ELEMENTWISE, Effort, Site, Split, Window, heavy, light};
-use crate::ir::OpName;
+use crate::ir::{OpName, ValueId};
 use crate::ops::Operator;
 use crate::ops::index::Index;
 use crate::sym::Expr;
@@ -14,13 +14,19 @@ const ROWS: &[AxisRow] = &[
     light("full_like zeros_like ones_like empty_like", same_axis),
     light("relu relu6 hardtanh leaky_relu silu gelu hardswish hardsigmoid sigmoid tanh elu clamp clamp_min", broadcast),
     light("add sub mul div masked_fill", broadcast),
-    light("prelu _native_batch_norm_legit_no_training", |site, axis| same_axis(site, axis).filter(|_| axis != 1)),
+    light("prelu _native_batch_norm_legit_no_training", |site, axis| {
+        same_axis(site, axis).filter(|_| axis != 1 && has_known_statistics(site))
+    }),
     light("batch_norm", |site, axis| {
         same_axis(site, axis).filter(|_| axis != 1 && site.int_or("training", 1) == Some(0))
     }),
     light("layer_norm native_layer_norm rms_norm", |site, axis| {
         let normalised = site.numbers("normalized_shape")?.len();
-        Some(same_axis(site, axis).filter(|_| axis + normalised < site.result.len())?.for_all_results())
+        Some(
+            same_axis(site, axis)
+                .filter(|_| axis + normalised < site.result.len() && has_known_statistics(site))?
+                .for_all_results(),
+        )
     }),
     light("group_norm", |site, axis| batch_only(site, axis).filter(|_| site.result.len() > 2)),
     light("softmax _softmax _safe_softmax log_softmax _log_softmax cumsum glu slice narrow", |site, axis| {
@@ -96,6 +102,12 @@ pub(crate) fn find(op: &OpName, operator: &Operator) -> Option<Axes> {
     let broadcasts =
         &*op.domain == "aten" && operator.elementwise && operator.rule.is_some() && operator.results.len() == 1;
     INDEX.get(&op.domain, functional).copied().or(broadcasts.then_some(ELEMENTWISE))
+}
+
+/// In half precision, the dtype of the statistics that a norm also returns depends on the device, so a piece's is unknown.
+fn has_known_statistics(site: &Site) -> bool {
+    let is_wide = |&input: &ValueId| site.facts[input].dtype.is_some_and(|dtype| dtype.bits() >= 32);
+    site.node.outputs.len() == 1 || site.node.inputs.first().is_some_and(is_wide)
 }
 
 fn pad(site: &Site, axis: usize) -> Option<Split> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use crate::ir::{Arg, Fact, Node, ValueId};
-use crate::ops::{Key, Operator};
+use crate::ops::{Key, Operator, shared};
 use crate::sym::Expr;
 use crate::table::Table;
 
@@ -94,14 +94,10 @@ impl<'a> Site<'a> {
 
     /// An axis of a tensor of that rank, which may count from the end.
     pub(crate) fn axis_or(&self, key: impl Key, default: i64, rank: usize) -> Option<usize> {
-        normal(self.int_or(key, default)?, rank)
+        shared::axis(self.int_or(key, default)?, rank).ok()
     }
 
     pub(crate) fn axes(&self, key: impl Key, rank: usize) -> Option<SmallVec<[usize; 4]>> {
-        self.ints(key)?.iter().map(|&axis| normal(axis, rank)).collect()
+        self.ints(key)?.iter().map(|&axis| shared::axis(axis, rank).ok()).collect()
     }
-}
-
-fn normal(axis: i64, rank: usize) -> Option<usize> {
-    usize::try_from(if axis < 0 { axis.checked_add(rank as i64)? } else { axis }).ok().filter(|&axis| axis < rank)
 }

@@ -1,12 +1,10 @@
 """Saving a model against copying its files, and the resident memory that saving adds, past 4 GiB too."""
 
-import json
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
-import zipfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -100,15 +98,9 @@ def measured(name: str, write: Callable[[Path, list[int]], None], sizes: list[in
 
 def figures() -> Iterator[Figure]:
     half_gib = [4] * 128
-    yield from inputs import write_with_buffers
-from measured("a .pt2", write_pt2, half_gib, timed=True)
-    yield from inputs import write_with_buffers
-from measured("an ONNX model", write_onnx, half_gib, timed=True)
-    yield from inputs import write_with_buffers
-from measured("an ONNX model with external data", write_external, half_gib, timed=True)
-    yield from inputs import write_with_buffers
-from measured("a .pt2 with a weight past 4 GiB", write_pt2, [4100, 4], timed=False)
-    yield from inputs import write_with_buffers
-from measured("an ONNX model that outgrows one file", write_onnx, [32] * 65, timed=False)
-    yield from inputs import write_with_buffers
-from measured("external data past 4 GiB", write_external, [4100, 4], timed=False)
+    yield from measured("a .pt2", write_pt2, half_gib, timed=True)
+    yield from measured("an ONNX model", write_onnx, half_gib, timed=True)
+    yield from measured("an ONNX model with external data", write_external, half_gib, timed=True)
+    yield from measured("a .pt2 with a weight past 4 GiB", write_pt2, [4100, 4], timed=False)
+    yield from measured("an ONNX model that outgrows one file", write_onnx, [32] * 65, timed=False)
+    yield from measured("external data past 4 GiB", write_external, [4100, 4], timed=False)

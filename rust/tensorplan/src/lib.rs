@@ -1,5 +1,6 @@
-//! The load-time half of an ML runtime. It opens a `torch.export` or ONNX model with no framework installed, and gives
-//! its signature, classes and weights, every tensor's symbolic shape, an execution order and the smallest memory arena.
+//! The load-time half of an ML runtime. It opens a `torch.export`, ONNX or TFLite model with no framework installed, and
+//! gives its signature, classes and weights, every tensor's symbolic shape, an execution order and the smallest memory
+//! arena. [`Model::shrink`] rewrites a model to need less than that.
 //!
 //! ```no_run
 //! use tensorplan::{Bindings, Model, PlanOptions};
@@ -18,10 +19,10 @@
 //! # Ok::<(), tensorplan::Error>(())
 //! ```
 //!
-//! Start at [`Model`]. [`order`] and [`pack`] work on graphs and buffers of your own, [`class`] holds the type system,
-//! [`edit`] builds graphs without files, and [`custom`] describes operators that the table lacks.
+//! Start at [`Model`]. [`schedule`], [`order`] and [`pack`] work on graphs and buffers of your own, [`class`] holds the
+//! type system, [`edit`] builds graphs without files, and [`custom`] describes operators that the table lacks.
 //!
-//! Each file format is a cargo feature, on by default: `pt2`, `onnx` and `torchscript`.
+//! Each file format is a cargo feature, on by default: `pt2`, `onnx`, `tflite` and `torchscript`.
 #![warn(missing_docs)]
 #![cfg_attr(
     not(all(feature = "onnx", feature = "pt2", feature = "tflite", feature = "torchscript")),

@@ -35,9 +35,7 @@ pub(super) fn choices(source: &Source, form: &dyn Form, body: &Body, levels: &[F
     }
     let is_dense = body.depth > 0 || source.dense_order(body[sink].value).is_some();
     let (seed, region) = longest.filter(|_| is_dense).ok_or_else(refused)?;
-    let Usage { slices_copy, has_wide_slices, .. } = Usage::of(source, body, &region, form.habits().slices_copy);
-    // With nothing live beside the region, even its smallest pieces are worth an offer.
-    let usage = Usage { own: u32::MAX.into(), slices_copy, has_wide_slices, is_forced: true, ..Usage::default() };
+    let usage = Usage { is_forced: true, ..Usage::of(source, body, &region, form.habits().slices_copy) };
     let offers = form.offers(source, body, &region, &usage);
     let offer = offers.into_iter().min_by_key(|offer| (offer.is_looped() != *looped, offer.pieces.abs_diff(*pieces)));
     let offer = offer.filter(|_| inner.is_empty() || region.least == 0).ok_or_else(refused)?;

@@ -150,7 +150,8 @@ impl<T> Attempts<'_, T> {
     }
 
     fn least(&self, outcomes: &[Outcome], extra_work: f64) -> Result<Verdict<T>> {
-        let memory = |outcome: &Outcome| outcome.peak as f64 + outcome.lasting as f64 * self.search.habits.lasting_share;
+        let memory =
+            |outcome: &Outcome| outcome.peak as f64 + outcome.lasting as f64 * self.search.habits.lasting_share;
         let least = outcomes.iter().map(memory).fold(f64::INFINITY, f64::min);
         let equals = outcomes.iter().filter(|outcome| memory(outcome) <= least * (1.0 + NEGLIGIBLE));
         let cheapest = equals.min_by(|a, b| a.work.total_cmp(&b.work));

@@ -71,7 +71,7 @@ impl Prices {
         let length = |pieces: i64| (region.count + pieces - 1) / pieces;
         let mut counts: Vec<i64> = COUNTS.iter().map(|&pieces| pieces.min(region.count)).collect();
         counts.dedup_by_key(|pieces| length(*pieces));
-        worthwhile(counts.into_iter().map(|pieces| self.offer(region, usage, pieces, length(pieces), pieces)))
+        worthwhile(usage, counts.into_iter().map(|pieces| self.offer(region, usage, pieces, length(pieces), pieces)))
     }
 
     /// The offers in which the pieces are the trips of a loop.
@@ -80,12 +80,14 @@ impl Prices {
         let mut lengths: Vec<i64> = lengths.filter(|&length| length < region.count).collect();
         lengths.dedup();
         let offer = |length: i64| self.offer(region, usage, (region.count + length - 1) / length, length, 1);
-        worthwhile(lengths.into_iter().map(offer))
+        worthwhile(usage, lengths.into_iter().map(offer))
     }
 }
 
 /// Of offers of ever smaller pieces, those up to the first whose piece hardly counts.
-fn worthwhile(offers: impl Iterator<Item = Offer>) -> Vec<Offer> {
+fn worthwhile(usage: &Usage, offers: impl Iterator<Item = Offer>) -> Vec<Offer> {
     let mut matters = true;
-    offers.take_while(|offer| std::mem::replace(&mut matters, offer.piece > offer.beside / 32)).collect()
+    offers
+        .take_while(|offer| std::mem::replace(&mut matters, usage.is_forced || offer.piece > offer.beside / 32))
+        .collect()
 }

@@ -30,7 +30,7 @@ pub(crate) struct Usage {
     pub reread: f64,
     /// Some operand that it slices has other than one row for each unit.
     pub has_wide_slices: bool,
-    /// A test chooses among the offers, so a form also makes those that another beats.
+    /// A test chooses among the offers, so a form also makes those that do not pay.
     pub is_forced: bool,
 }
 

@@ -1,0 +1,76 @@
+"""The loop that a `.pt2` gets along its batch, in stock PyTorch."""
+
+import logging
+
+import pytest
+from in_pieces import forced
+from torch_exports import exported, torch
+
+import tensorplan as tp
+
+BATCH, LENGTH = torch.export.Dim("batch"), torch.export.Dim("length")
+
+
+class Wide(torch.nn.Module):
+    """Its wide tensors are far larger than its result, and depend on a size."""
+
+    def __init__(self):
+        super().__init__()
+        self.up, self.down = torch.nn.Linear(4, 2048), torch.nn.Linear(2048, 4)
+
+    def forward(self, x):
+        return self.down(self.up(x).relu_() * x.shape[1]) + x
+
+
+@pytest.fixture(scope="module")
+def module():
+    torch.manual_seed(0)
+    return Wide()
+
+
+@pytest.fixture(scope="module")
+def model(module):
+    return exported(module, torch.ones(2, 3, 4), dynamic_shapes=[{0: BATCH, 1: LENGTH}])
+
+
+@pytest.fixture(scope="module")
+def small(model):
+    shrunk = model.shrink({"x": (16, 1024, 4)})
+    assert [(region.axis, region.rows, region.looped, region.inner) for region in shrunk.regions] == [(0, 1, True, ())]
+    return shrunk
+
+
+def loaded(shrunk, folder):
+    shrunk.model.save(folder / "small.pt2", shrunk.plan)
+    return torch.export.load(folder / "small.pt2").module()
+
+
+def test_a_loop_keeps_the_nodes_few_and_the_memory_low_at_any_batch(model, small):
+    assert len(small.model.graph.nodes) < 12
+    one_row = model.plan({"x": (2, 64, 4)}).arena_bytes // 2
+    assert small.model.plan({"x": (64, 64, 4)}).arena_bytes < 1.1 * one_row
+
+
+@pytest.mark.parametrize("pieces", [12, 3], ids=["one row a trip", "four"])
+def test_a_loop_is_right_at_every_batch(module, model, pieces, tmp_path):
+    small = forced(model, {"x": (12, 5, 4)}, (model.signature.user_outputs[0], 0, pieces, True))
+    assert (small.regions[0].looped, small.regions[0].pieces) == (True, pieces)
+    run = loaded(small, tmp_path)
+    for batch in (0, 1, 3, 5, 12, 13):
+        x = torch.randn(batch, 5, 4)
+        with torch.no_grad():
+            torch.testing.assert_close(run(x), module(x), check_stride=True)
+    assert tp.load(tmp_path / "small.pt2").plan({"x": (13, 5, 4)}).values["add"].shape == (13, 5, 4)
+
+
+def test_gradients_pass_through_a_loop(module, small, tmp_path):
+    run = loaded(small, tmp_path)
+    x = torch.randn(3, 5, 4, requires_grad=True)
+    torch.testing.assert_close(torch.autograd.grad(run(x).sum(), x), torch.autograd.grad(module(x).sum(), x))
+
+
+def test_pytorch_loads_a_loop_without_a_warning(small, tmp_path, caplog, monkeypatch):
+    """Its rows lie at offsets that we cannot express, and PyTorch warns of a range for a symbol that is only in offsets."""
+    monkeypatch.setattr(logging.getLogger("torch._export.serde.serialize"), "handlers", [caplog.handler])
+    loaded(small, tmp_path)
+    assert caplog.messages == []

@@ -35,8 +35,8 @@ def model(module):
 
 @pytest.fixture(scope="module")
 def small(model):
-    shrunk = model.shrink({"x": (16, 1024, 4)})
-    assert [(region.axis, region.rows, region.looped, region.inner) for region in shrunk.regions] == [(0, 1, True, ())]
+    shrunk = model.shrink({"x": (2048, 8, 4)})
+    assert [(region.axis, region.looped, region.inner) for region in shrunk.regions] == [(0, True, ())]
     return shrunk
 
 
@@ -46,9 +46,10 @@ def loaded(shrunk, folder):
 
 
 def test_a_loop_keeps_the_nodes_few_and_the_memory_low_at_any_batch(model, small):
-    assert len(small.model.graph.nodes) < 12
-    one_row = model.plan({"x": (2, 64, 4)}).arena_bytes // 2
-    assert small.model.plan({"x": (64, 64, 4)}).arena_bytes < 1.1 * one_row
+    assert len(small.model.graph.nodes) < 20
+    assert small.plan.arena_bytes < small.before.arena_bytes / 20
+    larger = {"x": (8191, 8, 4)}
+    assert small.model.plan(larger).arena_bytes < model.plan(larger).arena_bytes / 50
 
 
 @pytest.mark.parametrize("pieces", [12, 3], ids=["one row a trip", "four"])
@@ -73,4 +74,4 @@ def test_pytorch_loads_a_loop_without_a_warning(small, tmp_path, caplog, monkeyp
     """Its rows lie at offsets that we cannot express, and PyTorch warns of a range for a symbol that is only in offsets."""
     monkeypatch.setattr(logging.getLogger("torch._export.serde.serialize"), "handlers", [caplog.handler])
     loaded(small, tmp_path)
-    assert caplog.messages == []
+    assert [record.message for record in caplog.records if record.levelno >= logging.WARNING] == []

@@ -91,7 +91,6 @@ def test_fit_finds_a_bound_that_is_left_open(command, incomplete):
 
 @pytest.mark.parametrize("bound", ["F", "N", "2*F"])
 def test_real_runs_cannot_find_a_bound(incomplete, bound):
-    pytest.importorskip("onnxruntime")
     with pytest.raises(tp.UsageError, match="only a bound"):
         tp.load(incomplete).fit("64MiB", {}, bounds={"y": bound}, runtime="onnxruntime", threads=1)
 

@@ -3,12 +3,12 @@
 import sys
 
 import numpy as np
+import onnx
 import pytest
+from onnx_graphs import run_optimised
 
 import tensorplan as tp
 
-onnx = pytest.importorskip("onnx")
-ort = pytest.importorskip("onnxruntime")
 linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux counts a peak exactly")
 MIB = 1 << 20
 
@@ -45,7 +45,7 @@ def convolutions(side):
 def run(model, path, x, plan=None):
     model.save(path, plan)
     onnx.checker.check_model(path, full_check=True)
-    return ort.InferenceSession(path).run(None, {"x": x})[0]
+    return run_optimised(path, {"x": x})[0]
 
 
 def assert_same(model, small, folder, shapes):

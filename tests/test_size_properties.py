@@ -91,7 +91,11 @@ def test_a_dynamic_plan_verifies_at_every_size_that_can_be_planned(generate, see
     sizes = range(rng.randint(0, 2), 7)
     try:
         dynamic = model.dynamic_plan(dims={"a": sizes, "b": sizes}, **options)
-    except (tp.ShapeError, tp.UnsupportedError):
+    except tp.ShapeError as refusal:
+        # A Squeeze without axes may have no one rank over the ranges. Any other refusal holds at each size.
+        if "Squeeze): set it with assume()" not in str(refusal):
+            for a, b in itertools.product(sizes, repeat=2):
+                assert planned(model.plan, dims={"a": a, "b": b}, **options) is None
         return
     saved = tp.DynamicPlan.from_json(dynamic.to_json(), model)
     for a, b in itertools.product(sizes, repeat=2):

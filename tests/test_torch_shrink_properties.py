@@ -8,11 +8,11 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from in_pieces import forced
+from onnx_graphs import session
 
 import tensorplan as tp
 
 torch = pytest.importorskip("torch")
-onnxruntime = pytest.importorskip("onnxruntime")
 
 WIDTH = 4
 
@@ -156,10 +156,8 @@ def compare(data, opset, most_layers, load):
 @given(st.data(), st.sampled_from([21, 11, 13]))
 def test_onnx_runtime_gives_the_same_in_pieces(data, opset):
     def load(path):
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 4
-        session = onnxruntime.InferenceSession(path, options)
-        return lambda x: session.run(None, {"x": x})[0]
+        opened = session(path)
+        return lambda x: opened.run(None, {"x": x})[0]
 
     compare(data, opset, 3, load)
 

@@ -37,7 +37,7 @@ impl Analysis {
             facts: Table::filled(Arc::default(), graph.values.len()),
             sources: Table::filled(Source::Inferred, graph.values.len()),
             lost: FxHashMap::default(),
-            effects: Table::filled(Effects::default(), graph.nodes.len()),
+            effects: graph.nodes.keys().map(|_| Effects::default()).collect(),
             conditions: Conditions::default(),
             data_sizes: DataSizes::default(),
             late_checks: Vec::new(),

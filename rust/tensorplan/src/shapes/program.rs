@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
+use smallvec::SmallVec;
 
 use super::computation::Computation;
 use super::interface::{Input, Interface};
@@ -14,7 +15,7 @@ use crate::error::{Result, ensure};
 use crate::ir::{Fact, NodeId, ValueId};
 use crate::ops::Stake;
 use crate::shapes::{Bindings, Checks, Described, SymbolValues, Verdict};
-use crate::sym::{Expr, Register, Tape, TapeBuilder};
+use crate::sym::{Expr, Register, Registers, Tape, TapeBuilder};
 
 /// Each tensor's dims, with `None` for one that depends on data or is unknown, or no dims if even the rank is.
 pub type Shapes = Vec<(Arc<str>, Option<Vec<Option<i64>>>)>;
@@ -29,7 +30,7 @@ pub struct ShapeProgram {
     built_for: SymbolValues,
     tape: Tape,
     checks: Checks,
-    outputs: Vec<Option<Vec<Register>>>,
+    outputs: Vec<Option<SmallVec<[Register; 4]>>>,
 }
 
 /// Whether numbers for all symbols are among those that an analysis of `general` stands for.
@@ -41,6 +42,16 @@ pub(crate) fn covers(general: &SymbolValues, numbers: &SymbolValues) -> bool {
         Some(value) => numbers.apply(stands_for) == value,
         None => true,
     })
+}
+
+fn read_dims(registers: &Registers, dims: &[Register]) -> Result<Vec<Option<i64>>> {
+    let mut sizes = Vec::with_capacity(dims.len());
+    for &dim in dims {
+        let size = registers.expr(dim);
+        ensure!(size.range().max >= 0, Shape, "at these sizes a dim would be {size}");
+        sizes.push(size.fault().map_or(Ok(size.as_int()), Err)?);
+    }
+    Ok(sizes)
 }
 
 impl ShapeProgram {
@@ -111,8 +122,9 @@ impl ShapeProgram {
         let counts = |stake: Stake| stake != Stake::Layout && (stake != Stake::Detail || computation.part.is_none());
         let checks = Checks::new(analysis.conditions.iter().filter(|condition| counts(condition.stake)), &mut tape);
         values.retain(|&value| analysis.facts[value].is_tensor());
-        let mut register = |dim: &Expr| {
-            tape.add(&if dim.is_known() && !dim.is_data_dependent() { dim.clone() } else { Expr::UNKNOWN })
+        let mut register = |dim: &Expr| match dim.is_known() && !dim.is_data_dependent() {
+            true => tape.add(dim),
+            false => tape.add(&Expr::UNKNOWN),
         };
         let outputs = values
             .iter()
@@ -138,19 +150,11 @@ impl ShapeProgram {
         match if applies { self.checks.verdict(&solution.values, &registers) } else { Verdict::Open } {
             Verdict::Fails(condition) => Err(computation.refusal(condition, &solution.values)),
             Verdict::Holds if solution.bounds.is_empty() => {
-                let dim = |&register: &Register| {
-                    let size = registers.expr(register);
-                    ensure!(size.range().max >= 0, Shape, "at these sizes a dim would be {size}");
-                    size.fault().map_or(Ok(size.as_int()), Err)
+                let shape = |(name, dims): (Arc<str>, &Option<SmallVec<_>>)| {
+                    let dims = dims.as_deref().map(|dims| read_dims(&registers, dims)).transpose();
+                    dims.map_err(|error| error.at(&name)).map(|dims| (name, dims))
                 };
-                let shape =
-                    |dims: &Option<Vec<Register>>| dims.as_ref().map(|dims| dims.iter().map(dim).collect()).transpose();
-                names
-                    .zip(&self.outputs)
-                    .map(|(name, dims)| {
-                        shape(dims).map_err(|error: crate::Error| error.at(&name)).map(|dims| (name, dims))
-                    })
-                    .collect()
+                names.zip(&self.outputs).map(shape).collect()
             }
             _ => {
                 let unmet = self.checks.unmet(&registers).filter(|_| applies);

@@ -61,8 +61,9 @@ pub use bytes::Bytes;
 pub use error::{Error, ErrorKind, Hint, Location, Result};
 pub use format::Format;
 pub use ir::{
-    Arg, Argument, Block, BlockId, DType, Device, Fact, Graph, InputRole, Layout, MemoryFormat, Node, NodeId, OpName,
-    Operand, OutputRole, Provenance, Signature, Spec, Tensor, Value, ValueId, ValueKind, Weight, WeightKind, Weights,
+    Arg, Argument, Block, BlockId, CallOperand, DType, Device, Fact, Graph, InputRole, Layout, MemoryFormat, Node,
+    NodeId, OpName, Operand, OutputRole, Provenance, Signature, Spec, Tensor, Value, ValueId, ValueKind, Weight,
+    WeightKind, Weights,
 };
 pub use limits::Limits;
 pub use model::{LoadOptions, Model};
@@ -70,9 +71,7 @@ pub use plan::{
     BlockPlan, BoundSizes, Buffer, Counted, DynamicPlan, Fit, Footprint, Growth, Peak, Place, Placement, Plan,
     PlanOptions, State, SubgraphPlan, WeightNodes,
 };
-pub use shapes::{
-    Bindings, Call, CallEffects, CallOperand, Entry, Facts, ShapeProgram, Shapes, Size, Source, supported_operators,
-};
+pub use shapes::{Bindings, Call, CallEffects, Entry, Facts, ShapeProgram, Shapes, Size, Source, supported_operators};
 pub use sym::{Expr, Symbol};
 pub use watch::{Progress, Watch};
 

@@ -1,6 +1,5 @@
 //! The ids of a graph's parts. Only a graph's builder makes them, so each is in range for the tables of its own graph.
 
-pub(crate) use crate::table::Table;
 use crate::table::ids;
 
 ids! {

@@ -33,5 +33,3 @@ pub use program::{ShapeProgram, Shapes};
 pub(crate) use record::Recorded;
 pub use single::{Call, CallEffects, supported_operators};
 pub(crate) use symbols::{Described, SymbolValues, Symbols};
-
-pub use crate::ir::CallOperand;

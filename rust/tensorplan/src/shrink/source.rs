@@ -10,13 +10,14 @@ use super::sizes::Inputs;
 use crate::alias::{Storages, Uses};
 use crate::edit::at_every_size;
 use crate::error::{Result, ensure};
-use crate::ir::{Arg, BlockId, Dims, Fact, Graph, NodeId, OpId, Table, ValueId, ValueKind, layout};
+use crate::ir::{Arg, BlockId, Dims, Fact, Graph, NodeId, OpId, ValueId, ValueKind, layout};
 use crate::ops::axes::{Axes, Change};
 use crate::ops::{Alias, Operator};
 use crate::plan::Plan;
 use crate::shapes::computation::Computation;
 use crate::shapes::{Analysis, SymbolValues};
 use crate::sym::Expr;
+use crate::table::Table;
 
 /// Sums of sizes below this cannot overflow.
 const MOST_BYTES: i64 = 1 << 50;

@@ -88,7 +88,7 @@ def forced(model, shapes, *levels):
     return None if shrunk.unchanged else shrunk
 
 
-def check(case, model, inputs, runner, forms):
+def check(case, model, inputs, runner):
     """Holds the rule to the kernels. `runner` turns a model into a function from feeds to the result."""
     numbers, whole, wanted = np.random.default_rng(0), runner(model), []
     for sizes in SIZES:
@@ -104,7 +104,7 @@ def check(case, model, inputs, runner, forms):
     accepted = ""
     for axis in range(wanted[0][1].ndim):
         done = set()
-        for looped in forms:
+        for looped in (True, False):
             shrunk = forced(model, shapes, ("y", axis, 3, looped))
             if shrunk is None or shrunk.regions[0].nodes < nodes or shrunk.regions[0].looped in done:
                 continue

@@ -214,7 +214,7 @@ def runner(tmp_path):
 
 @pytest.mark.parametrize(("one", "opset"), [(one, opset) for one in CASES for opset in one.opsets], ids=str)
 def test_pieces_give_what_the_whole_gives(one, opset, runner):
-    check(one, *build(one, tp.GraphBuilder("onnx", opset), "Add", "Identity"), runner, forms=(True, False))
+    check(one, *build(one, tp.GraphBuilder("onnx", opset), "Add", "Identity"), runner)
 
 
 def test_every_rule_has_a_case_that_splits():

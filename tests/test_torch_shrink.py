@@ -71,7 +71,7 @@ def test_gradients_pass_through_a_loop(module, small, tmp_path):
 
 
 def test_pytorch_loads_a_loop_without_a_warning(small, tmp_path, caplog, monkeypatch):
-    """Its rows lie at offsets that we cannot express, and PyTorch warns of a range for a symbol that is only in offsets."""
+    """Its rows lie at unknown offsets, and PyTorch warns of a range for a symbol that is only in offsets."""
     monkeypatch.setattr(logging.getLogger("torch._export.serde.serialize"), "handlers", [caplog.handler])
     loaded(small, tmp_path)
     assert [record.message for record in caplog.records if record.levelno >= logging.WARNING] == []

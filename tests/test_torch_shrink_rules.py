@@ -3,6 +3,8 @@
 The nodes are called one by one, since loading a program for each case would take minutes.
 """
 
+from functools import partial
+
 import pytest
 from in_pieces import T, build, case, check, forced, names_in_table
 from torch_exports import exported
@@ -11,7 +13,7 @@ import tensorplan as tp
 
 torch = pytest.importorskip("torch")
 
-from tensorplan.runtime._program import Read, prepare  # noqa: E402
+from tensorplan.runtime._program import Inner, Read, prepare  # noqa: E402
 
 X, IMAGE, TOKENS, HEADS = T("n,h,4"), T("n,2,h,w"), T("n,h,8"), T("n,4,h,4")
 FILTER, CHANNELS, WIDTH, KEYS = T("3,2,3,3"), T("2", low=1, high=2), T("8"), T("n,4,w,4")
@@ -132,28 +134,30 @@ CASES = [
 ]
 
 
+def interpret(program, *args):
+    values = {given.name: arg for given, arg in zip(program.inputs, args, strict=True)}
+
+    def operand(arg):
+        if isinstance(arg, Inner):
+            return partial(interpret, arg.program)
+        return values[arg.name] if isinstance(arg, Read) else [*map(operand, arg)] if isinstance(arg, list) else arg
+
+    for step in program.steps:
+        results = step.kernel(*operand(step.args), **{name: operand(arg) for name, arg in step.kwargs.items()})
+        values.update(zip(step.results, results if isinstance(results, list | tuple) else [results], strict=True))
+    return operand(program.outputs)
+
+
 def runner(model):
     program = prepare(model.graph)
-
-    def run(feeds):
-        values = {name: torch.tensor(feed) for name, feed in feeds.items()}
-
-        def operand(arg):
-            return values[arg.name] if isinstance(arg, Read) else [*map(operand, arg)] if isinstance(arg, list) else arg
-
-        for step in program.steps:
-            results = step.kernel(*operand(step.args), **{name: operand(arg) for name, arg in step.kwargs.items()})
-            values.update(zip(step.results, results if len(step.results) > 1 else [results], strict=True))
-        return operand(program.outputs)[0].numpy()
-
-    return run
+    return lambda feeds: interpret(program, *map(torch.tensor, feeds.values()))[0].numpy()
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
 @pytest.mark.parametrize("one", CASES, ids=str)
 def test_pieces_give_what_the_whole_gives(one):
     model, inputs = build(one, tp.GraphBuilder(), "aten.add.Tensor", "aten.clone", memory_format=ROW_MAJOR)
-    check(one, model, inputs, runner, forms=(False,))
+    check(one, model, inputs, runner)
 
 
 def test_every_rule_has_a_case_that_splits():

@@ -111,6 +111,7 @@ impl Form for Micro<'_> {
 
     fn offers(&self, source: &Source, body: &Body, region: &Region, usage: &Usage) -> Vec<Offer> {
         let whole = body.during[region.first()..=region.last()].iter().copied().max().unwrap_or(0);
+        let whole = if usage.is_forced { u64::MAX } else { whole };
         let join = usage.passing + 2 * usage.sink;
         let floor = join.max(usage.held).max(usage.before);
         let stages = (floor < whole).then(|| Stages::of(self, source, body, region)).flatten();

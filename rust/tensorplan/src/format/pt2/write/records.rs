@@ -114,7 +114,7 @@ impl<'a> Writer<'a> {
         let unknown = vec![Expr::UNKNOWN; dims.len()];
         let strides = layout.and_then(Fact::strides).unwrap_or(&unknown).iter().map(|stride| self.sizes.stride(stride));
         let strides = strides.collect();
-        let offset = self.sizes.stride(&layout.unwrap_or(found).offset);
+        let offset = self.sizes.offset(&layout.unwrap_or(found).offset);
         let sizes = dims.iter().map(|dim| self.sizes.dim(dim)).collect();
         let mut meta = tensor_meta(dtype, [sizes, strides], &offset, &self.device_of(id)?)?;
         if let Some((_, record)) = self.record(id) {

@@ -170,9 +170,17 @@ impl<'a> Sizes<'a> {
         self.sym_int(expr, Some(0), false)
     }
 
-    /// A stride or an offset. All that are unknown share one symbol, since each new one slows PyTorch's loading.
+    /// All that are unknown share one symbol, since each new one slows PyTorch's loading.
     pub(super) fn stride(&mut self, expr: &Expr) -> Value {
         self.sym_int(expr, Some(0), true)
+    }
+
+    /// PyTorch reads no offset, and warns of a range whose symbol it has not seen. So this stand-in has none.
+    pub(super) fn offset(&mut self, expr: &Expr) -> Value {
+        match self.integer(expr) {
+            Some(_) => self.stride(expr),
+            None => json!({"as_expr": {"expr_str": format!("Symbol('{STAND_IN}0', integer=True)"), "hint": null}}),
+        }
     }
 
     pub(super) fn bool(&mut self, expr: &Expr) -> Value {

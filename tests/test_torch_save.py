@@ -94,6 +94,15 @@ def test_an_order_that_is_unsafe_at_other_sizes_is_refused(saved):
     assert tp.load(saved(fixed, fixed.plan(order=[1, 2, 3, 0]))).graph.nodes[0].name == "sin"
 
 
+def test_a_view_may_be_taken_before_a_write_to_its_base(saved):
+    b = tp.GraphBuilder()
+    doubled = b.call("aten.mul.Tensor", b.input("x", "float32", ["n", 2]), 2)
+    b.call("aten.neg_", doubled)
+    model = b.build(b.call("aten.t", doubled))
+    module = torch.export.load(saved(model, model.plan({"x": (3, 2)}, order=[0, 2, 1]))).module()
+    assert module(torch.ones(1, 2)).tolist() == [[-2], [-2]]
+
+
 def test_renames_keep_ties_guards_nesting_and_metadata(source, saved):
     model = tp.load(source)
     for old, new in [("x", "rows"), ("linear_2", "not an identifier"), ("p_side_bias", "lambda"), ("getitem", "left")]:

@@ -90,14 +90,15 @@ pub(crate) fn first_disturbed(
     order.iter().copied().find(|node| own.get(node) != other.get(node))
 }
 
-/// For each node in some order of the block, how many writes to each of its inputs come before it, and how many draws if
+/// For each node in some order of the block, how many writes to each input that it reads come before it, and how many draws if
 /// it is random. Two orders compute the same if these agree.
 fn versions_seen(storages: &Storages, order: &[NodeId]) -> FxHashMap<NodeId, Vec<usize>> {
     let mut writes = vec![0; storages.slots()];
     let mut draws = 0;
     let step = |&node: &NodeId| {
         let effects = &storages.analysis.effects[node];
-        let read = storages.graph[node].inputs.iter().filter(|_| !effects.metadata_only);
+        let reads = storages.reads_elements(&storages.graph[node], effects);
+        let read = storages.graph[node].inputs.iter().filter(|_| reads);
         let seen = read.map(|&input| writes[storages.class(input)]).chain(effects.random.then_some(draws)).collect();
         effects.writes.iter().for_each(|&written| writes[storages.class(written)] += 1);
         draws += usize::from(effects.random);

@@ -24,6 +24,8 @@ pub(crate) struct Storages<'a> {
     last_writes: Vec<Option<u32>>,
     /// By position in the file.
     ranks: Vec<u32>,
+    /// By operator: it gives a view or a copy, and the analysis does not say which for every size that is meant.
+    in_doubt: Vec<bool>,
     /// A result that is a view at some sizes only, and is written later.
     pub undecided: Option<ValueId>,
 }
@@ -46,6 +48,7 @@ impl<'a> Storages<'a> {
             members: Vec::new(),
             last_writes: Vec::new(),
             ranks,
+            in_doubt: vec![false; graph.ops.len()],
             undecided: None,
         };
         // First as if every result that is sometimes a view were one, to see which of them a write could reach.
@@ -91,8 +94,8 @@ impl<'a> Storages<'a> {
             let operator = registry.resolve(graph.dialect, op);
             operator.results.iter().any(|result| matches!(result, Aliasing::MaybeView(_)))
         };
-        let in_doubt: Vec<bool> = graph.ops.iter().map(|(_, op)| conditional && may_view(op)).collect();
-        let doubted = this.nodes().map(|(_, _, node, _)| node).filter(|node| in_doubt[node.op.index()]);
+        this.in_doubt = graph.ops.iter().map(|(_, op)| conditional && may_view(op)).collect();
+        let doubted = this.nodes().map(|(_, _, node, _)| node).filter(|node| this.in_doubt[node.op.index()]);
         let pairs: Vec<_> =
             doubted.filter_map(|node| node.results().next().zip(node.inputs.first().copied())).collect();
         this.classify(|_| true, &pairs);
@@ -213,7 +216,8 @@ impl<'a> Storages<'a> {
             matches!(self.alias(result), Some(Alias::View(base)) if node.inputs.contains(base))
                 && self.analysis.facts[result].kind != ValueKind::Sequence
         };
-        let only_views = || node.results().next().is_some() && node.results().all(is_view);
+        let only_views =
+            || node.results().next().is_some() && node.results().all(is_view) && !self.in_doubt[node.op.index()];
         !effects.writes.is_empty() || !effects.runs.is_empty() || !(effects.metadata_only || only_views())
     }
 }

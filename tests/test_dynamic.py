@@ -5,6 +5,7 @@ import json
 import pytest
 from archives import FIXTURES
 from graph_text import build, fixture
+from hostile_files import with_guard
 
 import tensorplan as tp
 
@@ -132,3 +133,11 @@ def test_a_range_may_hold_sizes_at_which_the_model_is_undefined():
     for rows in (1, 6):
         with pytest.raises(tp.BindingError):
             dynamic.resolve({"x": (rows, 12)})
+
+
+def test_a_resolved_plan_has_the_warnings_of_the_file():
+    model = tp.load(with_guard("mystery(L['x'])"))
+    dynamic = model.dynamic_plan({"x": (range(1, 9), 8)})
+    assert "is not enforced" in model.warnings[0]
+    for plan in (dynamic, tp.DynamicPlan.from_json(dynamic.to_json(), model)):
+        assert plan.resolve({"x": (3, 8)}).warnings == model.plan({"x": (3, 8)}).warnings

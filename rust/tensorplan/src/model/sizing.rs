@@ -41,7 +41,7 @@ impl Model {
     /// # Errors
     /// As [`Self::plan`], and where a result that is written later is a view at only some sizes from 2 up.
     pub fn dynamic_plan(&self, ranges: &Bindings, options: &PlanOptions) -> Result<DynamicPlan> {
-        DynamicPlan::search(self.passing(ranges.inputs()).computation()?, ranges, options)
+        DynamicPlan::search(self.passing(ranges.inputs()).computation()?, self.warnings(), ranges, options)
     }
 
     /// Reads what [`DynamicPlan::to_json`] of any release wrote, without any search.
@@ -50,7 +50,7 @@ impl Model {
     /// If the text is not a dynamic plan, or the plan was made for another model.
     pub fn load_dynamic_plan(&self, text: &str) -> Result<DynamicPlan> {
         let saved = SavedDynamicPlan::read(text)?;
-        DynamicPlan::load(self.passing(saved.ranges.inputs()).computation()?, &saved)
+        DynamicPlan::load(self.passing(saved.ranges.inputs()).computation()?, self.warnings(), &saved)
     }
 
     /// The largest value of the one open variable in `bindings` at which the arena, with what is `counted` beside it,

@@ -14,7 +14,7 @@ use super::ranged::{Ranged, Source};
 use crate::error::{ErrorKind, Result, listing};
 use crate::shapes::computation::Computation;
 use crate::shapes::solve::{Goal, Solution};
-use crate::shapes::{Bindings, Recorded, SymbolValues};
+use crate::shapes::{Analysis, Bindings, Recorded, SymbolValues};
 use crate::sym::{Expr, Range, Symbol};
 
 const MOST_SAMPLES: usize = 36;
@@ -33,6 +33,8 @@ struct Region {
 #[derive(Clone)]
 pub struct DynamicPlan {
     computation: Arc<Computation>,
+    /// The reader's, which each of its plans repeats.
+    warnings: Arc<[String]>,
     ranges: Bindings,
     options: PlanOptions,
     whole: Solution,
@@ -97,7 +99,12 @@ fn samples(extent: &Extent) -> Vec<SymbolValues> {
 }
 
 impl DynamicPlan {
-    fn start(computation: &Arc<Computation>, ranges: &Bindings, options: &PlanOptions) -> Result<Self> {
+    fn start(
+        computation: &Arc<Computation>,
+        warnings: &[String],
+        ranges: &Bindings,
+        options: &PlanOptions,
+    ) -> Result<Self> {
         let whole = computation.solve(ranges, Goal::Ranges)?;
         let in_bounds =
             |name: &str| whole.bounds.iter().flat_map(|bound| bound.1.symbols()).any(|symbol| symbol.name() == name);
@@ -107,6 +114,7 @@ impl DynamicPlan {
         });
         Ok(Self {
             computation: computation.clone(),
+            warnings: warnings.into(),
             ranges: ranges.clone(),
             options: PlanOptions { watch: Default::default(), ..options.clone() },
             extent: open.map(|(name, value)| (name.clone(), (value.range().min, value.range().max))).collect(),
@@ -116,9 +124,14 @@ impl DynamicPlan {
         })
     }
 
-    pub(crate) fn search(computation: &Arc<Computation>, ranges: &Bindings, options: &PlanOptions) -> Result<Self> {
+    pub(crate) fn search(
+        computation: &Arc<Computation>,
+        warnings: &[String],
+        ranges: &Bindings,
+        options: &PlanOptions,
+    ) -> Result<Self> {
         options.check(&computation.graph)?;
-        let mut plan = Self::start(computation, ranges, options)?;
+        let mut plan = Self::start(computation, warnings, ranges, options)?;
         let points = samples(&plan.extent);
         let from = |least: i64| -> Extent {
             let raised = |(min, max): (i64, i64)| (if min < 0 { min } else { min.max(least).min(max) }, max);
@@ -145,8 +158,12 @@ impl DynamicPlan {
             Source::Search(_) => computation.analyse(&solution)?,
             Source::Saved(_) => computation.analyse_with(&solution, Recorded::Used, &FxHashMap::default())?,
         };
-        let ranged = Ranged::new(analysis, computation.signature.clone(), options, source)?;
-        Ok(Region { extent: extent.clone(), solution, ranged })
+        Ok(Region { extent: extent.clone(), solution, ranged: self.ranged(analysis, options, source)? })
+    }
+
+    fn ranged(&self, mut analysis: Analysis, options: &PlanOptions, source: Source) -> Result<Arc<Ranged>> {
+        analysis.warnings.extend(self.warnings.iter().cloned());
+        Ranged::new(analysis, self.computation.signature.clone(), options, source)
     }
 
     /// Each open size, as people name it, with its least and greatest value.

@@ -95,12 +95,7 @@ impl DynamicPlan {
     }
 
     fn with_choices_of(&self, searched: &Region, analysis: Analysis) -> Result<Arc<Ranged>> {
-        Ranged::new(
-            analysis,
-            self.computation.signature.clone(),
-            &self.options,
-            Source::Saved(searched.ranged.choices()),
-        )
+        self.ranged(analysis, &self.options, Source::Saved(searched.ranged.choices()))
     }
 
     /// The region in which each symbol is negative, 0, 1 or greater as it is at these sizes.

@@ -80,11 +80,11 @@ impl DynamicPlan {
         serde_json::to_string(&saved).unwrap_or_default()
     }
 
-    pub(crate) fn load(computation: &Arc<Computation>, saved: &Saved) -> Result<Self> {
+    pub(crate) fn load(computation: &Arc<Computation>, warnings: &[String], saved: &Saved) -> Result<Self> {
         ensure!(saved.model == fingerprint(&computation.graph), Plan, "the dynamic plan was made for another model");
         let damaged = |error: Error| err!(Plan, "the dynamic plan does not fit this model: {error}");
         saved.options.check_saved(&computation.graph).map_err(damaged)?;
-        let mut plan = Self::start(computation, &saved.ranges, &saved.options).map_err(damaged)?;
+        let mut plan = Self::start(computation, warnings, &saved.ranges, &saved.options).map_err(damaged)?;
         let count = saved.regions.len();
         ensure!((1..=MOST_REGIONS).contains(&count), Plan, "the dynamic plan has {count} regions");
         let region = |(extent, choices): &(Extent, Choices)| {

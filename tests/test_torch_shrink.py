@@ -75,3 +75,16 @@ def test_pytorch_loads_a_loop_without_a_warning(small, tmp_path, caplog, monkeyp
     monkeypatch.setattr(logging.getLogger("torch._export.serde.serialize"), "handlers", [caplog.handler])
     loaded(small, tmp_path)
     assert [record.message for record in caplog.records if record.levelno >= logging.WARNING] == []
+
+
+def test_no_order_is_kept_that_holds_only_at_the_given_sizes(tmp_path):
+    """With one row `copy` is `doubled` itself, so the sum must wait for the write. With more, it is best taken at once."""
+    b = tp.GraphBuilder()
+    x = b.input("x", "float32", ["n", 4096])
+    doubled = b.call("aten.mul.Tensor", x, 2)
+    copy = b.call("aten.contiguous", b.call("aten.t", doubled))
+    wide = b.call("aten.sin", b.call("aten.expand", b.call("aten.neg_", copy), [16, -1, -1]))
+    model = b.build(b.call("aten.sum.dim_IntList", wide, [0]), b.call("aten.sum", doubled))
+    shrunk = model.shrink({"x": (512, 4096)})
+    assert shrunk.regions
+    assert loaded(shrunk, tmp_path)(torch.ones(1, 4096))[1] == -2 * 4096

@@ -94,16 +94,20 @@ impl Model {
         format::onnx::write::with_shapes(&self.writing(None)?, &rows.collect(), &symbols(computation))
     }
 
+    /// The order of each block in a plan of this model, unless one is unsafe at other sizes.
+    pub(super) fn orders_for_every_size(&self, plan: &Plan) -> Result<FxHashMap<BlockId, Vec<NodeId>>> {
+        let computation = self.computation()?;
+        let mut orders = FxHashMap::default();
+        add_orders(&mut orders, &computation.graph, BlockId::ROOT, plan)?;
+        check_at_every_size(computation, &orders).map(|()| orders)
+    }
+
     /// What a writer needs. A plan must be this model's.
     pub(super) fn writing(&self, plan: Option<&Plan>) -> Result<Writing<'_>> {
         let computation = self.computation()?;
         let original = self.contents.original.as_deref();
-        let mut orders = FxHashMap::default();
-        if let Some(plan) = plan {
-            self.verify(plan)?;
-            add_orders(&mut orders, &computation.graph, BlockId::ROOT, plan)?;
-            check_at_every_size(computation, &orders)?;
-        }
+        let orders = plan.map(|plan| self.verify(plan).and_then(|()| self.orders_for_every_size(plan)));
+        let orders = orders.transpose()?.unwrap_or_default();
         let same_graph = original.is_some_and(|original| Arc::ptr_eq(&original.graph, &computation.graph));
         let is_edited = !same_graph || !computation.assumed.is_empty();
         Ok(Writing {

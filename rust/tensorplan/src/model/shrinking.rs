@@ -2,6 +2,7 @@
 
 use super::Model;
 use crate::error::Result;
+use crate::order::Policy;
 use crate::plan::{Plan, PlanOptions};
 use crate::shapes::Bindings;
 use crate::shapes::solve::Goal;
@@ -26,6 +27,15 @@ pub struct Shrunk {
 }
 
 impl Model {
+    /// A plan whose order a file can have: the file's own, if the best one is unsafe at other sizes.
+    fn plan_to_store(&self, bindings: &Bindings, planning: &PlanOptions) -> Result<Plan> {
+        let plan = self.plan(bindings, planning)?;
+        match self.orders_for_every_size(&plan) {
+            Ok(_) => Ok(plan),
+            Err(_) => self.plan(bindings, &PlanOptions { order: Policy::File, ..planning.clone() }),
+        }
+    }
+
     /// Rewrites the model so that its peak is computed in pieces, for the least memory at these sizes. In a rewritten
     /// model, an input that was given a size has lost its default.
     ///
@@ -34,10 +44,10 @@ impl Model {
     pub fn shrink(&self, bindings: &Bindings, planning: &PlanOptions, options: &ShrinkOptions) -> Result<Shrunk> {
         let model = self.passing(bindings.inputs());
         let solution = model.computation()?.solve(bindings, Goal::Numbers)?;
-        let before = model.plan(bindings, planning)?;
+        let before = model.plan_to_store(bindings, planning)?;
         let realise = |edited| {
             let model = self.edited(edited);
-            model.plan(bindings, planning).map(|plan| (model, plan))
+            model.plan_to_store(bindings, planning).map(|plan| (model, plan))
         };
         let subject = model.subject()?;
         let run = |judge: Option<&Judge<Self>>| {

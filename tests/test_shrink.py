@@ -5,7 +5,8 @@ import sys
 import numpy as np
 import onnx
 import pytest
-from onnx_graphs import run_optimised
+from in_pieces import forced
+from onnx_graphs import load, run_optimised
 
 import tensorplan as tp
 
@@ -146,3 +147,19 @@ def test_onnx_runtime_runs_strips_one_by_one_in_one_region_of_its_arena(side):
     shapes = {"x": (1, 8, 512, 512)}
     small = convolutions(side).shrink(shapes)
     assert real_peak(small.model, shapes) < 1.5 * small.plan.arena_bytes
+
+
+def split_if_possible(model):
+    shrunk = forced(model, {"x": (6, 1)}, ("y", 0, 3, False))
+    return shrunk.model if shrunk else model
+
+
+@pytest.mark.parametrize("edit", [tp.Model.fold_shapes, split_if_possible])
+def test_an_input_with_a_default_may_still_have_another_shape(edit, tmp_path):
+    model = load("""(float[n, 1] x, float[m] more) => (float[n, m] y) <float[2] more = {1, 2}, int64[1] rest = {-1}> {
+        sum = Add(x, more) width = Shape(more) target = Concat<axis = 0>(rest, width)
+        same = Reshape(sum, target) y = Neg(same)
+    }""")
+    edit(model).save(tmp_path / "edited.onnx")
+    feeds = {"x": np.zeros((4, 1), "float32"), "more": np.ones(3, "float32")}
+    assert run_optimised(tmp_path / "edited.onnx", feeds)[0].tolist() == [[-1] * 3] * 4

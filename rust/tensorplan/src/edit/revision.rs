@@ -133,8 +133,11 @@ pub(super) fn find(graph: &Graph, name: &str) -> Result<ValueId> {
     }
 }
 
-/// The analysis that holds at every size. That of [`Model::facts`](crate::Model::facts) takes dims to be at least 1.
+/// The analysis that holds at every size. That of [`Model::facts`](crate::Model::facts) takes dims to be at least 1, and an
+/// input with a default to have that one's shape.
 pub(crate) fn at_every_size(computation: &Computation) -> Result<Analysis> {
+    let passing = computation.passing_any_shape();
+    let computation = passing.as_ref().unwrap_or(computation);
     let mut solution = computation.solve(&Bindings::new(), Goal::Symbols)?;
     let from_zero = |symbol: &crate::Symbol| {
         let least = computation.interface.symbols.0.get(&symbol.name)?.symbol.range().min;

@@ -9,6 +9,14 @@ use crate::ir::{Fact, InputRole, Signature, ValueId};
 use crate::sym::Expr;
 
 impl Computation {
+    /// The computation in which the caller passes each input that may have another shape than its default, if there is one.
+    pub(crate) fn passing_any_shape(&self) -> Option<Self> {
+        let inputs = self.graph.root().input_values().map(|input| &self.graph[input]);
+        let varying =
+            inputs.filter(|input| input.input_type.as_ref().is_some_and(|fact| fact.static_shape().is_none()));
+        self.passing(varying.map(|input| input.name()))
+    }
+
     /// The computation in which the caller passes these inputs, if any of them has a default.
     pub(crate) fn passing<'a>(&self, names: impl Iterator<Item = &'a str>) -> Option<Self> {
         let has_default = |value: &ValueId| self.graph[*value].input_type.is_some();

@@ -30,7 +30,7 @@ pub(crate) struct Source<'a> {
     axes: Table<OpId, Option<Axes>>,
     pub inputs: Inputs,
     pub uses: Uses,
-    /// The values whose facts do not hold where an input is empty.
+    /// The values whose facts do not hold where an input is empty, or has another shape than its default.
     doubtful: FxHashSet<ValueId>,
     storages: Storages<'a>,
 }
@@ -205,7 +205,7 @@ impl<'a> Source<'a> {
         }
         graph.root().output_values().for_each(|output| body.tensors[id(output).0].returned = true);
         body.settle();
-        // A result that overwrites an operand takes no room of its own while its step runs.
+        // A result that overwrites an operand takes no memory of its own while its step runs.
         for buffer in plan.buffers().iter().filter(|buffer| buffer.reuses.is_some()) {
             let during = &mut body.during[buffer.first as usize];
             *during = during.saturating_sub(buffer.bytes);

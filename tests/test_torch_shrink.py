@@ -64,6 +64,12 @@ def test_a_loop_is_right_at_every_batch(module, model, pieces, tmp_path):
     assert tp.load(tmp_path / "small.pt2").plan({"x": (13, 5, 4)}).values["add"].shape == (13, 5, 4)
 
 
+def test_the_plan_of_a_loop_runs(module, small):
+    x = torch.randn(2048, 8, 4)
+    with torch.no_grad():
+        torch.testing.assert_close(tp.runtime.Session(small.model, debug=True).run(small.plan, x), module(x))
+
+
 def test_gradients_pass_through_a_loop(module, small, tmp_path):
     run = loaded(small, tmp_path)
     x = torch.randn(3, 5, 4, requires_grad=True)
@@ -78,7 +84,7 @@ def test_pytorch_loads_a_loop_without_a_warning(small, tmp_path, caplog, monkeyp
 
 
 def test_no_order_is_kept_that_holds_only_at_the_given_sizes(tmp_path):
-    """With one row `copy` is `doubled` itself, so the sum must wait for the write. With more, it is best taken at once."""
+    """With one row `copy` is `doubled` itself, so the sum must wait for the write. With more, it is best first."""
     b = tp.GraphBuilder()
     x = b.input("x", "float32", ["n", 4096])
     doubled = b.call("aten.mul.Tensor", x, 2)

@@ -58,7 +58,7 @@ def name_list(names: str | Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def check_progress(progress: object) -> None:
+def check_progress(progress: Any) -> None:
     if progress is not None and not callable(progress):
         raise UsageError(f"progress must be a function, not {progress!r}")
 

@@ -163,3 +163,11 @@ def test_an_input_with_a_default_may_still_have_another_shape(edit, tmp_path):
     edit(model).save(tmp_path / "edited.onnx")
     feeds = {"x": np.zeros((4, 1), "float32"), "more": np.ones(3, "float32")}
     assert run_optimised(tmp_path / "edited.onnx", feeds)[0].tolist() == [[-1] * 3] * 4
+
+
+def test_no_loop_lies_in_another_along_the_same_axis():
+    """The length that it gathers would only be bounded."""
+    model = load("(float[n, 4] x) => (y) { s = Sin(x) y = Neg(s) }")
+    assert forced(model, {"x": (12, 4)}, ("y", 0, 2, True), ("y", 0, 2, True)) is None
+    across = forced(model, {"x": (12, 4)}, ("y", 0, 2, True), ("y", 1, 2, True))
+    assert across.plan.values["y"].shape == (12, 4)

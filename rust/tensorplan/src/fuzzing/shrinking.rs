@@ -4,7 +4,7 @@
 use super::draft::{Choices, tensor};
 use super::exercise::{SETTINGS, sizes};
 use crate::edit::{Builder, NodeSpec};
-use crate::shrink::{Forced, Region, ShrinkOptions};
+use crate::shrink::{Forced, ShrinkOptions};
 use crate::{Arg, DType, ErrorKind, Expr, Fact, Model, Plan, PlanOptions, Result, ValueId};
 
 /// Settings, and then the choices that make a graph of matrices, with writes, draws and subgraphs.
@@ -86,12 +86,6 @@ fn output_dims(model: &Model, plan: &Plan) -> Vec<(i64, i64)> {
     placed.flat_map(|placed| placed.shape().iter().copied().zip(placed.max_shape().iter().copied())).collect()
 }
 
-/// Whether a loop lies in another over the same axis. The analysis only bounds the length of what such loops gather.
-fn loops_twice(region: &Region) -> bool {
-    let is_again = |inner: &Region| region.looped && inner.looped && inner.axis == region.axis;
-    region.inner.iter().any(|inner| is_again(inner) || loops_twice(inner))
-}
-
 /// Gives whether the model was rewritten.
 fn check(model: &Model, settings: &[u8]) -> bool {
     let choices = &mut Choices::new(settings);
@@ -112,11 +106,7 @@ fn check(model: &Model, settings: &[u8]) -> bool {
         let context = || format!("{options:?}\n{at:?}\n{}", super::exercise::listing(model));
         let after = shrunk.model.plan(&at, &planning).unwrap_or_else(|error| panic!("no plan: {error}\n{}", context()));
         assert_eq!(shrunk.model.verify(&after), Ok(()), "{}", context());
-        let (ours, theirs) = (output_dims(&shrunk.model, &after), output_dims(model, &before));
-        let is_bounded = |dim: &(i64, i64), true_dim: &(i64, i64)| dim.0 == -1 && dim.1 >= true_dim.1;
-        let may_bound = shrunk.regions.iter().any(loops_twice);
-        let agree = ours.iter().zip(&theirs).all(|(a, b)| a == b || (may_bound && is_bounded(a, b)));
-        assert!(agree && ours.len() == theirs.len(), "the outputs have {ours:?}, not {theirs:?}: {}", context());
+        assert_eq!(output_dims(&shrunk.model, &after), output_dims(model, &before), "{}", context());
         assert!(after.unbounded().len() <= before.unbounded().len(), "the plan is not complete: {}", context());
     }
     true

@@ -5,7 +5,7 @@ mod arena;
 mod loops;
 mod nodes;
 
-use super::body::{Body, Step, TensorId};
+use super::body::{Body, Step, TensorId, length_name};
 use super::form::{Choice, Form, Habits, Offer};
 use super::prices::Prices;
 use super::region::Region;
@@ -61,7 +61,10 @@ impl Form for Onnx {
 
     fn offers(&self, source: &Source, body: &Body, region: &Region, usage: &Usage) -> Vec<Offer> {
         let slowed = slowed(source, body, region.members.iter().map(|member| &body.steps[member.step]));
-        let may_loop = self.opset >= RANGES && region.halo == [0, 0] && region.least <= 1;
+        // A shorter piece does what a loop within it along the same axis would, whose length no analysis knows exactly.
+        let is_cut_again =
+            (0..body.depth).any(|depth| region.units.symbols().iter().any(|own| own.name() == length_name(depth)));
+        let may_loop = self.opset >= RANGES && !is_cut_again && region.halo == [0, 0] && region.least <= 1;
         let may_scan = (region.axis, region.grain) == (0, 1)
             && !usage.has_wide_slices
             && plain_type(source, body[region.sink].value).is_some();

@@ -19,6 +19,7 @@ import griffe
 RELEASE = "152b17f38e1ff622478f4bfe62bf499364227fe4"
 ROOT = Path(__file__).resolve().parent.parent
 WORK = ROOT / "target" / "api"
+UNSTABLE = ("Freeze", "StructuralPartialEq", "UnsafeUnpin")
 
 Json = dict[str, Any]
 
@@ -65,6 +66,8 @@ class RustApi:
         subprocess.run(command, cwd=tree, env=environment, check=True)
         document = json.loads(output.read_text(encoding="utf-8"))
         self.items: Json = document["index"]
+        uses = (item["inner"]["use"] for item in self.items.values() if "use" in item["inner"])
+        self.exported_as = {use["id"]: use["name"] for use in uses if use["id"] is not None and not use["is_glob"]}
         self.lines = set(self.members("tensorplan", self.items[str(document["root"])]["inner"]["module"]["items"]))
 
     def found(self, ids: list[int | None]) -> list[Json]:
@@ -98,15 +101,15 @@ class RustApi:
         elif kind == "trait":
             yield from self.members(path, inner["items"])
             required = (m for m in self.found(inner["items"]) if not m["inner"].get("function", {}).get("has_body"))
-            yield f"{path} requires only {sorted(member['name'] for member in required)} {typed(inner['bounds'])}"
+            yield f"{path} requires only {sorted(member['name'] for member in required)} {self.typed(inner['bounds'])}"
         elif kind == "function":
             signature = inner["sig"]
             inputs = [type_ for _, type_ in signature["inputs"]]
-            yield f"{path} has the signature {typed([inputs, signature['output'], inner['generics']])}"
+            yield f"{path} has the signature {self.typed([inputs, signature['output'], inner['generics']])}"
             if inner["header"]["is_const"]:
                 yield f"{path} is const"
         elif kind != "macro":
-            yield f"{path} has the type {typed(inner.get('type', inner))}"
+            yield f"{path} has the type {self.typed(inner.get('type', inner))}"
         if kind in ("struct", "enum"):
             yield from self.implementations(path, inner["impls"])
 
@@ -123,21 +126,18 @@ class RustApi:
             if block["trait"] is None:
                 yield from self.members(path, block["items"])
             elif not block["is_negative"] and block["blanket_impl"] is None and block["trait"]["path"] not in UNSTABLE:
-                yield f"{path} implements {typed(block['trait'])}"
+                yield f"{path} implements {self.typed(block['trait'])}"
 
-
-UNSTABLE = ("Freeze", "StructuralPartialEq", "UnsafeUnpin")
-
-
-def typed(node: Any) -> str:
-    """A type as text that stays the same when what it names moves to another module."""
-    if isinstance(node, list):
-        return "(" + ", ".join(map(typed, node)) + ")"
-    if not isinstance(node, dict):
-        return str(node)
-    parts = {key: value for key, value in node.items() if key != "id" and value}
-    name = parts.pop("path", "").rpartition("::")[2]
-    return " ".join(filter(None, [name, *(f"{key}:{typed(value)}" for key, value in parts.items())]))
+    def typed(self, node: Any) -> str:
+        """A type as text that stays the same when what it names moves, or is renamed but exported as before."""
+        if isinstance(node, list):
+            return "(" + ", ".join(map(self.typed, node)) + ")"
+        if not isinstance(node, dict):
+            return str(node)
+        parts = {key: value for key, value in node.items() if key != "id" and value}
+        written = parts.pop("path", "").rpartition("::")[2]
+        name = self.exported_as.get(node.get("id"), written)
+        return " ".join(filter(None, [name, *(f"{key}:{self.typed(value)}" for key, value in parts.items())]))
 
 
 def main() -> int:

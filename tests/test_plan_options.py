@@ -27,6 +27,17 @@ def test_an_input_that_is_written_stays_outside_the_arena():
     assert (plan.values["x"].place, plan.values["counter"].place) == ("arena", "input")
 
 
+def test_an_input_that_may_be_one_with_state_stays_outside_the_arena():
+    b = tp.GraphBuilder()
+    x, state = (b.input(name, "float32", [4]) for name in ("x", "state"))
+    (either,) = b.cond(b.input("p", "bool", []), lambda x, _: x, lambda _, state: state, [x, state])
+    b.mutate(state, b.call("aten.neg", state))
+    model = b.build(either)
+    plan = model.plan(inputs_in_arena=True)
+    tp.verify(model, plan)
+    assert [plan.values[name].place for name in ("x", "state", "p")] == ["input", "input", "arena"]
+
+
 @pytest.mark.parametrize("rows", [4, 40])
 def test_scratch_grows_with_the_shapes_of_its_node(rows):
     model = load(CHAIN)

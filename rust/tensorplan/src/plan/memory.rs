@@ -130,7 +130,8 @@ impl Memory {
         let mutated = if holds_inputs { mutations(job.graph(), job.signature) } else { Vec::new() };
         for input in storages.block.input_values().chain(storages.block.constants.iter().copied()) {
             let fact = &job.analysis.facts[input];
-            let is_state = || storages.last_write(input).is_some() || mutated.iter().any(|pair| pair.0 == input);
+            let is_declared = || mutated.iter().any(|pair| storages.class(pair.0) == storages.class(input));
+            let is_state = || storages.last_write(input).is_some() || is_declared();
             let is_held = holds_inputs
                 && job.graph()[input].weight.is_none()
                 && fact.is_tensor()

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from in_pieces import forced
-from onnx_graphs import load, run_optimised
+from onnx_graphs import load, parse, run_optimised
 
 import tensorplan as tp
 
@@ -171,3 +171,15 @@ def test_no_loop_lies_in_another_along_the_same_axis():
     assert forced(model, {"x": (12, 4)}, ("y", 0, 2, True), ("y", 0, 2, True)) is None
     across = forced(model, {"x": (12, 4)}, ("y", 0, 2, True), ("y", 1, 2, True))
     assert across.plan.values["y"].shape == (12, 4)
+
+
+@pytest.mark.parametrize("shape", [(3, 2), (0, 5)])
+def test_either_of_two_dims_may_be_empty_in_an_old_opset(shape, tmp_path):
+    text = """(float[n, m] x) => (y) <int64[1] two = {2}, int64[1] end = {9223372036854775807}, int64[1] axis = {1}> {
+        cut = Slice(x, two, end, axis) s = Sin(cut) y = Neg(s)
+    }"""
+    model = load(parse(text, opset=11))
+    small = forced(model, {"x": (6, 9)}, ("y", 0, 2, True))
+    small.model.save(tmp_path / "small.onnx")
+    (y,) = run_optimised(tmp_path / "small.onnx", {"x": np.ones(shape, "float32")})
+    assert y.shape == small.model.plan({"x": shape}).values["y"].shape == (shape[0], shape[1] - 2)

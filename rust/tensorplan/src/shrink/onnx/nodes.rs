@@ -126,20 +126,19 @@ impl Nodes for Onnx {
         let stays = |axis: usize| to[axis].as_int().is_none() && from.get(axis) == Some(&to[axis]);
         let open: Vec<usize> = (0..to.len()).filter(|&axis| to[axis].as_int().is_none() && !stays(axis)).collect();
         let may_be_empty: Vec<usize> = (0..to.len()).filter(|&axis| to[axis].range().min < 1).collect();
-        let inferred = match may_be_empty[..] {
-            [] => open.last().copied(),
-            [only] => open.contains(&only).then_some(only),
-            _ if self.opset >= ALLOW_ZERO => {
+        let inferred: Vec<usize> = match may_be_empty[..] {
+            [] => Vec::from_iter(open.last().copied()),
+            [_, _, ..] if self.opset >= ALLOW_ZERO => {
                 let operands = vec![Arg::Value(tensor), self.sizes(writer, to)?];
                 return writer.call(&self.op("Reshape"), operands, vec![("allowzero", Arg::Int(1))]);
             }
-            _ => may_be_empty.iter().copied().find(|axis| open.contains(axis)),
+            _ => may_be_empty.iter().copied().filter(|axis| open.contains(axis)).collect(),
         };
         let open_or_kept = to.iter().filter(|dim| dim.as_int().is_none()).count();
         let dim = |axis: usize| match axis {
-            _ if inferred == Some(axis) && open_or_kept == 1 => Expr::int(-1),
+            _ if inferred.contains(&axis) && open_or_kept == 1 => Expr::int(-1),
             // Beside a dim that is empty, -1 says nothing. It stands only for a size of 0, which would keep a dim.
-            _ if inferred == Some(axis) => from_zero(&to[axis]) + (from_zero(&to[axis]) - 1).min(0),
+            _ if inferred.contains(&axis) => from_zero(&to[axis]) + (from_zero(&to[axis]) - 1).min(0),
             _ if stays(axis) => Expr::ZERO,
             _ => to[axis].clone(),
         };

@@ -46,7 +46,7 @@ impl Form for Aten {
         let has_plain_rows = (region.axis, region.grain, region.least) == (0, 1, 0) && !usage.has_wide_slices;
         let is_row_major = || source.dense_order(body[region.sink].value).is_some_and(|order| order.is_sorted());
         if body.depth == 0 && has_plain_rows && is_row_major() {
-            let gathering = Usage { slices_copy: true, own: usage.own + usage.sliced as u64, ..*usage };
+            let gathering = Usage { is_forced: usage.is_forced, ..Usage::of(source, body, region, true) };
             offers.extend(MAP_PRICES.looped(region, &gathering));
         }
         offers

@@ -40,9 +40,8 @@ impl Prices {
         let again = ((pieces - 1) as f64 * halo / count).min((pieces - 1) as f64);
         let nodes = region.members.len() as f64 + PLUMBING;
         let joined = usage.sink as f64 * if self.joins_twice { 2.0 } else { 1.0 };
-        let copied = if usage.slices_copy { usage.sliced } else { 0.0 };
-        let work = (usage.multiply_adds + self.byte * (usage.written + copied)) * again
-            + self.byte * (copied + joined)
+        let work = (usage.multiply_adds + self.byte * (usage.written + usage.sliced)) * again
+            + self.byte * (usage.sliced + joined)
             + self.reread * usage.reread * (pieces - 1) as f64
             + self.node * (nodes * pieces as f64 - region.members.len() as f64);
         // What the whole region wrote to main memory, small pieces keep in the cache.

@@ -25,7 +25,7 @@ pub(crate) struct Usage {
     /// The bytes that its steps write.
     pub written: f64,
     pub slices_copy: bool,
-    /// The bytes of the inputs that it slices, and those of the operands that each piece's products read whole.
+    /// The bytes that slicing copies, and those of the operands that each piece's products read whole.
     pub sliced: f64,
     pub reread: f64,
     /// Some operand that it slices has other than one row for each unit.
@@ -92,8 +92,8 @@ impl Usage {
             }
         }
         let mut changes = vec![[0_u64; 2]; is_member.len()];
-        usage.sliced = slices.keys().map(|&(input, _)| body[input].bytes).sum::<u64>() as f64;
         for (&(input, _), &(from, to)) in slices.iter().filter(|_| slices_copy) {
+            usage.sliced += body[input].bytes as f64;
             changes[from - first][0] += body[input].bytes;
             changes[to - first][1] += body[input].bytes;
         }

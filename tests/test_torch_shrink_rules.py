@@ -181,3 +181,14 @@ def test_a_norm_stays_whole_if_only_the_file_knows_the_dtype_of_its_statistics()
     for dtype, nodes in [(torch.float32, 4), (torch.float16, 2)]:
         model = exported(normalised, torch.ones(6, 8, dtype=dtype))
         assert forced(model, {}, ("tanh", 0, 3, False)).regions[0].nodes == nodes
+
+
+@pytest.mark.parametrize(("dtype", "is_split"), [("float32", True), ("float16", False)])
+def test_a_batch_norm_whose_statistics_have_no_known_dtype_stays_whole(dtype, is_split):
+    b = tp.GraphBuilder()
+    x, channels = b.input("x", dtype, ["n", 2, 4]), b.input("channels", dtype, [2])
+    facts = [tp.Fact(dtype, ["n", 2, 4]), *[tp.Fact(dtype, [0])] * 2]
+    op = "aten._native_batch_norm_legit_no_training.default"
+    normal = b.call(op, x, *[channels] * 4, 0.1, 1e-5, outputs=3, facts=None if is_split else facts)[0]
+    shrunk = forced(b.build(b.call("aten.neg", normal, name="y")), {"x": (6, 2, 4)}, ("y", 0, 3, False))
+    assert shrunk.regions[0].nodes == 1 + is_split
